@@ -1,0 +1,50 @@
+"""Prospect-theoretic Q-learning on finite Markov decision processes."""
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from ptql import cpu, valuations
+from ptql._checks import TooLargeError
+from ptql._mdp import MDP
+from ptql._model import Model
+from ptql._noise import CosineNoise
+from ptql.valuations import Exponential, Identity, Logistic, TverskyKahneman
+
+if TYPE_CHECKING:
+    from ptql import mdps, meanfield, planning, plot, risk, risk_planning, td
+
+__version__ = "0.1.0"
+
+# Loaded on first use, which keeps SciPy and Matplotlib out of `import ptql`.
+_LAZY = ("mdps", "meanfield", "planning", "plot", "risk", "risk_planning", "td")
+
+__all__ = [
+    "MDP",
+    "CosineNoise",
+    "Exponential",
+    "Identity",
+    "Logistic",
+    "Model",
+    "TooLargeError",
+    "TverskyKahneman",
+    "cpu",
+    "mdps",
+    "meanfield",
+    "planning",
+    "plot",
+    "risk",
+    "risk_planning",
+    "td",
+    "valuations",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'ptql' has no attribute {name!r}")
+    return import_module(f"ptql.{name}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

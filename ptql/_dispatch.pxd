@@ -1,0 +1,1 @@
+cdef int cpu_path() noexcept nogil

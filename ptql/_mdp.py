@@ -1,0 +1,215 @@
+"""The finite Markov decision process, held as a list of outcomes for each state-action pair."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ptql import _checks, _outcomes
+from ptql._types import Booleans, Floats, Integers, Label
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class MDP:
+    """A finite Markov decision process. It is immutable, and keeps no reference to its inputs.
+
+    Parameters
+    ----------
+    transitions : array_like of shape (S, A, S), or SciPy sparse of shape (S * A, S)
+        Rows that sum to 1 within 0.001 are renormalised; others are refused.
+    rewards : array_like or SciPy sparse
+        Of shape (S,) for the state that is left, (S, A), or the shape of `transitions`.
+    discount : float
+        In [0, 1].
+    available : array_like of bool, shape (S, A), optional
+        The actions allowed in each state. Entries of other pairs are ignored.
+    initial : int or array_like of shape (S,), optional
+        A state or a distribution; uniform by default.
+
+    Attributes
+    ----------
+    states, actions : int
+    discount : float
+    available : ndarray of bool, shape (S, A)
+    initial : ndarray of shape (S,)
+    state_labels, action_labels : sequence
+        The ids of a CSV file, or else the indices.
+    offsets : ndarray of shape (S * A + 1,)
+        The outcomes of state s and action a are ``offsets[p]:offsets[p + 1]``, p = s * A + a.
+    next_state, probability, reward, terminated : ndarray
+        One entry for each outcome, ordered by pair and then by next state.
+
+    Examples
+    --------
+    >>> MDP([[[0.9, 0.1]], [[0.1, 0.9]]], rewards=[0, 2], discount=0.99)
+    MDP(states=2, actions=1, outcomes=4, discount=0.99)
+    """
+
+    states: int
+    actions: int
+    discount: float
+    available: Booleans
+    initial: Floats
+    state_labels: Sequence[Label]
+    action_labels: Sequence[Label]
+    offsets: Integers
+    next_state: NDArray[np.int32]
+    probability: Floats
+    terminated: Booleans
+    _table: _outcomes.OutcomeTable
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any,
+        discount: float,
+        *,
+        available: ArrayLike | None = None,
+        initial: ArrayLike | None = None,
+    ) -> None:
+        self._adopt(_outcomes.from_matrices(transitions, rewards, available), discount, initial)
+
+    @classmethod
+    def _from_table(
+        cls, table: _outcomes.OutcomeTable, discount: float, initial: ArrayLike | None
+    ) -> MDP:
+        mdp = cls.__new__(cls)
+        mdp._adopt(table, discount, initial)
+        return mdp
+
+    def _adopt(
+        self, table: _outcomes.OutcomeTable, discount: float, initial: ArrayLike | None
+    ) -> None:
+        states, actions = len(table.state_labels), len(table.action_labels)
+        available = (np.diff(table.offsets) > 0).reshape(states, actions)
+        self.__dict__.update(
+            states=states,
+            actions=actions,
+            discount=_checks.real("discount", discount, 0, 1),
+            available=_checks.frozen(available),
+            initial=_checks.frozen(_outcomes.start_distribution(initial, states)),
+            state_labels=table.state_labels,
+            action_labels=table.action_labels,
+            offsets=_checks.frozen(table.offsets),
+            next_state=_checks.frozen(table.next_state),
+            probability=_checks.frozen(table.probability),
+            terminated=_checks.frozen(table.terminated),
+            _table=table,
+        )
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        state: ArrayLike,
+        action: ArrayLike,
+        next_state: ArrayLike,
+        probability: ArrayLike,
+        reward: ArrayLike,
+        discount: float,
+        *,
+        terminated: ArrayLike | None = None,
+        initial: ArrayLike | None = None,
+    ) -> MDP:
+        """Build an MDP from parallel arrays with one entry for each outcome, in any order.
+
+        A pair with no outcome is unavailable. Outcomes that differ in reward or termination stay
+        apart, and the probabilities of identical ones are added. A state that only terminated
+        outcomes reach needs no entry of its own.
+
+        Parameters
+        ----------
+        state, action, next_state : array_like of int
+            Indices from 0.
+        probability, reward : array_like of float
+        discount : float
+        terminated : array_like of bool, optional
+            Whether the outcome ends the episode.
+        initial : int or array_like, optional
+        """
+        table = _outcomes.from_columns(state, action, next_state, probability, reward, terminated)
+        return cls._from_table(table, discount, initial)
+
+    def replace(self, *, discount: float | None = None, initial: ArrayLike | None = None) -> MDP:
+        """Return an MDP with the same outcomes, and another discount or initial distribution."""
+        return self._from_table(
+            self._table,
+            self.discount if discount is None else discount,
+            self.initial if initial is None else initial,
+        )
+
+    @property
+    def rewards_vary(self) -> bool:
+        """Whether some pair has outcomes with different rewards."""
+        return self._table.reward.ndim == 1
+
+    @cached_property
+    def reward(self) -> Floats:
+        """The reward of each outcome."""
+        reward = self._table.reward
+        return _checks.frozen(
+            reward if self.rewards_vary else np.repeat(reward, np.diff(self.offsets))
+        )
+
+    @cached_property
+    def expected_reward(self) -> Floats:
+        """The mean reward of each pair, of shape (S, A); 0 at unavailable actions."""
+        if not self.rewards_vary:
+            return _checks.frozen(self._table.reward)
+        means = _outcomes.row_sums(self.probability * self.reward, self.offsets)
+        return _checks.frozen(means.reshape(self.states, self.actions))
+
+    @cached_property
+    def reward_range(self) -> tuple[float, float]:
+        """The least and the greatest reward of any outcome."""
+        reward = self.reward if self.rewards_vary else self.expected_reward[self.available]
+        return float(reward.min()), float(reward.max())
+
+    @cached_property
+    def episodic(self) -> bool:
+        """Whether any outcome is terminated."""
+        return bool(self.terminated.any())
+
+    @cached_property
+    def irreducible(self) -> bool:
+        """Whether every state can reach every other without passing a terminated outcome."""
+        from scipy.sparse import csr_array
+        from scipy.sparse.csgraph import connected_components
+
+        pairs = self.transition_matrix()
+        offsets = pairs.indptr[:: self.actions].copy()
+        graph = csr_array((pairs.data, pairs.indices, offsets), (self.states, self.states))
+        graph.sum_duplicates()
+        return bool(connected_components(graph, connection="strong")[0] == 1)
+
+    def transition_matrix(self) -> csr_array[np.float64]:
+        """Return the chances of going on, as a new sparse (S * A, S) array.
+
+        Terminated outcomes are left out, so their rows sum to less than 1.
+        """
+        from scipy.sparse import csr_array
+
+        going_on = np.where(self.terminated, 0.0, self.probability)
+        offsets = self.offsets.astype(np.int32)
+        shape = (self.states * self.actions, self.states)
+        matrix = csr_array((going_on, self.next_state.copy(), offsets), shape)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return matrix
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"an MDP is immutable; build another, or use replace() ({name})")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._from_table, (self._table, self.discount, self.initial)
+
+    def __repr__(self) -> str:
+        return (
+            f"MDP(states={self.states}, actions={self.actions}, "
+            f"outcomes={len(self.probability)}, discount={self.discount:g})"
+        )

@@ -1,0 +1,77 @@
+"""Monotone cubic tables: fitting one to points, and choosing the points for a function."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from ptql import _checks, _curve
+from ptql._types import Floats
+
+MOST_POINTS = 2**20
+_MOST_BUCKETS = 2**18
+
+
+def check_points(x: Floats, y: Floats) -> None:
+    """Refuse points that no non-decreasing curve passes through."""
+    if x.ndim != 1 or x.shape != y.shape or not 2 <= len(x) <= MOST_POINTS:
+        raise ValueError(
+            f"x and y must be 1-D, of one length from 2 to {MOST_POINTS:,}; "
+            f"got shapes {x.shape} and {y.shape}"
+        )
+    _checks.real("the width of a table", float(x[-1]) - float(x[0]), 1e-100, 1e100)
+    _checks.every("x", x[1:], np.diff(x) > 0, "increasing", lambda i: f"[{i + 1}]")
+    _checks.every(
+        "a valuation", y[1:], np.diff(y) >= 0, "non-decreasing",
+        lambda i: f"x = {x[i + 1]}, after {y[i]}",
+    )  # fmt: skip
+
+
+def compile_points(x: Floats, y: Floats) -> _curve.Curve:
+    """Return the kernel's form of the PCHIP interpolant."""
+    from scipy.interpolate import PchipInterpolator
+
+    with np.errstate(over="ignore"):  # its harmonic mean of tiny slopes overflows harmlessly
+        pieces = np.column_stack([x[:-1], *PchipInterpolator(x, y).c[::-1]])
+    # With many more buckets than pieces, most lookups need no search.
+    count = min(64 * len(x), _MOST_BUCKETS)
+    per_unit = count / (x[-1] - x[0])
+    bucket_of_start = ((x[1:-1] - x[0]) * per_unit).astype(np.int64)
+    buckets = np.searchsorted(bucket_of_start, np.arange(count + 2)).astype(np.int32)
+    return _curve.table(pieces, buckets, x[-1], per_unit)
+
+
+def sample(
+    function: Callable[[float], float], low: float, high: float, tol: float
+) -> tuple[Floats, Floats, float]:
+    """Return points whose table is within `tol` of `function`, and the error measured."""
+
+    @cache
+    def at(point: float) -> float:
+        return _checks.real(f"function({point})", function(point))
+
+    def evaluate(points: Floats) -> Floats:
+        return np.array([at(point) for point in points.tolist()])
+
+    x = np.linspace(low, high, 257)
+    while True:
+        y = evaluate(x)
+        highest = np.maximum.accumulate(y)
+        y = np.where(highest - y <= tol / 4, highest, y)  # rounding in a flat stretch is no dip
+        check_points(x, y)
+        middles = (x[:-1] + x[1:]) / 2
+        probes = np.concatenate([(x[:-1] + middles) / 2, middles, (middles + x[1:]) / 2])
+        fitted = np.empty_like(probes)
+        compile_points(x, y).values(probes, fitted)
+        errors = np.abs(fitted - evaluate(probes)).reshape(3, -1).max(axis=0)
+        coarse = errors > tol / 2
+        if not coarse.any():
+            return x, y, float(errors.max())
+        stuck = coarse & (np.diff(x) <= np.maximum(4 * np.spacing(np.abs(middles)), 1e-60))
+        if stuck.any() or len(x) + coarse.sum() > MOST_POINTS:
+            worst = errors.argmax()
+            raise ValueError(
+                f"no table reaches tol={tol:g}: it is still {errors[worst]:.3g} off near "
+                f"x = {middles[worst]:.6g}, where the function jumps or is too rough; raise tol"
+            )
+        x = np.union1d(x, middles[coarse])

@@ -1,0 +1,4 @@
+#ifndef PTQL_H
+#define PTQL_H
+#include "ptql/valuation.h"
+#endif

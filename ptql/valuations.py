@@ -1,0 +1,324 @@
+"""Valuations: the increasing curve u through which the learner feels an amount."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ptql import _checks, _curve, _tabulate
+from ptql._types import Floats
+
+if TYPE_CHECKING:
+    from scipy import LowLevelCallable
+
+__all__ = [
+    "Compiled",
+    "Exponential",
+    "Identity",
+    "Logistic",
+    "Table",
+    "TverskyKahneman",
+    "Valuation",
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Valuation:
+    """What every valuation offers. For a curve of your own, see `Table` and `Compiled`."""
+
+    @overload
+    def __call__(self, x: float) -> float: ...
+    @overload
+    def __call__(self, x: ArrayLike) -> Floats: ...
+    def __call__(self, x: ArrayLike) -> float | Floats:
+        """Return u(x), element by element."""
+        return _apply(self._native.values, x)
+
+    @overload
+    def derivative(self, x: float) -> float: ...
+    @overload
+    def derivative(self, x: ArrayLike) -> Floats: ...
+    def derivative(self, x: ArrayLike) -> float | Floats:
+        """Return u'(x), element by element; from the right at a kink."""
+        return _apply(self._native.slopes, x)
+
+    def slope_bounds(self, low: ArrayLike, high: ArrayLike) -> tuple[Floats, Floats]:
+        """Return the least and the greatest u' on each interval [low, high]."""
+        low, high = np.broadcast_arrays(_checks.floats("low", low), _checks.floats("high", high))
+        _checks.every("low", low, low <= high, "at most high")
+        least, most = np.empty(low.shape), np.empty(low.shape)
+        self._native.slope_ranges(low.ravel(), high.ravel(), least.ravel(), most.ravel())
+        return least, most
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """Bounds on u over the whole line; infinite where there is none or none is known."""
+        return -math.inf, math.inf
+
+    @property
+    def domain(self) -> tuple[float, float]:
+        """The interval on which u is defined."""
+        return -math.inf, math.inf
+
+    @property
+    def breakpoints(self) -> Floats:
+        """The sorted points at which u or one of its derivatives is not smooth."""
+        return np.empty(0)
+
+    @cached_property
+    def _native(self) -> _curve.Curve:
+        return self._compile()
+
+    def _compile(self) -> _curve.Curve:
+        raise TypeError(
+            f"{type(self).__name__} has no compiled form; wrap a Python function with "
+            "ptql.valuations.Table.from_function(function, low, high)"
+        )
+
+    def _check(self, **checks: Callable[[str, object], object]) -> None:
+        for name, check in checks.items():
+            object.__setattr__(self, name, check(name, getattr(self, name)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+
+def _apply(kernel: Callable[[Floats, Floats], None], x: ArrayLike) -> float | Floats:
+    array = _checks.floats("x", x)
+    out = np.empty(array.shape)
+    kernel(array.ravel(), out.ravel())
+    return out if out.ndim else float(out)
+
+
+@dataclass(frozen=True)
+class Identity(Valuation):
+    """u(x) = x: the rational learner."""
+
+    def _compile(self) -> _curve.Curve:
+        return _curve.Curve()
+
+
+@dataclass(frozen=True)
+class Logistic(Valuation):
+    """The S-curve u(x) = height / (1 + exp(-steepness (x - midpoint))).
+
+    Parameters
+    ----------
+    height, steepness : float
+        Both above zero. The steepest slope is ``height * steepness / 4``.
+    midpoint : float
+        The reference point: u is convex below it and concave above.
+
+    Examples
+    --------
+    >>> Logistic(height=10, steepness=2, midpoint=5.5)(5.5)
+    5.0
+    """
+
+    height: float
+    steepness: float
+    midpoint: float
+
+    def __post_init__(self) -> None:
+        self._check(height=_checks.positive, steepness=_checks.positive, midpoint=_checks.real)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return 0.0, self.height
+
+    def _compile(self) -> _curve.Curve:
+        return _curve.logistic(self.height, self.steepness, self.midpoint)
+
+
+@dataclass(frozen=True)
+class TverskyKahneman(Valuation):
+    """A power of the gain over a reference point, with losses weighing more.
+
+    With d = x - reference, u(x) is ``d ** gain_exponent`` for d >= 0 and
+    ``-loss_aversion * (-d) ** loss_exponent`` below. The defaults are Tversky and Kahneman's
+    estimates of 1992.
+
+    Parameters
+    ----------
+    reference : float
+    loss_aversion, gain_exponent, loss_exponent : float
+        All above zero. An exponent below 1 makes the slope infinite at the reference point.
+
+    Examples
+    --------
+    >>> TverskyKahneman()([-1, 0, 1]).tolist()
+    [-2.25, 0.0, 1.0]
+    """
+
+    reference: float = 0.0
+    loss_aversion: float = 2.25
+    gain_exponent: float = 0.88
+    loss_exponent: float = 0.88
+
+    def __post_init__(self) -> None:
+        self._check(
+            reference=_checks.real,
+            loss_aversion=_checks.positive,
+            gain_exponent=_checks.positive,
+            loss_exponent=_checks.positive,
+        )
+
+    @property
+    def breakpoints(self) -> Floats:
+        return np.array([self.reference])
+
+    def _compile(self) -> _curve.Curve:
+        return _curve.tversky_kahneman(
+            self.reference, self.loss_aversion, self.gain_exponent, self.loss_exponent
+        )
+
+
+@dataclass(frozen=True)
+class Exponential(Valuation):
+    """Exponential utility, u(x) = (1 - exp(-aversion x)) / aversion.
+
+    Parameters
+    ----------
+    aversion : float
+        Above zero u is concave (risk-averse), below zero convex, and at zero the identity.
+    """
+
+    aversion: float
+
+    def __post_init__(self) -> None:
+        self._check(aversion=_checks.real)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return (
+            1 / self.aversion if self.aversion < 0 else -math.inf,
+            1 / self.aversion if self.aversion > 0 else math.inf,
+        )
+
+    def _compile(self) -> _curve.Curve:
+        return _curve.exponential(self.aversion)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table(Valuation):
+    """A monotone, continuously differentiable cubic through given points.
+
+    Called outside ``[x[0], x[-1]]`` it is flat. A learner that could look there is refused.
+
+    Parameters
+    ----------
+    x, y : array_like
+        At least two points, with `x` increasing and `y` never decreasing.
+    error : float
+        The largest distance from the function that the points came from, where one was measured.
+    """
+
+    x: Floats
+    y: Floats
+    error: float = 0.0
+
+    def __post_init__(self) -> None:
+        x, y = _checks.finite("x", self.x).copy(), _checks.finite("y", self.y).copy()
+        _tabulate.check_points(x, y)
+        object.__setattr__(self, "x", _checks.frozen(x))
+        object.__setattr__(self, "y", _checks.frozen(y))
+        object.__setattr__(self, "error", _checks.real("error", self.error, 0))
+
+    @classmethod
+    def from_function(
+        cls, function: Callable[[float], float], low: float, high: float, *, tol: float = 1e-8
+    ) -> Table:
+        """Tabulate any non-decreasing Python function, so that it runs at kernel speed.
+
+        Parameters
+        ----------
+        function : callable
+            Takes one float and returns one.
+        low, high : float
+            The interval to cover.
+        tol : float
+            The absolute error to reach. Pieces are halved until three points inside each are
+            within half of it; `error` reports the worst of those points.
+
+        Examples
+        --------
+        >>> table = Table.from_function(math.tanh, -5, 5)
+        >>> abs(table(0.3) - math.tanh(0.3)) < 1e-8
+        True
+        """
+        low = _checks.real("low", low)
+        high = _checks.real("high", high, low, open_low=True)
+        return cls(*_tabulate.sample(function, low, high, _checks.positive("tol", tol)))
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return float(self.y[0]), float(self.y[-1])
+
+    @property
+    def domain(self) -> tuple[float, float]:
+        return float(self.x[0]), float(self.x[-1])
+
+    @property
+    def breakpoints(self) -> Floats:
+        return self.x
+
+    def _compile(self) -> _curve.Curve:
+        return _tabulate.compile_points(self.x, self.y)
+
+    def __repr__(self) -> str:
+        return f"Table({len(self.x)} points on [{self.x[0]:g}, {self.x[-1]:g}])"
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled(Valuation):
+    """A non-decreasing valuation of your own in machine code.
+
+    Parameters
+    ----------
+    function : scipy.LowLevelCallable
+        With the signature ``double (double)`` or ``double (double, void *)``. It is called
+        without the GIL, from several threads if there are several workers.
+    slope : scipy.LowLevelCallable, optional
+        The derivative. Central differences stand in for it by default.
+    """
+
+    function: LowLevelCallable
+    slope: LowLevelCallable | None = None
+
+    def __post_init__(self) -> None:
+        from scipy import LowLevelCallable
+
+        for name in ("function",) if self.slope is None else ("function", "slope"):
+            signature = _checks.instance(name, getattr(self, name), LowLevelCallable).signature
+            allowed = ("double (double)", "double (double, void *)")
+            _checks.choice(f"the signature of {name}", signature, allowed)
+
+    def _compile(self) -> _curve.Curve:
+        return _curve.callback(self.function, self.slope)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError(
+            "a Compiled valuation points into this process and cannot be pickled or saved; "
+            "use workers=, or tabulate it with Table.from_function(valuation, low, high)"
+        )
+
+
+def as_valuation(value: object) -> Valuation:
+    """Return `value` as a valuation, wrapping a ``scipy.LowLevelCallable``."""
+    if isinstance(value, Valuation):
+        value._native  # noqa: B018 (a subclass without a kernel fails here, not mid-run)
+        return value
+    from scipy import LowLevelCallable
+
+    if isinstance(value, LowLevelCallable):
+        return Compiled(value)
+    raise TypeError(
+        f"valuation must come from ptql.valuations or be a scipy.LowLevelCallable, got {value!r}; "
+        "wrap a Python function with ptql.valuations.Table.from_function(function, low, high)"
+    )

@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import ptql
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=50,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of public MDPs, which is not part of the project."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public MDPs are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(params=ptql.cpu.available())
+def cpu_path(request):
+    """Run the test once on each CPU path."""
+    with ptql.cpu.use(request.param):
+        yield request.param

@@ -1,0 +1,93 @@
+"""The distributions that every measure takes in place of samples."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ptql import _checks
+from ptql._types import Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Distribution:
+    """A distribution with finitely many atoms.
+
+    The atoms are sorted, equal ones are merged, and those of probability zero are dropped.
+    Both arrays are read-only copies.
+
+    Parameters
+    ----------
+    values, probabilities : array_like
+        One entry for each atom. Probabilities within 1e-3 of summing to 1 are renormalised.
+
+    Examples
+    --------
+    >>> bet = Distribution([10, 0, 10], [0.25, 0.5, 0.25])
+    >>> bet.values.tolist(), bet.probabilities.tolist()
+    ([0.0, 10.0], [0.5, 0.5])
+    >>> bet.mean, bet.std, bet.cdf(3)
+    (5.0, 5.0, 0.5)
+    """
+
+    values: Floats
+    probabilities: Floats
+
+    def __post_init__(self) -> None:
+        values = _checks.finite("values", self.values)
+        if values.ndim != 1:
+            raise ValueError(f"values must have shape (atoms,), got {values.shape}")
+        masses = _checks.floats("probabilities", self.probabilities)
+        _checks.shaped("probabilities", masses, values.shape, "(atoms,)")
+        _checks.every("probabilities", masses, (masses >= 0) & (masses < 1.001), "in [0, 1]")
+        if abs((total := masses.sum()) - 1) > 1e-3:
+            raise ValueError(f"probabilities must sum to 1, got {total}")
+        possible = masses > 0
+        values, masses = values[possible], masses[possible]
+        if not (values[:-1] < values[1:]).all():
+            order = np.argsort(values, kind="stable")
+            values = values[order]
+            starts = np.flatnonzero(np.append(True, values[:-1] < values[1:]))
+            values, masses = values[starts], np.add.reduceat(masses[order], starts)
+        object.__setattr__(self, "values", _checks.frozen(values))
+        object.__setattr__(self, "probabilities", _checks.frozen(masses / total))
+
+    @cached_property
+    def mean(self) -> float:
+        """The expected value."""
+        return float(self.values @ self.probabilities)
+
+    @cached_property
+    def std(self) -> float:
+        """The standard deviation."""
+        return float(np.sqrt((self.values - self.mean) ** 2 @ self.probabilities))
+
+    @overload
+    def cdf(self, x: float) -> float: ...
+    @overload
+    def cdf(self, x: ArrayLike) -> Floats: ...
+    def cdf(self, x: ArrayLike) -> float | Floats:
+        """Return P(X <= x), element by element."""
+        points = _checks.floats("x", x)
+        _checks.every("x", points, points == points, "a number")
+        masses: Floats = self._cumulative[np.searchsorted(self.values, points, side="right")]
+        return masses if points.ndim else float(masses)
+
+    @cached_property
+    def _cumulative(self) -> Floats:
+        sums = np.append(0.0, np.cumsum(self.probabilities))
+        sums /= sums[-1]
+        return sums
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        _checks.frozen(self.values)
+        _checks.frozen(self.probabilities)
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}({len(self.values):,} atoms on [{self.values[0]:g}, "
+            f"{self.values[-1]:g}], mean={self.mean:.6g}, std={self.std:.6g})"
+        )

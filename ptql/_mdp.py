@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql import _checks, _outcomes
+from ptql import _checks, _csv, _foreign, _outcomes
 from ptql._types import Booleans, Floats, Integers, Label
 
 if TYPE_CHECKING:
@@ -134,6 +134,47 @@ class MDP:
         """
         table = _outcomes.from_columns(state, action, next_state, probability, reward, terminated)
         return cls._from_table(table, discount, initial)
+
+    @classmethod
+    def from_toolbox(cls, P: Any, R: Any, discount: float) -> MDP:
+        """Build an MDP from pymdptoolbox's layouts.
+
+        Parameters
+        ----------
+        P : array_like of shape (A, S, S), or a sequence of A dense or sparse (S, S) matrices
+        R : array_like of shape (S,) or (S, A), or laid out like `P`
+        discount : float
+        """
+        return cls._from_table(_foreign.from_toolbox(P, R), discount, None)
+
+    @classmethod
+    def from_gymnasium(cls, env: Any, discount: float) -> MDP:
+        """Read the transition table and the start distribution of a Gymnasium environment.
+
+        Terminated outcomes end the episode. A time limit is no part of the model.
+
+        Parameters
+        ----------
+        env : gymnasium.Env or str
+            An environment with a table ``P``, or its id. One that has no table (Blackjack), or
+            does not follow it (Taxi with a fickle passenger, a reward wrapper), is refused.
+        discount : float
+
+        Examples
+        --------
+        >>> MDP.from_gymnasium("FrozenLake-v1", discount=0.99).states
+        16
+        """
+        table, initial = _foreign.from_gymnasium(env)
+        return cls._from_table(table, discount, initial)
+
+    @classmethod
+    def from_csv(
+        cls, path: Any, discount: float, *, initial: Any = None, terminal: Any = ()
+    ) -> MDP:
+        """Read a CSV file with one row for each outcome."""
+        table, start = _csv.read(path, initial, terminal)
+        return cls._from_table(table, discount, start)
 
     def replace(self, *, discount: float | None = None, initial: ArrayLike | None = None) -> MDP:
         """Return an MDP with the same outcomes, and another discount or initial distribution."""

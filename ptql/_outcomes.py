@@ -89,12 +89,24 @@ def from_matrices(transitions: Any, rewards: Any, available: ArrayLike | None) -
     offsets, next_state, probability = read(transitions, allowed)
     check_size(states, actions, len(probability))
     reward = _read_rewards(rewards, allowed.reshape(states, actions), offsets, next_state)
+    return from_rows(offsets, next_state, probability, reward, allowed.reshape(states, actions))
+
+
+def from_rows(
+    offsets: Integers,
+    next_state: NDArray[np.int32],
+    probability: Floats,
+    reward: Floats,
+    allowed: Booleans,
+) -> OutcomeTable:
+    """Adopt new arrays whose rows have increasing next states and no zero probability."""
+    states, actions = allowed.shape
     terminated = np.zeros(len(probability), bool)
     table = OutcomeTable(
         range(states), range(actions), offsets, next_state, probability, reward, terminated
     )
     _check_entries(table)
-    return _finish(table, allowed)
+    return _finish(table, allowed.ravel())
 
 
 def _model_shape(shape: tuple[int, ...], sparse: bool) -> tuple[int, int]:
@@ -122,7 +134,7 @@ def _dense_rows(
 
 
 def _sparse_rows(transitions: Any, allowed: Booleans) -> tuple[Integers, NDArray[np.int32], Floats]:
-    matrix = _canonical_csr("transitions", transitions)
+    matrix = canonical_csr("transitions", transitions)
     if not allowed.all():
         matrix.data[np.repeat(~allowed, np.diff(matrix.indptr))] = 0
     if not matrix.data.all():
@@ -130,7 +142,7 @@ def _sparse_rows(transitions: Any, allowed: Booleans) -> tuple[Integers, NDArray
     return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data
 
 
-def _canonical_csr(name: str, given: Any) -> Any:
+def canonical_csr(name: str, given: Any) -> Any:
     """Return a float64 copy with sorted, summed entries, whose indices are known to be in range."""
     from scipy.sparse import csr_array
 
@@ -169,7 +181,7 @@ def _read_rewards(
         )
     rows = rewards.reshape(pairs, states)
     if sparse:
-        rows = _canonical_csr("rewards", rows)
+        rows = canonical_csr("rewards", rows)
     pair = np.repeat(np.arange(pairs), np.diff(offsets))
     return np.asarray(rows[pair, next_state], np.float64).ravel() if len(pair) else np.empty(0)
 
@@ -180,7 +192,7 @@ def from_columns(
     next_state: ArrayLike,
     probability: ArrayLike,
     reward: ArrayLike,
-    terminated: ArrayLike | None,
+    terminated: ArrayLike | None = None,
     labels: tuple[Sequence[Label], Sequence[Label]] | None = None,
 ) -> OutcomeTable:
     """Read parallel arrays; `labels` names the states and the actions, and fixes their number."""

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql import _checks, _csv, _foreign, _outcomes
+from ptql import _archive, _checks, _csv, _files, _foreign, _outcomes
 from ptql._types import Booleans, Floats, Integers, Label
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+_LABELS = ("state_labels", "action_labels")
+_ARRAYS = ("offsets", "next_state", "probability", "reward", "terminated")
 
 
 class MDP:
@@ -176,6 +179,39 @@ class MDP:
         table, start = _csv.read(path, initial, terminal)
         return cls._from_table(table, discount, start)
 
+    def save(self, path: _files.FilePath) -> None:
+        """Write the MDP to exactly `path`, as an .npz file that `load` restores bit for bit."""
+        _archive.write(path, "MDP", *self._pack())
+
+    @classmethod
+    def load(cls, path: _files.FilePath) -> MDP:
+        """Read a file that `save` wrote. It is checked in full, and no code in it can run."""
+        _, header, arrays = _archive.read(path, "MDP")
+        return cls._unpack(header, arrays)
+
+    def _pack(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        header: dict[str, Any] = {"discount": self.discount}
+        for name in _LABELS:
+            labels = getattr(self, name)
+            header[name] = len(labels) if isinstance(labels, range) else list(labels)
+        arrays = {name: getattr(self._table, name) for name in _ARRAYS}
+        return header, {**arrays, "initial": self.initial}
+
+    @classmethod
+    def _unpack(cls, header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> MDP:
+        """Undo `_pack`, trusting nothing. The arrays are adopted, and other keys ignored."""
+        try:
+            states, actions = (_stored_labels(name, header[name]) for name in _LABELS)
+            table = _outcomes.OutcomeTable(states, actions, *(arrays[name] for name in _ARRAYS))
+            _outcomes.check_stored(table)
+            return cls._from_table(table, header["discount"], arrays["initial"])
+        except _checks.TooLargeError:
+            raise
+        except KeyError as error:
+            raise ValueError(f"the saved MDP is damaged: it has no {error}") from None
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"the saved MDP is damaged: {error}") from None
+
     def replace(self, *, discount: float | None = None, initial: ArrayLike | None = None) -> MDP:
         """Return an MDP with the same outcomes, and another discount or initial distribution."""
         return self._from_table(
@@ -243,6 +279,18 @@ class MDP:
         matrix.eliminate_zeros()
         return matrix
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, MDP):
+            return NotImplemented
+        (header, arrays), (other_header, other_arrays) = self._pack(), other._pack()
+        return header == other_header and all(
+            array is other_arrays[name] or np.array_equal(array, other_arrays[name])
+            for name, array in arrays.items()
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.states, self.actions, self.discount, len(self.probability)))
+
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"an MDP is immutable; build another, or use replace() ({name})")
 
@@ -254,3 +302,11 @@ class MDP:
             f"MDP(states={self.states}, actions={self.actions}, "
             f"outcomes={len(self.probability)}, discount={self.discount:g})"
         )
+
+
+def _stored_labels(name: str, stored: object) -> Sequence[Label]:
+    if not isinstance(stored, list):
+        return range(_checks.integer(name, stored, 1, _outcomes.MOST_ENTRIES))
+    if not set(map(type, stored)) <= {int, str} or len(set(stored)) < len(stored):
+        raise ValueError(f"{name} must be distinct whole numbers or texts")
+    return tuple(stored)

@@ -281,8 +281,8 @@ def _check_entries(table: OutcomeTable) -> None:
     _checks.every("a reward", reward, np.isfinite(reward), "finite", place)
 
 
-def _finish(table: OutcomeTable, allowed: Booleans) -> OutcomeTable:
-    """Check and renormalise the rows, and store rewards by pair where that loses nothing."""
+def _check_rows(table: OutcomeTable, allowed: Booleans, tolerance: float) -> Floats:
+    """Return the sum of each pair's probabilities, with 1 at unavailable pairs."""
     shape = len(table.state_labels), len(table.action_labels)
     idle = np.flatnonzero(~allowed.reshape(shape).any(axis=1)) if not allowed.all() else []
     if len(idle):
@@ -290,10 +290,17 @@ def _finish(table: OutcomeTable, allowed: Booleans) -> OutcomeTable:
             f"state {table.state_labels[idle[0]]!r} has no action; every state needs one, "
             "unless only terminated outcomes reach it"
         )
-    sums, counts = row_sums(table.probability, table.offsets), np.diff(table.offsets)
-    gaps = np.where(allowed, np.abs(sums - 1), 0)
-    name = "the sum of a pair's probabilities"
-    _checks.every(name, sums, gaps <= ROW_SUM_TOLERANCE, "1 (within 0.001)", table.name_pair)
+    sums = np.where(allowed, row_sums(table.probability, table.offsets), 1.0)
+    name, good = "the sum of a pair's probabilities", np.abs(sums - 1) <= tolerance
+    _checks.every(name, sums, good, f"1 (within {tolerance:.1g})", table.name_pair)
+    return sums
+
+
+def _finish(table: OutcomeTable, allowed: Booleans) -> OutcomeTable:
+    """Check and renormalise the rows, and store rewards by pair where that loses nothing."""
+    shape = len(table.state_labels), len(table.action_labels)
+    sums, counts = _check_rows(table, allowed, ROW_SUM_TOLERANCE), np.diff(table.offsets)
+    gaps = np.abs(sums - 1)
     # Rows that are off by rounding alone stay as they are, so a saved model keeps its bits.
     off = gaps > np.finfo(float).eps * (2 + np.log2(np.maximum(counts, 1)))
     if off.any():
@@ -304,3 +311,42 @@ def _finish(table: OutcomeTable, allowed: Booleans) -> OutcomeTable:
         if np.array_equal(np.repeat(by_pair, counts), table.reward):
             return table._replace(reward=by_pair.reshape(shape))
     return table
+
+
+def check_stored(table: OutcomeTable) -> None:
+    """Prove every invariant of a table that came from a file, and change no bit of it."""
+    states, actions = len(table.state_labels), len(table.action_labels)
+    outcomes = table.probability.size
+    check_size(states, actions, outcomes)
+    layouts = {
+        "offsets": (np.int64, (states * actions + 1,)),
+        "next_state": (np.int32, (outcomes,)),
+        "probability": (np.float64, (outcomes,)),
+        "reward": (np.float64, (states, actions) if table.reward.ndim == 2 else (outcomes,)),
+        "terminated": (np.bool_, (outcomes,)),
+    }
+    for name, (dtype, shape) in layouts.items():
+        array = getattr(table, name)
+        if array.dtype != dtype or array.shape != shape or not array.flags.c_contiguous:
+            raise ValueError(
+                f"{name} must be C-ordered {np.dtype(dtype)} of shape {shape}, "
+                f"got {array.dtype} of shape {array.shape}"
+            )
+    offsets = table.offsets
+    if offsets[0] != 0 or offsets[-1] != outcomes or (offsets[1:] < offsets[:-1]).any():
+        raise ValueError(f"offsets must rise from 0 to {outcomes}")
+    _checks.indices("next_state", table.next_state, states)
+    _checks.booleans("terminated", table.terminated.view(np.uint8))
+    _check_entries(table)
+    chance = table.probability
+    _checks.every("a probability", chance, chance > 0, "above 0", table.name_outcome)
+    counts = np.diff(offsets)
+    _check_rows(table, counts > 0, 1e-12)
+    steps = np.diff(table.next_state.astype(np.int64) * 2 + table.terminated)
+    rising = np.append(True, steps > 0)
+    if table.reward.ndim == 1:
+        rising[1:] |= (steps == 0) & (table.reward[1:] > table.reward[:-1])
+    elif table.reward.ravel()[counts == 0].any():
+        raise ValueError("the reward of an unavailable action must be 0")
+    rising[offsets[:-1][counts > 0]] = True
+    _checks.every("next_state", table.next_state, rising, "in order", table.name_outcome)

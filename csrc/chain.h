@@ -1,0 +1,85 @@
+/* Draw an MDP's outcomes in constant time, by Walker's alias method. */
+#ifndef PTQL_CHAIN_H
+#define PTQL_CHAIN_H
+
+#include "ptql/random.h"
+
+/* next[0] below the threshold, else next[1]. A terminated outcome is stored as ~state. */
+typedef struct {
+    uint32_t threshold;
+    int32_t next[2];
+} alias_cell;
+
+typedef struct {
+    uint32_t first, count;
+    double reward;
+} alias_row;
+
+typedef struct {
+    const alias_row *rows;      /* one for each pair */
+    const alias_cell *cells;    /* one for each outcome */
+    const double *cell_rewards; /* two for each cell; NULL if rewards depend on the pair alone */
+    const alias_cell *starts;   /* the initial distribution */
+    const int32_t *open_pairs;  /* the available pairs */
+    uint64_t start_count, open_count;
+    uint64_t even_count; /* the number of outcomes of every pair, or 0 if that varies */
+    ptrdiff_t states, actions;
+} chain;
+
+/* Uniform on 0 .. count - 1. */
+PTQL_INLINE uint64_t uniform_index(uint64_t word, uint64_t count) {
+    return (uint64_t)(((unsigned __int128)word * count) >> 64);
+}
+
+/* Returns the label drawn; `side` gets 2 * cell + which half of it. */
+PTQL_INLINE int32_t alias_draw(const alias_cell *cells, uint64_t first, uint64_t count,
+                               uint64_t word, uint64_t *side) {
+    uint64_t cell = first + uniform_index(word, count);
+    uint64_t aliased = (uint32_t)((word * count) >> 32) >= cells[cell].threshold;
+    *side = 2 * cell + aliased;
+    return cells[cell].next[aliased];
+}
+
+/* The next state of an available pair, or ~state if the outcome is terminated. */
+PTQL_INLINE int32_t chain_step(const chain *c, ptrdiff_t pair, uint64_t word, double *reward) {
+    const alias_row *row = c->rows + pair;
+    uint64_t side;
+    /* Even rows need no lookup, which takes a load off the path from one state to the next. */
+    int32_t next = c->even_count
+                       ? alias_draw(c->cells, pair * c->even_count, c->even_count, word, &side)
+                       : alias_draw(c->cells, row->first, row->count, word, &side);
+    *reward = c->cell_rewards ? c->cell_rewards[side] : row->reward;
+    return next;
+}
+
+PTQL_INLINE int32_t chain_start(const chain *c, uint64_t word) {
+    uint64_t side;
+    return alias_draw(c->starts, 0, c->start_count, word, &side);
+}
+
+/* Fill `cells` so that next[] holds indices into `probability`. Scratch: `count` of each. */
+static inline void alias_build(alias_cell *cells, const double *probability, int32_t count,
+                               double *mass, int32_t *queue) {
+    int32_t light = 0, heavy = count; /* two stacks, from the two ends of the queue */
+    for (int32_t i = 0; i < count; i++) {
+        mass[i] = probability[i] * count;
+        cells[i].threshold = UINT32_MAX;
+        cells[i].next[0] = cells[i].next[1] = i;
+        int is_light = mass[i] < 1;
+        queue[light] = queue[heavy - 1] = i;
+        light += is_light;
+        heavy -= !is_light;
+    }
+    while (light > 0 && heavy < count) {
+        int32_t poor = queue[--light], rich = queue[heavy];
+        cells[poor].threshold = (uint32_t)(mass[poor] * 4294967296.0);
+        cells[poor].next[1] = rich;
+        mass[rich] -= 1 - mass[poor];
+        int is_light = mass[rich] < 1;
+        queue[light] = rich;
+        light += is_light;
+        heavy += is_light;
+    }
+}
+
+#endif

@@ -20,7 +20,7 @@ typedef struct {
     const alias_cell *cells;    /* one for each outcome */
     const double *cell_rewards; /* two for each cell; NULL if rewards depend on the pair alone */
     const alias_cell *starts;   /* the initial distribution */
-    const int32_t *open_pairs;  /* the available pairs */
+    const int32_t *open_states; /* the state of each available pair */
     uint64_t start_count, open_count;
     uint64_t even_count; /* the number of outcomes of every pair, or 0 if that varies */
     ptrdiff_t states, actions;

@@ -80,7 +80,7 @@ cdef class Chain:
         for cell in range(count):
             for half in range(2):
                 cells[cell].next[half] = state[cells[cell].next[half]]
-        cdef const int32_t[::1] open_pairs = np.flatnonzero(mdp.available).astype(np.int32)
-        self.buffers.append(open_pairs)
+        cdef const int32_t[::1] open_states = np.nonzero(mdp.available)[0].astype(np.int32)
+        self.buffers.append(open_states)
         self.native.starts, self.native.start_count = cells, count
-        self.native.open_pairs, self.native.open_count = &open_pairs[0], len(open_pairs)
+        self.native.open_states, self.native.open_count = &open_states[0], len(open_states)

@@ -4,11 +4,16 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ptql import cpu, valuations
+from ptql import cpu, schedules, valuations
 from ptql._checks import TooLargeError
+from ptql._learning.errors import DivergenceError, Interrupted
+from ptql._learning.learn import learn, learn_many
+from ptql._learning.recording import History, Record
+from ptql._learning.results import Ensemble, Run, Sweep
+from ptql._learning.summary import Summary
 from ptql._mdp import MDP
 from ptql._model import Model
-from ptql._noise import CosineNoise
+from ptql._noise import CosineNoise, epsilon_greedy
 from ptql.valuations import Exponential, Identity, Logistic, TverskyKahneman
 
 if TYPE_CHECKING:
@@ -22,19 +27,31 @@ _LAZY = ("mdps", "meanfield", "planning", "plot", "risk", "risk_planning", "td")
 __all__ = [
     "MDP",
     "CosineNoise",
+    "DivergenceError",
+    "Ensemble",
     "Exponential",
+    "History",
     "Identity",
+    "Interrupted",
     "Logistic",
     "Model",
+    "Record",
+    "Run",
+    "Summary",
+    "Sweep",
     "TooLargeError",
     "TverskyKahneman",
     "cpu",
+    "epsilon_greedy",
+    "learn",
+    "learn_many",
     "mdps",
     "meanfield",
     "planning",
     "plot",
     "risk",
     "risk_planning",
+    "schedules",
     "td",
     "valuations",
 ]

@@ -14,7 +14,7 @@ cdef extern from "chain.h" nogil:
         const alias_cell *cells
         const double *cell_rewards
         const alias_cell *starts
-        const int32_t *open_pairs
+        const int32_t *open_states
         uint64_t start_count, open_count, even_count
         Py_ssize_t states, actions
 

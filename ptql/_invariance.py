@@ -12,7 +12,7 @@ import numpy as np
 
 from ptql import _checks
 from ptql._types import Floats
-from ptql.valuations import Compiled, Table, TverskyKahneman
+from ptql.valuations import Compiled, Table, TverskyKahneman, Valuation
 
 if TYPE_CHECKING:
     from ptql._model import Model
@@ -97,7 +97,7 @@ def _target(model: Model, reward: float | Floats, seen: Floats) -> Floats:
         seen = np.zeros_like(seen)
     with np.errstate(over="ignore"):
         if model.distort == "future":
-            return reward + model.mdp.discount * model.valuation(seen)
+            return np.asarray(reward + model.mdp.discount * model.valuation(seen))
         return model.valuation(reward + model.mdp.discount * seen)
 
 
@@ -205,8 +205,15 @@ def check_valuation(model: Model) -> None:
 
 def check_domain(model: Model, low: float, high: float) -> None:
     """Refuse values of Q in [low, high] that would send the learner beyond its table."""
-    (first, last), (low, high) = model.valuation.domain, arguments(model, low, high)
-    if low < first - rounding(model, first) or high > last + rounding(model, last):
+    if isinstance(model.valuation, Table):
+        check_covers(model.valuation, *arguments(model, low, high))
+
+
+def check_covers(valuation: Valuation, low: float, high: float) -> None:
+    """Refuse a valuation that is not defined on all of [low, high], up to rounding."""
+    first, last = valuation.domain
+    slack = 1e-12 * (last - first)
+    if low < first - slack or high > last + slack:
         raise ValueError(
             f"the valuation's table covers [{first:g}, {last:g}], but the learner can reach "
             f"[{low:g}, {high:g}]; tabulate a wider interval"

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ptql import _checks, _invariance
 from ptql._mdp import MDP
-from ptql._noise import CosineNoise
+from ptql._noise import CosineNoise, half_width_of
 from ptql.valuations import Valuation, as_valuation
 
 
@@ -50,8 +50,7 @@ class Model:
     def __post_init__(self) -> None:
         _checks.instance("mdp", self.mdp, MDP)
         object.__setattr__(self, "valuation", as_valuation(self.valuation))
-        if self.noise is not None:
-            _checks.instance("noise", self.noise, CosineNoise)
+        half_width_of(self.noise)
         object.__setattr__(self, "epsilon", _checks.real("epsilon", self.epsilon, 0, 1))
         _checks.choice("distort", self.distort, ("future", "total"))
         _invariance.check_valuation(self)
@@ -59,7 +58,7 @@ class Model:
     @property
     def half_width(self) -> float:
         """c, the half-width of the noise; 0 without noise."""
-        return 0.0 if self.noise is None else self.noise.half_width
+        return half_width_of(self.noise)
 
     @cached_property
     def box(self) -> _invariance.Box:

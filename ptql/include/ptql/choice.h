@@ -96,35 +96,54 @@ PTQL_INLINE ptql_choice ptql_choose(const ptql_chooser *chooser, ptql_entry *row
     return choice;
 }
 
-/* One action for `count` plain values, of which at least one is finite and the rest finite or
- * -inf; moves the stream on. `scratch` holds PTQL_TABLE_ENTRIES(1, count) entries. */
+/* Doubles as integers of the same order, whose maximum vectorises. Its own inverse. */
+PTQL_INLINE int64_t ptql_ordered(uint64_t bits) {
+    return (int64_t)(bits ^ ((0 - (bits >> 63)) >> 1));
+}
+
+/* One action for `count` plain values, with -inf at unavailable ones; moves the stream on.
+ * Returns -1 if a value is NaN or +inf, or none is finite. `scratch` has room for
+ * PTQL_TABLE_ENTRIES(1, count). */
 PTQL_INLINE int ptql_epsilon_greedy(const double *values, int count, double epsilon,
                                     double half_width, ptql_stream *stream, ptql_entry *scratch) {
     ptql_chooser chooser = ptql_make_chooser(epsilon, half_width);
     ptql_draws draws = ptql_draws_on_demand(*stream);
     ptql_entry *row = scratch + 1;
-    ptrdiff_t i, size = 0, action;
-    double best = values[0];
+    ptrdiff_t i, place, size = 0, last = 0;
+    int64_t greatest = INT64_MIN, invalid = 0;
     int exploring = draws.explore_word < chooser.explore_below;
+    double best;
     *stream = ptql_skip(*stream, 1);
-    for (i = 1; i < count; i++) best = values[i] > best ? values[i] : best;
-    /* The choice needs no full order: only the contenders before the rest, if it explores. */
     for (i = 0; i < count; i++) {
+        int64_t key = ptql_ordered(ptql_to_bits(values[i]));
+        greatest = key > greatest ? key : greatest;
+        invalid += !(values[i] < HUGE_VAL);
+    }
+    best = ptql_from_bits((uint64_t)ptql_ordered((uint64_t)greatest));
+    if (invalid || !(best > -HUGE_VAL)) return -1;
+    for (i = 0; i < count; i++) {
+        ptrdiff_t contends = best - values[i] < 2 * chooser.reach;
+        size += contends, last += i & -contends;
+    }
+    if (size == 1 && !exploring) return (int)last;
+    /* The choice needs no full order: the top two, the other contenders, and then the rest. */
+    for (i = size = 0; i < count; i++) {
         row[size].tag = (uint64_t)i;
         size += best - values[i] < 2 * chooser.reach;
     }
-    if (size == 1 && !exploring) return (int)row[0].tag;
     for (i = 0; exploring && i < count; i++) {
         row[size].tag = (uint64_t)i;
         size += !(best - values[i] < 2 * chooser.reach) && values[i] > -HUGE_VAL;
     }
     for (i = 0; i < size; i++) {
-        action = (ptrdiff_t)row[i].tag;
-        row[i].value = values[action];
-        if (row[i].value == best) {
-            row[i] = row[0];
-            row[0].value = best, row[0].tag = (uint64_t)action;
-        }
+        ptql_entry moving = row[i];
+        moving.value = values[moving.tag];
+        for (place = 0; place < 2 && place < i; place++)
+            if (moving.value > row[place].value) {
+                ptql_entry passed = row[place];
+                row[place] = moving, moving = passed;
+            }
+        row[i] = moving;
     }
     row[-1].tag = (uint64_t)size, row[size].value = -HUGE_VAL;
     return (int)ptql_action_of(ptql_choose(&chooser, row, NULL, &draws).entry);

@@ -1,0 +1,149 @@
+"""The learner beside the baselines, in nanoseconds per step on one core."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import ptql
+from bench import baselines
+from bench.timing import best_seconds, geometric_mean, print_table
+from ptql.schedules import Harmonic
+
+STEPS = 2_000_000
+RUNS = 64
+UNTUNED = {
+    "2x2": (2, 2, False),
+    "7x5": (7, 5, False),
+    "2x20": (2, 20, False),
+    "5x8 tied": (5, 8, True),
+    "37x11": (37, 11, False),
+    "500x3": (500, 3, False),
+    "10x1000": (10, 1000, False),
+    "10x100 tied": (10, 100, True),
+}
+
+
+class Case:
+    """One of the baselines' problems, in their form and in ours."""
+
+    def __init__(self, states: int, actions: int, tied: bool, half_width: float = 0.01) -> None:
+        rng = np.random.default_rng(0)
+        self.transitions, self.rewards, self.q0 = baselines.problem(states, actions, tied, rng)
+        discount, height, steepness, midpoint, _, epsilon = baselines.PARAMS
+        self.params = (discount, height, steepness, midpoint, half_width, epsilon)
+        self.steps = STEPS // 10 if tied and actions > 20 else STEPS
+        self.model = ptql.Model(
+            ptql.MDP(self.transitions, self.rewards, discount),
+            ptql.Logistic(height, steepness, midpoint),
+            noise=ptql.CosineNoise(half_width),
+            epsilon=epsilon,
+        )
+
+    def baseline(self, function: Callable[..., None], table: Any, steps: int) -> float:
+        rng = np.random.default_rng(1)
+        return per_step(
+            lambda: function(table, self.rewards, self.q0.copy(), steps, self.params, rng), steps
+        )
+
+    def numpy_loop(self) -> float:
+        return self.baseline(baselines.numpy_loop, self.transitions.cumsum(axis=2), 10_000)
+
+    def numba_tuned(self) -> float:
+        table = baselines.alias_table(self.transitions)
+        return self.baseline(baselines.numba_tuned, table, self.steps)
+
+    def one_run(self, model: ptql.Model | None = None, **settings: Any) -> float:
+        settings = {"q0": self.q0, "step_size": Harmonic(), "seed": 1} | settings
+        return per_step(
+            partial(ptql.learn, model or self.model, self.steps, **settings), self.steps
+        )
+
+    def ensemble(self, model: ptql.Model | None = None, **settings: Any) -> float:
+        settings = {"q0": self.q0, "step_size": Harmonic(), "seed": 1} | settings
+        steps = self.steps // 8
+        job = partial(ptql.learn_many, model or self.model, steps, RUNS, **settings)
+        return per_step(job, steps * RUNS)
+
+
+def per_step(job: Callable[[], object], steps: int) -> float:
+    return 1e9 * best_seconds(job, repeats=3, budget=0.3) / steps
+
+
+def time_cases(title: str, cases: dict[str, tuple[Any, ...]]) -> None:
+    rows = []
+    for name, shape in cases.items():
+        case = Case(*shape)
+        loop, tuned, one, many = (
+            case.numpy_loop(),
+            case.numba_tuned(),
+            case.one_run(),
+            case.ensemble(),
+        )
+        rows.append([name, loop, tuned, one, loop / one, tuned / one, many, tuned / many])
+    means = [geometric_mean(row[column] for row in rows) for column in (4, 5, 7)]
+    rows.append(["geometric mean", "", "", "", means[0], means[1], "", means[2]])
+    header = ["case", "numpy_loop", "numba_tuned", "learn", "x numpy", "x numba"]
+    print_table(f"{title} (ns per step)", [*header, "learn_many", "x numba"], rows)
+
+
+def time_settings() -> None:
+    def variants(model: ptql.Model) -> dict[str, dict[str, Any]]:
+        table = ptql.valuations.Table.from_function(lambda x: 5 + 5 * math.tanh(x - 5.5), 0, 11)
+        valuations = {
+            "Identity": ptql.Identity(),
+            "TverskyKahneman": ptql.TverskyKahneman(),
+            "Exponential": ptql.Exponential(0.1),
+            "Table": table,
+        }
+        return {
+            "default schedule": {"step_size": None},
+            "total": {"model": replace(model, distort="total")},
+        } | {name: {"model": replace(model, valuation=u)} for name, u in valuations.items()}
+
+    rows = []
+    for name in ("4x2 tied", "10x4", "100x10", "100x100"):
+        case = Case(*baselines.CASES[name])
+        for label, timer in (("learn", case.one_run), ("learn_many", case.ensemble)):
+            paper = timer()
+            rows.append([name, label, *(timer(**v) / paper for v in variants(case.model).values())])
+    print_table("Other settings (time over the paper's)", ["case", "", *variants(case.model)], rows)
+
+
+def numpy_epsilon_greedy(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    rows, actions = values.shape
+    best = (values - 0.01 * baselines.cosine(rng, values.shape)).argmax(axis=1)
+    other = rng.integers(actions - 1, size=rows)
+    return np.where(rng.random(rows) < 0.05, other + (other >= best), best)
+
+
+def time_parts() -> None:
+    rng, noise = np.random.default_rng(0), ptql.CosineNoise(0.01)
+    jobs = {
+        f"noise, {size:,} draws": (
+            size,
+            partial(baselines.cosine, rng, size),
+            partial(noise.sample, size, seed=1),
+        )
+        for size in (1000, 1_000_000)
+    }
+    for shape, spread in (((100_000, 4), 1), ((10_000, 100), 1), ((10_000, 100), 0)):
+        values = spread * rng.random(shape)
+        jobs[f"argmax, {shape[0]:,} rows of {shape[1]}{'' if spread else ' tied'}"] = (
+            shape[0],
+            partial(numpy_epsilon_greedy, values, rng),
+            partial(ptql.epsilon_greedy, values, 0.05, noise=noise, seed=1),
+        )
+    times = {name: (per_step(a, n), per_step(b, n)) for name, (n, a, b) in jobs.items()}
+    rows = [[name, theirs, ours, theirs / ours] for name, (theirs, ours) in times.items()]
+    print_table("Parts (ns per draw or row)", ["part", "NumPy", "ptql", "ratio"], rows)
+
+
+def main() -> None:
+    time_cases("The baselines' cases", baselines.CASES)
+    time_cases("Other sizes", UNTUNED | {"20x10, noise 1": (20, 10, False, 1.0)})
+    time_settings()
+    time_parts()

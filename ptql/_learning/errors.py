@@ -1,0 +1,25 @@
+"""The two ways in which learning stops early."""
+
+from typing import Any
+
+
+class DivergenceError(FloatingPointError, ValueError):
+    """Q grew without bound, or the valuation returned a number that is not finite."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a run.
+
+    Attributes
+    ----------
+    result
+        What the call would have returned, for the steps made so far. It can be saved or resumed.
+        At a prompt, it is ``sys.last_value.result``.
+    """
+
+    def __init__(self, result: Any) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return f"the work so far is in this exception's .result: {self.result!r}"

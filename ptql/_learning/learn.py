@@ -1,0 +1,240 @@
+"""Run the learner on a model: once, many times, or over a sweep of models."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
+
+from numpy.typing import ArrayLike
+
+from ptql import _checks, _seeds
+from ptql._learning import recording, state
+from ptql._learning.errors import Interrupted
+from ptql._learning.job import MOST_STEPS, ErrorRule, Job, make_job
+from ptql._learning.parallel import Block, Crew
+from ptql._learning.progress import Progress
+from ptql._learning.recording import Record
+from ptql._learning.results import Ensemble, Run, Sweep, complete
+from ptql._learning.starts import Start, start_for
+from ptql._learning.summary import Accumulator, Reducer, Summary
+from ptql._model import Model
+from ptql._types import Seed
+from ptql.schedules import Schedule
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+
+class Options(TypedDict, total=False):
+    """The keywords that `learn_many` shares with the classical learners."""
+
+    q0: ArrayLike | str | None
+    step_size: Schedule | float | None
+    restart: int | str | None
+    seed: Seed
+    record: Record | int | None
+    progress: bool | None
+    workers: int | None
+    executor: Executor | None
+
+
+def learn(
+    model: Model,
+    steps: int,
+    *,
+    q0: ArrayLike | str | None = None,
+    step_size: Schedule | float | None = None,
+    restart: int | str | None = "auto",
+    seed: Seed = None,
+    record: Record | int | None = None,
+    progress: bool | None = None,
+) -> Run:
+    """Run prospect-theoretic Q-learning once.
+
+    The defaults are chosen to converge. ``step_size=ptql.schedules.Harmonic()`` gives the paper's
+    iteration instead: its schedule, on one unbroken trajectory.
+
+    Parameters
+    ----------
+    model : Model
+    steps : int
+        The number of updates, at most 2**42.
+    q0 : float, array_like of shape (S, A), or {"low", "high", "random"}, optional
+        The start, which decides which equilibrium is reached. The words refer to ``model.box``.
+        By default, the value in the box that is nearest to 0.
+    step_size : schedule or float, optional
+        From `ptql.schedules`; a number is a constant. By default ``Polynomial()``.
+    restart : int, None or "auto"
+        After every `restart` updates, go on from a uniformly random available pair, so that all
+        pairs are learned. This moves no equilibrium. "auto" is 32 on the pair clock. On the global
+        clock, where visit frequencies shape the dynamics, it is None unless the MDP has a trap.
+    seed : optional
+        Anything that `numpy.random.default_rng` takes.
+    record : int, bool or Record, optional
+        The stride at which to fill ``run.history``.
+    progress : bool, optional
+        By default a bar appears on a terminal, after a second.
+
+    Returns
+    -------
+    Run
+
+    Raises
+    ------
+    DivergenceError
+        If Q grows without bound.
+    Interrupted
+        On Ctrl-C. Its ``.result`` is the run so far.
+
+    Examples
+    --------
+    >>> import ptql
+    >>> model = ptql.Model(ptql.mdps.four_equilibria(), ptql.Logistic(10, 2, 6))
+    >>> [round(float(ptql.learn(model, 10**5, q0=q0, seed=1).q.mean()), 2) for q0 in (3, 9)]
+    [2.0, 10.0]
+    """
+    options = Options(
+        q0=q0, step_size=step_size, restart=restart, seed=seed, record=record, progress=progress
+    )
+    run: Run = launch(_checks.instance("model", model, Model), steps, None, None, None, options)
+    return run
+
+
+@overload
+def learn_many(
+    model: Model, steps: int, runs: int, *, reduce: None = None, **options: Unpack[Options]
+) -> Ensemble: ...
+@overload
+def learn_many(
+    model: Model, steps: int, runs: int, *, reduce: Reducer, **options: Unpack[Options]
+) -> Summary: ...
+@overload
+def learn_many(
+    model: Sequence[Model],
+    steps: int,
+    runs: int,
+    *,
+    reduce: None = None,
+    **options: Unpack[Options],
+) -> Sweep[Ensemble]: ...
+@overload
+def learn_many(
+    model: Sequence[Model], steps: int, runs: int, *, reduce: Reducer, **options: Unpack[Options]
+) -> Sweep[Summary]: ...
+def learn_many(
+    model: Model | Sequence[Model],
+    steps: int,
+    runs: int,
+    *,
+    reduce: Reducer | None = None,
+    **options: Unpack[Options],
+) -> Any:
+    """Make independent runs, several at a time in SIMD lanes.
+
+    Run i depends on the seed and on i, and not on the number of runs, the workers or the CPU.
+
+    Parameters
+    ----------
+    model : Model or sequence of Model
+        Each model of a sequence gets `runs` runs, with the same random streams.
+    steps, runs : int
+    q0 : optional
+        As in `learn`, or by run, of shape (runs,) or (runs, S, A).
+    step_size, restart, seed, record, progress : optional
+        As in `learn`.
+    workers : int, optional
+        The number of threads, or -1 for one a core. With `executor`, the number of blocks that
+        the runs are split into, 16 by default.
+    executor : concurrent.futures.Executor, optional
+        A process pool, or Dask's ``client.get_executor()``. The model travels once a block.
+    reduce : "moments" or callable, optional
+        Keep no tables, only their mean and variance. A function also gets each block of final
+        tables, of shape (n, S, A), and returns n values to keep.
+
+    Returns
+    -------
+    Ensemble
+        Or a `Summary` with `reduce`; or a `Sweep` of either for a sequence of models.
+
+    Examples
+    --------
+    >>> import ptql
+    >>> model = ptql.Model(ptql.mdps.four_equilibria(), ptql.Logistic(10, 2, 6))
+    >>> ptql.learn_many(model, 1000, runs=64, q0="random", seed=1).q.shape
+    (64, 4, 2)
+    """
+    return launch(model, steps, _checks.integer("runs", runs, 1, 2**40), None, reduce, options)
+
+
+def launch(
+    model: Model | Sequence[Model],
+    steps: int,
+    runs: int | None,
+    rule: ErrorRule | None,
+    reduce: Reducer | None,
+    options: Options,
+) -> Any:
+    """Do the work of any learner on a model; `runs` None asks for a `Run`."""
+    if unknown := options.keys() - Options.__optional_keys__:
+        known = ", ".join(sorted(Options.__optional_keys__))
+        raise TypeError(f"unexpected keyword {unknown.pop()!r}; the shared ones are {known}")
+    models = _as_models(model)
+    steps, count = _checks.integer("steps", steps, 0, MOST_STEPS), runs or 1
+    crew = Crew.of(options.get("workers"), options.get("executor"))
+    pairs = sum(each.mdp.available.size for each in models)
+    state.check_room(1 if reduce is not None else count, pairs)
+    record = recording.settle(options.get("record"), steps, count, pairs)
+    seed = _seeds.resolve(options.get("seed"))
+    step_size, restart = options.get("step_size"), options.get("restart", "auto")
+    plans = [
+        (
+            make_job(each, step_size, restart, seed, record, rule),
+            start_for(each, options.get("q0"), count),
+        )
+        for each in models
+    ]
+
+    def present(results: Sequence[Any]) -> Any:
+        return results[0] if isinstance(model, Model) else Sweep(tuple(results))
+
+    if reduce is not None:
+        if not callable(reduce):
+            _checks.choice("reduce, unless a function,", reduce, ("moments",))
+        if record is not None:
+            raise ValueError("reduce keeps no runs, so it cannot be used with record")
+        totals = [Accumulator() for _ in plans]
+        try:
+            _reduce(plans, totals, steps, count, reduce, crew, options.get("progress"))
+        except KeyboardInterrupt:
+            raise Interrupted(present([total.result() for total in totals])) from None
+        return present([total.result() for total in totals])
+    work = [(job, state.begin(job, start, 0, count, steps)) for job, start in plans]
+    kind = Run if runs is None else Ensemble
+    return complete(kind, work, steps, crew, options.get("progress"), present)
+
+
+def _as_models(model: Any) -> list[Model]:
+    if isinstance(model, Model) or not hasattr(model, "__iter__"):
+        return [_checks.instance("model", model, Model)]
+    models = [_checks.instance(f"model[{i}]", each, Model) for i, each in enumerate(model)]
+    if not models:
+        raise ValueError("the sequence of models is empty")
+    return models
+
+
+def _reduce(
+    plans: list[tuple[Job, Start]],
+    totals: list[Accumulator],
+    steps: int,
+    runs: int,
+    reduce: Reducer,
+    crew: Crew,
+    progress: bool | None,
+) -> None:
+    blocks = (
+        (Block(job, steps, first, count, start=start.part(first, count), reduce=reduce), total)
+        for (job, start), total in zip(plans, totals, strict=True)
+        for first, count in crew.split(job, runs, steps, reducing=True)
+    )
+    with Progress(len(plans) * runs * steps, progress) as meter:
+        crew.work(blocks, meter)

@@ -1,0 +1,198 @@
+"""Share blocks of runs among threads, or among the workers of an executor."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from ptql import _checks
+from ptql._learning.job import Job
+from ptql._learning.progress import Progress
+from ptql._learning.starts import Start
+from ptql._learning.state import SLICE_SECONDS, RunState, advance, begin, blank
+from ptql._learning.summary import Accumulator, Reducer, Summary, summarize
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
+_LANES = 32
+_BLOCK_ENTRIES = 2**20
+_ASSUMED_WORKERS = 16  # an executor does not say how many it has
+_LEASE_SECONDS = 20.0  # a remote block reports back this often, so little is ever lost
+
+
+@dataclass(frozen=True)
+class Block:
+    """Runs to bring to `target` steps. They are made from `start` if they have no `state` yet."""
+
+    job: Job
+    target: int
+    first: int
+    count: int
+    state: RunState | None = None
+    start: Start | None = None
+    reduce: Reducer | None = None
+
+
+@dataclass(frozen=True)
+class Crew:
+    """Who does the work: the calling thread, `workers` threads, or an executor."""
+
+    workers: int
+    executor: Executor | None
+
+    @classmethod
+    def of(cls, workers: object, executor: Executor | None) -> Crew:
+        if executor is not None:
+            from concurrent.futures import Executor
+
+            if not isinstance(executor, Executor):
+                raise TypeError(
+                    f"executor must be a concurrent.futures.Executor, got {type(executor).__name__}"
+                    "; for Dask, pass client.get_executor()"
+                )
+        if workers is None:
+            return cls(1 if executor is None else _ASSUMED_WORKERS, executor)
+        if isinstance(workers, int) and workers == -1:
+            return cls(os.cpu_count() or 1, executor)
+        most = 1024 if executor is None else 2**20
+        return cls(_checks.integer("workers (or -1 for every core)", workers, 1, most), executor)
+
+    def split(self, job: Job, runs: int, steps: int, reducing: bool) -> Iterator[tuple[int, int]]:
+        """Yield the first run and the size of each block."""
+        most = max(1, _BLOCK_ENTRIES // job.model.mdp.available.size)
+        if reducing:  # not by the crew, or the mean's last bits would depend on it
+            size = min(most, max(_LANES, math.ceil(runs / 256)), max(_LANES, 10**9 // (steps + 1)))
+        elif self.executor is not None:
+            worth_sending = min(_LANES, 10**7 // (steps + 1))
+            size = min(max(most, _LANES), max(math.ceil(runs / self.workers), worth_sending))
+        elif self.workers > 1 and runs >= 8 * _LANES * self.workers:
+            size = runs // (8 * self.workers)  # small blocks even out the threads' speeds
+        else:
+            size = math.ceil(runs / self.workers)
+        size += -size % _LANES if size > _LANES else 0
+        return ((first, min(size, runs - first)) for first in range(0, runs, size))
+
+    def work(self, blocks: Iterable[tuple[Block, Accumulator | None]], progress: Progress) -> None:
+        """Finish every block. Its state is advanced in place, or its summary is accumulated."""
+        if self.executor is not None:
+            _Dispatcher(self.executor, progress, None).run(blocks, 4 * self.workers)
+        elif self.workers > 1:
+            from concurrent.futures import ThreadPoolExecutor
+
+            with ThreadPoolExecutor(self.workers) as pool:
+                _Dispatcher(pool, progress, _Tether()).run(blocks, 2 * self.workers)
+        else:
+            for block, total in blocks:
+                outcome = _perform(block, progress.add)
+                if total is not None and isinstance(outcome, Summary):
+                    total.add(block.first, outcome)
+
+
+def _perform(block: Block, report: Callable[[int], bool]) -> RunState | Summary:
+    state = block.state
+    if state is None:
+        assert block.start is not None
+        state = begin(block.job, block.start, block.first, block.count, block.target)
+    advance(block.job, state, block.target, report)
+    if block.reduce is not None and _finished(block, state):
+        return summarize(block.job, state, block.reduce)
+    return state
+
+
+def _finished(block: Block, state: RunState) -> bool:
+    return bool(state.arrays["steps"].min() >= block.target)
+
+
+def _perform_remotely(block: Block, seconds: float) -> tuple[RunState | Summary, int]:
+    """Work on a copy: an executor may run a task twice, or hand over read-only arrays."""
+    if block.state is not None:
+        own = blank(block.job, block.first, block.count, block.target)
+        own.copy_from(block.state)
+        block = replace(block, state=own)
+    deadline, updates = time.monotonic() + seconds, []
+
+    def report(new: int) -> bool:
+        updates.append(new)
+        return time.monotonic() < deadline
+
+    return _perform(block, report), sum(updates)
+
+
+class _Tether:
+    """How threads report their updates, and learn that they should stop."""
+
+    def __init__(self) -> None:
+        self.updates: deque[int] = deque()
+        self.going = True
+
+    def perform(self, block: Block) -> tuple[RunState | Summary, int]:
+        return _perform(block, self._report), 0
+
+    def _report(self, new: int) -> bool:
+        self.updates.append(new)
+        return self.going
+
+
+class _Dispatcher:
+    """Keeps a bounded number of blocks in an executor. Our own threads have a `tether`."""
+
+    def __init__(self, executor: Executor, progress: Progress, tether: _Tether | None) -> None:
+        self._executor, self._progress, self._tether = executor, progress, tether
+        self._pending: dict[
+            Future[tuple[RunState | Summary, int]], tuple[Block, Accumulator | None]
+        ] = {}
+
+    def run(self, blocks: Iterable[tuple[Block, Accumulator | None]], most_pending: int) -> None:
+        try:
+            for block, total in blocks:
+                self._submit(block, total)
+                while len(self._pending) >= most_pending:
+                    self._collect()
+            while self._pending:
+                self._collect()
+        finally:
+            if self._tether:
+                self._tether.going = False
+            for future in self._pending:
+                future.cancel()
+
+    def _submit(self, block: Block, total: Accumulator | None) -> None:
+        if self._tether:
+            future = self._executor.submit(self._tether.perform, block)
+        else:
+            future = self._executor.submit(_perform_remotely, block, _LEASE_SECONDS)
+        self._pending[future] = block, total
+
+    def _collect(self) -> None:
+        from concurrent.futures import FIRST_COMPLETED, wait
+
+        for future in wait(self._pending, SLICE_SECONDS, FIRST_COMPLETED).done:
+            block, total = self._pending.pop(future)
+            outcome, updates = future.result()
+            self._progress.add(updates)
+            if isinstance(outcome, Summary):
+                assert total is not None
+                total.add(block.first, outcome)
+                continue
+            if total is not None:
+                block = replace(block, state=outcome)
+            elif block.state is not None and block.state is not outcome:
+                _copy_whole(block.state, outcome)
+            if not _finished(block, outcome):
+                self._submit(block, total)
+        while self._tether and self._tether.updates:
+            self._progress.add(self._tether.updates.popleft())
+
+
+def _copy_whole(state: RunState, source: RunState) -> None:
+    try:
+        state.copy_from(source)
+    except KeyboardInterrupt:  # half a copy would pair new tables with old step counts
+        state.copy_from(source)
+        raise

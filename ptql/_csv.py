@@ -1,18 +1,254 @@
 """Read and write an MDP as a CSV file with one row for each outcome."""
 
+from __future__ import annotations
+
+import csv
+import io
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
 import numpy as np
 
-from ptql import _outcomes
+from ptql import _cells, _checks, _files, _outcomes, _spelling
+from ptql._sheet import Cells, IrregularError, Sheet
+from ptql._types import Booleans, Floats, Integers, Label
+
+# The first spelling is the one that is written.
+_NAMES = {
+    "state": ("idstatefrom", "state", "statefrom", "fromstate", "from", "currentstate"),
+    "action": ("idaction", "action"),
+    "next_state": ("idstateto", "nextstate", "stateto", "tostate", "to"),
+    "probability": ("probability", "prob"),
+    "reward": ("reward",),
+    "terminated": ("terminated", "terminal", "done"),
+}
+_NUMBERS = ("probability", "reward")
+_WRITTEN_ROWS = 2**14
 
 
-def read(path, initial, terminal):
-    rows = np.loadtxt(path, delimiter=",", skiprows=1, ndmin=2)
-    ids = rows[:, :3].astype(np.int64)
-    states, ends = np.unique(ids[:, ::2].ravel(), return_inverse=True)
-    actions, action = np.unique(ids[:, 1], return_inverse=True)
-    labels = tuple(states.tolist()), tuple(actions.tolist())
-    terminated = np.isin(ids[:, 2], terminal)
-    table = _outcomes.from_columns(
-        ends[::2], action, ends[1::2], rows[:, 3], rows[:, 4], terminated, labels
+class _Columns:
+    """A sheet's cells as arrays, with what `_cells` declined kept aside as text."""
+
+    def __init__(self, sheet: Sheet, mark: str, careful: bool) -> None:
+        self.sheet, self.mark = sheet, mark
+        self.texts: dict[str, dict[str, int]] = {name: {} for name in sheet.columns}
+        parts: dict[str, list[Any]] = {name: [] for name in sheet.columns}
+        declined: dict[str, list[Any]] = {name: [] for name in _NUMBERS}
+        for block in sheet.blocks(careful):
+            for name, index in sheet.columns.items():
+                cells = block[:, index]
+                if name not in _NUMBERS:
+                    parts[name].append(self._encode(name, cells))
+                    continue
+                parts[name].append(values := np.empty(len(cells)))
+                _cells.numbers(cells, self.mark, values)
+                if len(cells := cells[np.isnan(values)]):
+                    declined[name].append(self._encode(name, cells))
+                    if not self.mark:
+                        self.mark = next(filter(None, map(_spelling.shown_mark, set(cells))), "")
+        if not any(map(len, parts["state"])):
+            raise ValueError(f"{sheet.title} has no rows below its header")
+        spaced = (text for texts in self.texts.values() for text in texts if text[:1] == " ")
+        if not careful and any(text.lstrip().startswith('"') for text in spaced):
+            raise IrregularError  # only the careful splitter sees a quote after a space
+        self.values = {name: np.concatenate(parts.pop(name)) for name in sheet.columns}
+        for name in filter(declined.get, _NUMBERS):
+            self._read_declined(name, np.concatenate(declined[name]))
+
+    def _encode(self, name: str, cells: Cells) -> Integers:
+        codes = np.empty(len(cells), np.int64)
+        _cells.ids(cells, self.texts[name], codes)
+        return codes
+
+    def _read_declined(self, name: str, codes: Integers) -> None:
+        rows, numbers = np.flatnonzero(np.isnan(self.values[name])), []
+        for text, code in self.texts[name].items():
+            number = _spelling.number(text, self.mark or ".")
+            if cause := self._fault(text, number):
+                raise self.sheet.error(rows[np.argmax(codes == code)], f"{name} {cause}")
+            numbers.append(number)
+        self.values[name][rows] = np.array(numbers)[-1 - codes]
+
+    def _fault(self, text: str, number: float | None) -> str:
+        if number is None:
+            mixed = _spelling.shown_mark(text)
+            hint = f"; the file's decimal mark is {self.mark!r}" if mixed else ""
+            return f"must be a finite number, got {text!r}{hint}"
+        if self.mark or (self.sheet.delimiter == "," and "," not in text):
+            return ""
+        if number != _spelling.number(text, ","):
+            return f"{text!r} is ambiguous; pass decimal='.' or decimal=',' for its decimal mark"
+        return ""
+
+    def labelled(self, *names: str) -> tuple[Sequence[Label], list[Integers]]:
+        """Return the sorted labels that these columns share, and the columns as indices."""
+        columns = [self.values[name] for name in names]
+        size, most = len(columns[0]), max(column.max() for column in columns)
+        if most < 4 * size:
+            seen = np.zeros(max(most, 0) + 2, bool)
+            for column in columns:
+                seen[np.maximum(column, -1)] = True
+            plain = np.flatnonzero(seen[:-1])
+        else:
+            plain = np.unique(np.concatenate([column[column >= 0] for column in columns]))
+        named = [self._named(name) for name in names]
+        if not any(named) and len(plain) == most + 1:
+            return range(len(plain)), columns
+        labels = {*plain.tolist()}.union(*named)
+        ordered = [
+            label for kind in (int, str) for label in sorted(x for x in labels if type(x) is kind)
+        ]
+        index = {label: place for place, label in enumerate(ordered)}
+        indexed = []
+        for column, texts in zip(columns, named, strict=True):
+            # Negative codes count from the end.
+            places = np.array([index[label] for label in (*plain.tolist(), *texts[::-1])])
+            indexed.append(places[np.where(column < 0, column, _ranks(plain, column))])
+        return range(len(ordered)) if ordered == [*range(len(ordered))] else (*ordered,), indexed
+
+    def _named(self, name: str) -> list[Label]:
+        """Return the labels of the codes -1, -2, ..."""
+        texts, codes = list(self.texts[name]), self.values[name]
+        labels = _spelling.whole_floats(texts) if codes.max() < 0 else None
+        labels = labels or list(map(_spelling.label, texts))
+        if "" in labels:
+            raise self.sheet.error(
+                int(np.argmax(codes == -1 - labels.index(""))), f"{name} is empty"
+            )
+        return labels
+
+    def flags(self, name: str) -> Booleans:
+        """Return an optional column of true and false."""
+        codes = self.values.get(name)
+        if codes is None:
+            return np.zeros(len(self.values["state"]), bool)
+        texts = ["0", "1", *list(self.texts[name])[::-1]]
+        flags = list(map(_spelling.flag, texts))
+        good = (codes < 2) & np.array([f is not None for f in flags])[np.minimum(codes, 1)]
+        if not good.all():
+            code = codes[row := int(good.argmin())]
+            text = texts[code] if code < 0 else str(code)
+            raise self.sheet.error(row, f"{name} must be true, false, 1 or 0, got {text!r}")
+        return np.array(flags, bool)[codes]
+
+
+def _ranks(distinct: Integers, values: Integers) -> Integers:
+    """Return the place of each value among the sorted `distinct` ones."""
+    if len(distinct) and distinct[-1] - distinct[0] == len(distinct) - 1:
+        return values - distinct[:1]
+    return np.searchsorted(distinct, values)
+
+
+def read(
+    path: _files.FilePath,
+    initial: Label | Mapping[Any, float] | None,
+    terminal: Label | Iterable[Label],
+    encoding: str,
+    decimal: str | None,
+) -> tuple[_outcomes.OutcomeTable, Floats | None]:
+    """Return a file's outcomes, and `initial` as a distribution."""
+    mark = "" if decimal is None else _checks.choice("decimal", decimal, (".", ","))
+    path = os.fspath(path)
+    with open(path, "rb") as raw:
+        _checks.fits(2 * os.fstat(raw.fileno()).st_size, f"reading {path}")
+        source = raw if raw.seekable() else io.BytesIO(raw.read())
+        with io.TextIOWrapper(source, encoding, newline="") as file:
+            try:
+                sheet = Sheet(file, path, _NAMES, optional={"terminated"})
+                try:
+                    columns = _Columns(sheet, mark, careful=False)
+                except IrregularError:
+                    columns = _Columns(sheet, mark, careful=True)
+            except UnicodeError as error:
+                raise ValueError(
+                    f"{path} is not {encoding.removesuffix('-sig')} text ({error}); save it as "
+                    "CSV in UTF-8, or pass its encoding, as in encoding='cp1252' or 'utf-16'"
+                ) from None
+            table = _table(columns, terminal)
+    if initial is None:
+        return table, None
+    shares = initial if isinstance(initial, Mapping) else {_label("initial", initial): 1.0}
+    start = np.zeros(len(table.state_labels))
+    weights = [_checks.real(f"initial[{label!r}]", share, 0) for label, share in shares.items()]
+    np.add.at(start, _places("initial", shares, table.state_labels), weights)
+    return table, start
+
+
+def _table(columns: _Columns, terminal: Label | Iterable[Label]) -> _outcomes.OutcomeTable:
+    states, (state, target) = columns.labelled("state", "next_state")
+    actions, (action,) = columns.labelled("action")
+    chance, reward = (columns.values[name] for name in _NUMBERS)
+    if not (good := _outcomes.are_probabilities(chance)).all():
+        row = int(good.argmin())
+        raise columns.sheet.error(row, f"probability must be in [0, 1], got {chance[row]}")
+    ends = columns.flags("terminated")
+    listed = isinstance(terminal, Iterable) and not isinstance(terminal, str)
+    final = np.zeros(len(states), bool)
+    final[_places("terminal", terminal if listed else [terminal], states)] = True  # type: ignore[arg-type]
+    if final.any():
+        over = final[state]
+        target[over], reward[over] = state[over], 0
+        ends |= final[target]
+    try:
+        return _outcomes.from_columns(
+            state, action, target, chance, reward, ends, (states, actions)
+        )
+    except _outcomes.NoActionError as error:
+        label = states[error.place]
+        raise columns.sheet.error(
+            int(np.argmax((target == error.place) & ~ends)),
+            f"state {label!r} is only ever a next state; give it rows, or if episodes end there "
+            f"pass terminal=[{label!r}]",
+        ) from None
+    except _outcomes.RowSumError as error:
+        row = int(np.argmax(state * len(actions) + action == error.place))
+        raise columns.sheet.error(row, str(error)) from None
+
+
+def _label(name: str, given: object) -> Label:
+    if isinstance(given, str):
+        return given
+    if isinstance(given, bool) or not isinstance(given, (int, np.integer)):
+        raise TypeError(f"{name} takes state labels (whole numbers or texts), got {given!r}")
+    return int(given)
+
+
+def _places(name: str, given: Iterable[object], states: Sequence[Label]) -> Integers:
+    """Return the states with these labels, which may also be spelled as in a cell."""
+    labels = [_label(name, label) for label in given]
+    index = {label: place for place, label in enumerate(states)} if labels else {}
+    places = [index.get(label, index.get(_spelling.label(str(label)), -1)) for label in labels]
+    if -1 in places:
+        known = ", ".join(map(repr, states[:5])) + (f", ..., {states[-1]!r}" * (len(states) > 5))
+        wrong = labels[places.index(-1)]
+        raise ValueError(f"{name} must name states of the file ({known}), got {wrong!r}")
+    return np.array(places, np.int64)
+
+
+def write(path: _files.FilePath, table: _outcomes.OutcomeTable) -> None:
+    """Write one row for each outcome, with every digit that its numbers need."""
+    states, actions = (
+        np.array(list(map(_spelling.protected, labels)), object)
+        for labels in (table.state_labels, table.action_labels)
     )
-    return table, None if initial is None else labels[0].index(initial)
+    width = 6 if table.terminated.any() else 5
+    # Without a byte-order mark, spreadsheets misread other scripts.
+    plain = all(str(label).isascii() for label in (*states, *actions))
+    with _files.replacing(path) as raw:
+        file = io.TextIOWrapper(raw, "utf-8" if plain else "utf-8-sig", newline="")
+        file.write(",".join([spellings[0] for spellings in _NAMES.values()][:width]) + "\n")
+        writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+        for first in range(0, len(table.probability), _WRITTEN_ROWS):
+            rows = np.arange(first, min(first + _WRITTEN_ROWS, len(table.probability)))
+            pair = np.searchsorted(table.offsets, rows, "right") - 1
+            columns = (
+                states[pair // len(actions)],
+                actions[pair % len(actions)],
+                states[table.next_state[rows]],
+                table.probability[rows],
+                table.reward.ravel()[rows if table.reward.ndim == 1 else pair],
+                table.terminated[rows].view(np.uint8),
+            )
+            writer.writerows(zip(*(column.tolist() for column in columns[:width]), strict=True))
+        file.detach()

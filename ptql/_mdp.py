@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql import _archive, _checks, _csv, _files, _foreign, _outcomes
+from ptql import _archive, _checks, _files, _foreign, _outcomes
 from ptql._types import Booleans, Floats, Integers, Label
 
 if TYPE_CHECKING:
@@ -173,11 +173,48 @@ class MDP:
 
     @classmethod
     def from_csv(
-        cls, path: Any, discount: float, *, initial: Any = None, terminal: Any = ()
+        cls,
+        path: _files.FilePath,
+        discount: float,
+        *,
+        initial: Label | Mapping[Any, float] | None = None,
+        terminal: Label | Iterable[Label] = (),
+        encoding: str = "utf-8-sig",
+        decimal: str | None = None,
     ) -> MDP:
-        """Read a CSV file with one row for each outcome."""
-        table, start = _csv.read(path, initial, terminal)
+        """Read a CSV file with one row for each outcome, as people and spreadsheets save it.
+
+        The header names the columns state, action, next_state (or idstatefrom, idaction,
+        idstateto), probability, reward and optionally terminated. Ids are labels, indexed in
+        sorted order, whole numbers before texts. An error gives the line and the cause.
+
+        Parameters
+        ----------
+        path : str or path
+        discount : float
+        initial : label, or mapping from labels to probabilities, optional
+            Uniform by default.
+        terminal : label or iterable of labels
+            States that end the episode on entry. They need no rows, and their value is 0.
+        encoding : str
+            UTF-8 by default, with or without a byte-order mark.
+        decimal : "." or ",", optional
+            Needed only where no number in the file shows which it is, as with 1,234 alone.
+        """
+        from ptql import _csv
+
+        table, start = _csv.read(path, initial, terminal, encoding, decimal)
         return cls._from_table(table, discount, start)
+
+    def to_csv(self, path: _files.FilePath) -> None:
+        """Write the outcomes to a CSV file, from which `from_csv` restores them bit for bit.
+
+        The file holds neither the discount, nor the initial distribution, nor an action that no
+        state has. A label that a spreadsheet would run or change gets a leading apostrophe.
+        """
+        from ptql import _csv
+
+        _csv.write(path, self._table)
 
     def save(self, path: _files.FilePath) -> None:
         """Write the MDP to exactly `path`, as an .npz file that `load` restores bit for bit."""

@@ -16,6 +16,22 @@ MOST_ENTRIES = 2**31 - 1  # of pairs, and of outcomes: kernels index both with 3
 ROW_SUM_TOLERANCE = 1.001e-3  # lets thirds written as 0.333 pass
 
 
+class _PlacedError(ValueError):
+    """An error whose `place` lets a reader of files find the line."""
+
+    def __init__(self, message: str, place: int = 0) -> None:
+        super().__init__(message)
+        self.place = place
+
+
+class NoActionError(_PlacedError):
+    """The state `place` has no action."""
+
+
+class RowSumError(_PlacedError):
+    """The probabilities of the pair `place` do not sum to 1."""
+
+
 class OutcomeTable(NamedTuple):
     """Outcomes sorted by pair, next state, termination and reward, with positive probabilities."""
 
@@ -272,10 +288,15 @@ def _merge_repeats(table: OutcomeTable, pair: Integers) -> OutcomeTable:
     )
 
 
+def are_probabilities(values: Floats) -> Booleans:
+    """Return where `values` lie in [0, 1], as nearly as a row must sum to 1."""
+    return (values >= 0) & (values <= 1 + ROW_SUM_TOLERANCE)
+
+
 def _check_entries(table: OutcomeTable) -> None:
     chance, reward = table.probability, table.reward
-    if len(chance) and not (chance.min() >= 0 and chance.max() <= 1 + ROW_SUM_TOLERANCE):
-        good = (chance >= 0) & (chance <= 1 + ROW_SUM_TOLERANCE)
+    if len(chance) and not are_probabilities(np.array([chance.min(), chance.max()])).all():
+        good = are_probabilities(chance)
         _checks.every("a probability", chance, good, "in [0, 1]", table.name_outcome)
     place = table.name_outcome if reward.ndim == 1 else table.name_pair
     _checks.every("a reward", reward, np.isfinite(reward), "finite", place)
@@ -286,13 +307,19 @@ def _check_rows(table: OutcomeTable, allowed: Booleans, tolerance: float) -> Flo
     shape = len(table.state_labels), len(table.action_labels)
     idle = np.flatnonzero(~allowed.reshape(shape).any(axis=1)) if not allowed.all() else []
     if len(idle):
-        raise ValueError(
+        raise NoActionError(
             f"state {table.state_labels[idle[0]]!r} has no action; every state needs one, "
-            "unless only terminated outcomes reach it"
+            "unless only terminated outcomes reach it",
+            int(idle[0]),
         )
     sums = np.where(allowed, row_sums(table.probability, table.offsets), 1.0)
-    name, good = "the sum of a pair's probabilities", np.abs(sums - 1) <= tolerance
-    _checks.every(name, sums, good, f"1 (within {tolerance:.1g})", table.name_pair)
+    if not (good := np.abs(sums - 1) <= tolerance).all():
+        pair = int(good.argmin())
+        raise RowSumError(
+            f"the probabilities of {table.name_pair(pair)} must sum to 1 "
+            f"(within {tolerance:.1g}), got {sums[pair]:.12g}",
+            pair,
+        )
     return sums
 
 

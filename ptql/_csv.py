@@ -6,12 +6,13 @@ import csv
 import io
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from ptql import _cells, _checks, _files, _outcomes, _spelling
-from ptql._sheet import Cells, IrregularError, Sheet
+from ptql._sheet import Block, IrregularError, Sheet
 from ptql._types import Booleans, Floats, Integers, Label
 
 # The first spelling is the one that is written.
@@ -30,36 +31,43 @@ _WRITTEN_ROWS = 2**14
 class _Columns:
     """A sheet's cells as arrays, with what `_cells` declined kept aside as text."""
 
-    def __init__(self, sheet: Sheet, mark: str, careful: bool) -> None:
+    def __init__(self, sheet: Sheet, blocks: Iterable[Block], mark: str) -> None:
         self.sheet, self.mark = sheet, mark
         self.texts: dict[str, dict[str, int]] = {name: {} for name in sheet.columns}
+        self._declined: dict[str, list[Integers]] = {name: [] for name in _NUMBERS}
         parts: dict[str, list[Any]] = {name: [] for name in sheet.columns}
-        declined: dict[str, list[Any]] = {name: [] for name in _NUMBERS}
-        for block in sheet.blocks(careful):
-            for name, index in sheet.columns.items():
-                cells = block[:, index]
-                if name not in _NUMBERS:
-                    parts[name].append(self._encode(name, cells))
-                    continue
-                parts[name].append(values := np.empty(len(cells)))
-                _cells.numbers(cells, self.mark, values)
-                if len(cells := cells[np.isnan(values)]):
-                    declined[name].append(self._encode(name, cells))
-                    if not self.mark:
-                        self.mark = next(filter(None, map(_spelling.shown_mark, set(cells))), "")
+        for block in blocks:
+            for name, part in parts.items():
+                part.append((self._numbers if name in _NUMBERS else self._codes)(name, block))
         if not any(map(len, parts["state"])):
             raise ValueError(f"{sheet.title} has no rows below its header")
-        spaced = (text for texts in self.texts.values() for text in texts if text[:1] == " ")
-        if not careful and any(text.lstrip().startswith('"') for text in spaced):
-            raise IrregularError  # only the careful splitter sees a quote after a space
         self.values = {name: np.concatenate(parts.pop(name)) for name in sheet.columns}
-        for name in filter(declined.get, _NUMBERS):
-            self._read_declined(name, np.concatenate(declined[name]))
+        for name, codes in self._declined.items():
+            if codes:
+                self._read_declined(name, np.concatenate(codes))
 
-    def _encode(self, name: str, cells: Cells) -> Integers:
-        codes = np.empty(len(cells), np.int64)
-        _cells.ids(cells, self.texts[name], codes)
+    def _codes(self, name: str, block: Block) -> Integers:
+        codes = np.empty(len(block), np.int64)
+        _cells.ids(block, self.sheet.columns[name], self.texts[name], codes)
         return codes
+
+    def _numbers(self, name: str, block: Block) -> Floats:
+        """Read a block's numbers. Until one shows the decimal mark, fractions are declined."""
+        values, texts = np.empty(len(block)), self.texts[name]
+        _cells.numbers(block, self.sheet.columns[name], self.mark, values)
+        if not (declined := np.isnan(values)).any():
+            return values
+        known = len(texts)
+        codes = self._codes(name, block[declined])
+        if not self.mark:
+            new = list(islice(reversed(texts), len(texts) - known))[::-1]
+            self.mark = next(filter(None, map(_spelling.shown_mark, new)), "")
+            if self.mark:
+                for text in new:
+                    del texts[text]
+                return self._numbers(name, block)
+        self._declined[name].append(codes)
+        return values
 
     def _read_declined(self, name: str, codes: Integers) -> None:
         rows, numbers = np.flatnonzero(np.isnan(self.values[name])), []
@@ -156,15 +164,15 @@ def read(
         with io.TextIOWrapper(source, encoding, newline="") as file:
             try:
                 sheet = Sheet(file, path, _NAMES, optional={"terminated"})
-                try:
-                    columns = _Columns(sheet, mark, careful=False)
-                except IrregularError:
-                    columns = _Columns(sheet, mark, careful=True)
             except UnicodeError as error:
                 raise ValueError(
                     f"{path} is not {encoding.removesuffix('-sig')} text ({error}); save it as "
                     "CSV in UTF-8, or pass its encoding, as in encoding='cp1252' or 'utf-16'"
                 ) from None
+            try:
+                columns = _Columns(sheet, sheet.quick_blocks(), mark)
+            except IrregularError:
+                columns = _Columns(sheet, sheet.careful_blocks(), mark)
             table = _table(columns, terminal)
     if initial is None:
         return table, None

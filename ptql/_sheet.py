@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import csv
+import io
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import chain, islice
-from typing import TextIO, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ptql import _cells
 
-Cells: TypeAlias = NDArray[np.object_]
+Block: TypeAlias = NDArray[np.uint32]  # code points, of shape (rows, columns, width)
 
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 100
-_BLOCK_CELLS = 4096  # so that a block's strings are still in cache when they are converted
+_LONGEST_CELL = 1000
+_BLOCK_CELLS = 10_000  # so that a block is still in cache when it is converted
 
 
 class IrregularError(Exception):
-    """The quick splitter cannot read this file, and the careful one must."""
+    """NumPy's quick splitter cannot read this file, and the csv module must."""
 
 
 class Sheet:
@@ -31,57 +34,77 @@ class Sheet:
     """
 
     def __init__(
-        self, file: TextIO, title: str, names: Mapping[str, tuple[str, ...]], optional: set[str]
+        self,
+        file: io.TextIOWrapper,
+        title: str,
+        names: Mapping[str, tuple[str, ...]],
+        optional: set[str],
     ) -> None:
         self._file, self.title = file, title
-        meanings = {spelling: name for name in names for spelling in names[name]}
-        needed = [name for name in names if name not in optional]
-        fewest, closest = needed, ""
-        for self.delimiter, self._header_line, header in self._first_rows():
-            found = [meanings.get("".join(filter(str.isalnum, cell.lower()))) for cell in header]
-            missing = [name for name in needed if name not in found]
-            if not missing:
-                break
-            if len(missing) < len(fewest):
-                fewest, closest = missing, f"; line {self._header_line} lacks {', '.join(missing)}"
-        else:
-            raise ValueError(
-                f"{title} needs a header in its first {_HEADER_LINES} lines with the columns "
-                f"{', '.join(needed)}, parted by commas, semicolons or tabs{closest}"
-            )
-        self._width = len(header)
+        self._spaced_quotes = False
+        while text := file.read(2**16) + file.readline():
+            if "\0" in text:
+                raise UnicodeError("it holds a NUL character")
+            self._spaced_quotes |= '"' in text and ' "' in text
+        self._head = list(islice(self._lines(""), _HEADER_LINES))
+        found = self._find_header(names, [name for name in names if name not in optional])
+        self._count = len(found)
         self.columns = {name: index for index, name in enumerate(found) if name}
         for name in self.columns:
             if found.count(name) > 1:
                 raise self._error(self._header_line, f"more than one column means {name}")
 
-    def _first_rows(self) -> Iterator[tuple[str, int, list[str]]]:
-        lines = list(islice(self._file, _HEADER_LINES))
-        for delimiter in _DELIMITERS:
-            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-            try:
+    def _find_header(self, names: Mapping[str, tuple[str, ...]], needed: list[str]) -> list[str]:
+        """Set the delimiter and the header's line, and return what each column means."""
+        meanings = {spelling: name for name in names for spelling in names[name]}
+        fewest, closest = needed, ""
+        for self.delimiter in _DELIMITERS:
+            reader = csv.reader(self._head, delimiter=self.delimiter, skipinitialspace=True)
+            with suppress(csv.Error):  # a cell of no sane length: this is not the delimiter
                 for row in reader:
-                    yield delimiter, reader.line_num, row
-            except csv.Error:  # a field of no sane length: this is not the delimiter
-                continue
+                    found = [meanings.get(_letters(cell), "") for cell in row]
+                    missing = [name for name in needed if name not in found]
+                    self._header_line = reader.line_num
+                    if not missing:
+                        return found
+                    if len(missing) < len(fewest):
+                        fewest = missing
+                        closest = f": line {reader.line_num} lacks {', '.join(missing)}"
+        raise ValueError(
+            f"{self.title} has no usable header{closest}. One of its first {_HEADER_LINES} lines "
+            f"must name the columns {', '.join(needed)}, parted by commas, semicolons or tabs"
+        )
 
-    def _body(self) -> Iterator[str]:
-        """The lines below the header and then a blank row, which an open quote would swallow."""
+    def _lines(self, newline: str) -> io.TextIOWrapper:
         self._file.seek(0)
-        list(islice(self._file, self._header_line))
-        return chain(self._file, ["\n", self.delimiter * (self._width - 1)])
+        self._file.reconfigure(newline=newline)
+        return self._file
 
-    def blocks(self, careful: bool) -> Iterator[Cells]:
-        """Yield the cells as 2-D arrays. Unless `careful`, this may raise `IrregularError`."""
-        height = max(1, _BLOCK_CELLS // self._width)
-        if careful:
-            rows = (row for _, row in self._rows())
-            while listed := list(islice(rows, height)):
-                yield np.array(listed, object)
-            return
-        lines, closed = self._body(), False
-        while len(block := self._split(lines, height)):
-            if block.shape[1] != self._width:
+    def _body(self, newline: str) -> Iterator[str]:
+        """The lines below the header and then a blank row, which an open quote would swallow."""
+        lines = self._lines(newline)
+        lines.read(sum(map(len, self._head[: self._header_line])))
+        return chain(lines, ["\n", self.delimiter * (self._count - 1)])
+
+    def quick_blocks(self) -> Iterator[Block]:
+        """Yield the cells of a file whose rows are alike, or raise `IrregularError`."""
+        if self._spaced_quotes:
+            raise IrregularError
+        sample = self.delimiter.join(self._head[self._header_line :]).split(self.delimiter)
+        width = min(max(32, 8 + max(map(len, sample))), 128)
+        lines, closed = self._body("\n"), False
+        for first in lines:
+            try:
+                with warnings.catch_warnings(action="ignore", category=UserWarning):  # blank lines
+                    cells = np.loadtxt(
+                        chain([first], lines), f"U{width}", comments=None, delimiter=self.delimiter,
+                        ndmin=2, encoding=None, max_rows=self._height, quotechar='"',
+                    )  # fmt: skip
+            except ValueError:
+                raise IrregularError from None
+            block = _code_points(cells)
+            whole = (_cells.is_whole(block, column) for column in self.columns.values())
+            if block.shape[1] != self._count or not all(whole):
                 raise IrregularError
             blank = _cells.blank_rows(block)
             closed = len(block) - 1 in blank
@@ -89,38 +112,36 @@ class Sheet:
         if not closed:
             raise IrregularError
 
-    def _split(self, lines: Iterator[str], height: int) -> Cells:
-        block: Cells = np.empty((0, self._width), object)
-        first = next(lines, None)
-        if first is None:
-            return block
-        try:
-            with warnings.catch_warnings(action="ignore", category=UserWarning):  # of blank lines
-                block = np.loadtxt(
-                    chain([first], lines), object, None, self.delimiter, ndmin=2, encoding=None,
-                    max_rows=height, quotechar='"',
-                )  # fmt: skip
-        except UnicodeError:
-            raise
-        except ValueError:
-            raise IrregularError from None
-        return block
+    def careful_blocks(self) -> Iterator[Block]:
+        """Yield the cells of any file, or raise an error that gives the line."""
+        rows, used = self._rows(), list(self.columns.values())
+        while listed := list(islice(rows, self._height)):
+            cells = np.array([row for _, row in listed], object)
+            lengths = np.frompyfunc(len, 1, 1)(cells[:, used]).astype(int).max(axis=1)
+            if lengths.max() > _LONGEST_CELL:
+                cause = f"a cell has over {_LONGEST_CELL:,} characters; is a quote left open?"
+                raise self._error(listed[np.argmax(lengths > _LONGEST_CELL)][0], cause)
+            yield _code_points(cells.astype(f"U{lengths.max() + 1}"))
+
+    @property
+    def _height(self) -> int:
+        return max(1, _BLOCK_CELLS // self._count)
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Yield each row's first line and its cells, padded to the width of the header."""
-        reader = csv.reader(self._body(), delimiter=self.delimiter, skipinitialspace=True)
+        """Yield each row's first line and its cells, as many as the header has."""
+        reader = csv.reader(self._body(""), delimiter=self.delimiter, skipinitialspace=True)
         line = following = self._header_line + 1
         try:
             for row in reader:
                 line, following = following, self._header_line + reader.line_num + 1
-                if "".join(row[self._width :]).strip():
+                if "".join(row[self._count :]).strip():
                     raise self._error(
                         line,
-                        f"the row has {len(row)} cells and the header {self._width}; "
+                        f"the row has {len(row)} cells and the header {self._count}; "
                         f"a cell that holds {self.delimiter!r} needs quotes",
                     )
                 if filled := bool("".join(row).strip()):
-                    yield line, (row + [""] * self._width)[: self._width]
+                    yield line, (row + [""] * self._count)[: self._count]
         except csv.Error as error:
             raise self._error(following, f"{error}; is a quote left open?") from None
         if filled:
@@ -132,3 +153,11 @@ class Sheet:
 
     def _error(self, line: int, cause: str) -> ValueError:
         return ValueError(f"{self.title}, line {line}: {cause}")
+
+
+def _letters(cell: str) -> str:
+    return "".join(filter(str.isalnum, cell.lower()))
+
+
+def _code_points(cells: NDArray[np.str_]) -> Block:
+    return cells.view(np.uint32).reshape(*cells.shape, cells.itemsize // 4)

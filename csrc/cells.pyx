@@ -20,9 +20,9 @@ cdef enum:
     MOST_POWER = 64
     POWERS = 2 * MOST_POWER + 1
 
-# 10 ** (i - MOST_POWER) is power_bits[i] * 2 ** power_exponent[i], rounded down to 64 bits.
+# 10 ** (i - MOST_POWER) is power_bits[i] * power_scale[i] / 2 ** 64, rounded down to 64 bits.
 cdef uint64_t[POWERS] power_bits
-cdef int[POWERS] power_exponent
+cdef double[POWERS] power_scale
 
 
 cdef tabulate_powers():
@@ -30,7 +30,7 @@ cdef tabulate_powers():
     for i in range(POWERS):
         scaled = (ten**i << 512) // ten**MOST_POWER
         spare = scaled.bit_length() - 64
-        power_bits[i], power_exponent[i] = scaled >> spare, spare - 512
+        power_bits[i], power_scale[i] = scaled >> spare, ldexp(1, spare - 512 + 64)
 
 
 tabulate_powers()
@@ -47,10 +47,8 @@ cdef double nearest(uint64_t digits, int64_t power) except? -1:
         half = 1 << (spare - 1)
         # The exact product is below upper + 2, so only these two remainders can round either way.
         if (upper & (2 * half - 1)) not in (half - 1, half):
-            return ldexp(
-                <int64_t>((upper >> (spare - 1)) + 1 >> 1),
-                power_exponent[power + MOST_POWER] + 64 + spare - shift,
-            )
+            upper = ((upper >> (spare - 1)) + 1) >> 1
+            return 2.0 * half * upper * power_scale[power + MOST_POWER] / (1ULL << shift)
     return float(f"{digits}e{power}") if digits else 0.0
 
 

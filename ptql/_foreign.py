@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ptql import _checks, _outcomes
+from ptql import _checks, _matrices, _outcomes
 
 
 def from_toolbox(transitions: Any, rewards: Any) -> _outcomes.OutcomeTable:
@@ -14,7 +14,7 @@ def from_toolbox(transitions: Any, rewards: Any) -> _outcomes.OutcomeTable:
     transitions = _by_state("P", transitions)
     if _holds_matrices(rewards):
         rewards = _by_state("R", rewards)
-    return _outcomes.from_matrices(transitions, rewards, None)
+    return _matrices.read(transitions, rewards, None)
 
 
 def _holds_matrices(given: Any) -> bool:
@@ -31,13 +31,13 @@ def _by_state(name: str, matrices: Any) -> Any:
     for action, matrix in enumerate(matrices):
         if np.shape(matrix) != (states, states):
             raise ValueError(f"{wanted}, got shape {np.shape(matrix)} for action {action}")
-    if not any(hasattr(matrix, "tocsr") for matrix in matrices):
+    if not any(map(_matrices.is_sparse, matrices)):
         return np.stack([_checks.numeric(name, matrix) for matrix in matrices], axis=1)
     from scipy.sparse import csr_array, vstack
 
     _outcomes.check_size(states, actions, 0)
-    blocks = [m if hasattr(m, "tocsr") else csr_array(_checks.floats(name, m)) for m in matrices]
-    stacked = vstack([_outcomes.canonical_csr(name, block) for block in blocks], format="csr")
+    blocks = [m if _matrices.is_sparse(m) else csr_array(_checks.floats(name, m)) for m in matrices]
+    stacked = vstack([_matrices.canonical_csr(name, block) for block in blocks], format="csr")
     return stacked[np.arange(states * actions).reshape(actions, states).T.ravel()]
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql import _archive, _checks, _files, _foreign, _outcomes
+from ptql import _archive, _checks, _files, _foreign, _matrices, _outcomes
 from ptql._types import Booleans, Floats, Integers, Label
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class MDP:
         available: ArrayLike | None = None,
         initial: ArrayLike | None = None,
     ) -> None:
-        self._adopt(_outcomes.from_matrices(transitions, rewards, available), discount, initial)
+        self._adopt(_matrices.read(transitions, rewards, available), discount, initial)
 
     @classmethod
     def _from_table(
@@ -90,7 +90,7 @@ class MDP:
         self, table: _outcomes.OutcomeTable, discount: float, initial: ArrayLike | None
     ) -> None:
         states, actions = len(table.state_labels), len(table.action_labels)
-        available = (np.diff(table.offsets) > 0).reshape(states, actions)
+        available = (table.offsets[1:] > table.offsets[:-1]).reshape(states, actions)
         self.__dict__.update(
             states=states,
             actions=actions,
@@ -330,6 +330,9 @@ class MDP:
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"an MDP is immutable; build another, or use replace() ({name})")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        self.__setattr__(name, None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._from_table, (self._table, self.discount, self.initial)

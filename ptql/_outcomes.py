@@ -1,4 +1,4 @@
-"""Turn users' arrays into the one checked, canonical table of outcomes that kernels trust."""
+"""The one checked, canonical table of outcomes that every kernel trusts."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql import _checks
+from ptql import _checks, _rows
 from ptql._types import Booleans, Floats, Integers, Label
 
 MOST_ACTIONS = 2**20 - 1
@@ -89,25 +89,6 @@ def start_distribution(initial: ArrayLike | None, states: int) -> Floats:
     return given.copy() if abs(total - 1) < 1e-13 else given / total  # so a copy keeps its bits
 
 
-def from_matrices(transitions: Any, rewards: Any, available: ArrayLike | None) -> OutcomeTable:
-    """Read dense (S, A, S) or sparse (S * A, S) transitions."""
-    sparse = hasattr(transitions, "tocsr")
-    if not sparse:
-        transitions = _checks.numeric("transitions", transitions)
-    states, actions = _model_shape(transitions.shape, sparse)
-    check_size(states, actions, 0)
-    allowed = np.ones((states, actions), bool)
-    if available is not None:
-        allowed = _checks.booleans("available", available)
-        _checks.shaped("available", allowed, (states, actions), "(states, actions)")
-    allowed = allowed.ravel()
-    read = _sparse_rows if sparse else _dense_rows
-    offsets, next_state, probability = read(transitions, allowed)
-    check_size(states, actions, len(probability))
-    reward = _read_rewards(rewards, allowed.reshape(states, actions), offsets, next_state)
-    return from_rows(offsets, next_state, probability, reward, allowed.reshape(states, actions))
-
-
 def from_rows(
     offsets: Integers,
     next_state: NDArray[np.int32],
@@ -121,85 +102,15 @@ def from_rows(
     table = OutcomeTable(
         range(states), range(actions), offsets, next_state, probability, reward, terminated
     )
-    _check_entries(table)
+    _check_rewards(table)
     return _finish(table, allowed.ravel())
 
 
-def _model_shape(shape: tuple[int, ...], sparse: bool) -> tuple[int, int]:
-    if sparse and len(shape) == 2 and shape[1] and shape[0] % shape[1] == 0:
-        return shape[1], shape[0] // shape[1]
-    if not sparse and len(shape) == 3 and shape[0] == shape[2]:
-        return shape[0], shape[1]
-    wanted = "(states * actions, states)" if sparse else "(states, actions, states)"
-    toolbox = len(shape) == 3 and shape[1] == shape[2]
-    hint = "; for (actions, states, states) use MDP.from_toolbox" if toolbox else ""
-    raise ValueError(f"transitions must have shape {wanted}, got {shape}{hint}")
-
-
-def _dense_rows(
-    transitions: NDArray[Any], allowed: Booleans
-) -> tuple[Integers, NDArray[np.int32], Floats]:
-    states = len(transitions)
-    rows = transitions.reshape(-1, states)
-    targets = np.broadcast_to(np.arange(states, dtype=np.int32), rows.shape)
-    if allowed.all() and rows.min() > 0:
-        offsets = np.arange(len(rows) + 1, dtype=np.int64) * states
-        return offsets, targets.flatten(), rows.astype(np.float64, order="C").ravel()
-    kept = (rows != 0) & allowed[:, None]
-    return _offsets(kept.sum(axis=1)), targets[kept], rows[kept].astype(np.float64, copy=False)
-
-
-def _sparse_rows(transitions: Any, allowed: Booleans) -> tuple[Integers, NDArray[np.int32], Floats]:
-    matrix = canonical_csr("transitions", transitions)
-    if not allowed.all():
-        matrix.data[np.repeat(~allowed, np.diff(matrix.indptr))] = 0
-    if not matrix.data.all():
-        matrix.eliminate_zeros()
-    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data
-
-
-def canonical_csr(name: str, given: Any) -> Any:
-    """Return a float64 copy with sorted, summed entries, whose indices are known to be in range."""
-    from scipy.sparse import csr_array
-
-    _checks.numeric(name, np.empty(0, given.dtype))
-    given = given.copy()
-    if hasattr(given, "check_format"):  # SciPy converts without looking at the indices
-        try:
-            given.check_format(full_check=True)
-        except ValueError as error:
-            raise ValueError(f"{name} is not a valid sparse array: {error}") from None
-    matrix = csr_array(given, dtype=np.float64)
-    matrix.sum_duplicates()
-    return matrix
-
-
-def _offsets(counts: NDArray[Any]) -> Integers:
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
-
-
-def _read_rewards(
-    rewards: Any, allowed: Booleans, offsets: Integers, next_state: NDArray[np.int32]
-) -> Floats:
-    states, actions = allowed.shape
-    pairs = states * actions
-    sparse = hasattr(rewards, "tocsr")
-    if sparse and rewards.shape in ((states,), (states, actions)):
-        rewards, sparse = rewards.toarray(), False
-    if not sparse:
-        rewards = _checks.floats("rewards", rewards)
-    if rewards.shape in ((states,), (states, actions)):
-        return np.where(allowed, rewards.reshape(states, -1), 0.0)
-    if rewards.shape not in ((states, actions, states), (pairs, states)):
-        raise ValueError(
-            f"rewards must have shape {(states,)}, {(states, actions)} or that of the "
-            f"transitions, got {rewards.shape}"
-        )
-    rows = rewards.reshape(pairs, states)
-    if sparse:
-        rows = canonical_csr("rewards", rows)
-    pair = np.repeat(np.arange(pairs), np.diff(offsets))
-    return np.asarray(rows[pair, next_state], np.float64).ravel() if len(pair) else np.empty(0)
+def offsets_of(counts: NDArray[Any]) -> Integers:
+    """Return where each row starts, and then where the last one ends."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
 
 
 def from_columns(
@@ -229,6 +140,9 @@ def from_columns(
         ends = column("terminated", _checks.booleans("terminated", terminated))
     labels = labels or (range(max(source.max(), target.max()) + 1), range(move.max() + 1))
     states, actions = map(len, labels)
+    if states > 2 * len(source):  # a stray id: name a state that it skips, and allocate nothing
+        skipped = np.setdiff1d(np.arange(2 * len(source) + 1), np.append(source, target))
+        raise _no_action(labels[0], int(skipped[0]))
     check_size(states, actions, len(source))
     columns = [source * actions + move, target, chance, payoff, ends]
     final = _only_ended_in(states, source, target, ends)
@@ -242,10 +156,11 @@ def from_columns(
     order = _canonical_order((pair * states + target) * 2 + ends, payoff, chance)
     counts = np.bincount(pair, minlength=states * actions)
     table = OutcomeTable(
-        *labels, _offsets(counts), target[order].astype(np.int32), chance[order],
+        *labels, offsets_of(counts), target[order].astype(np.int32), chance[order],
         payoff[order] + 0.0, ends[order],
     )  # fmt: skip
-    _check_entries(table)
+    _check_probabilities(table)
+    _check_rewards(table)
     return _finish(_merge_repeats(table, pair[order]), counts > 0)
 
 
@@ -280,7 +195,7 @@ def _merge_repeats(table: OutcomeTable, pair: Integers) -> OutcomeTable:
     probability = np.add.reduceat(table.probability, first)
     kept = first[probability > 0]
     return table._replace(
-        offsets=_offsets(np.bincount(pair[kept], minlength=len(table.offsets) - 1)),
+        offsets=offsets_of(np.bincount(pair[kept], minlength=len(table.offsets) - 1)),
         next_state=table.next_state[kept],
         probability=probability[probability > 0],
         reward=table.reward[kept],
@@ -293,50 +208,50 @@ def are_probabilities(values: Floats) -> Booleans:
     return (values >= 0) & (values <= 1 + ROW_SUM_TOLERANCE)
 
 
-def _check_entries(table: OutcomeTable) -> None:
-    chance, reward = table.probability, table.reward
-    if len(chance) and not are_probabilities(np.array([chance.min(), chance.max()])).all():
-        good = are_probabilities(chance)
-        _checks.every("a probability", chance, good, "in [0, 1]", table.name_outcome)
-    place = table.name_outcome if reward.ndim == 1 else table.name_pair
-    _checks.every("a reward", reward, np.isfinite(reward), "finite", place)
+def _check_probabilities(table: OutcomeTable) -> None:
+    good = are_probabilities(table.probability)
+    _checks.every("a probability", table.probability, good, "in [0, 1]", table.name_outcome)
 
 
-def _check_rows(table: OutcomeTable, allowed: Booleans, tolerance: float) -> Floats:
-    """Return the sum of each pair's probabilities, with 1 at unavailable pairs."""
-    shape = len(table.state_labels), len(table.action_labels)
-    idle = np.flatnonzero(~allowed.reshape(shape).any(axis=1)) if not allowed.all() else []
-    if len(idle):
-        raise NoActionError(
-            f"state {table.state_labels[idle[0]]!r} has no action; every state needs one, "
-            "unless only terminated outcomes reach it",
-            int(idle[0]),
-        )
-    sums = np.where(allowed, row_sums(table.probability, table.offsets), 1.0)
-    if not (good := np.abs(sums - 1) <= tolerance).all():
-        pair = int(good.argmin())
+def _check_rewards(table: OutcomeTable) -> None:
+    place = table.name_outcome if table.reward.ndim == 1 else table.name_pair
+    _checks.every("a reward", table.reward, np.isfinite(table.reward), "finite", place)
+
+
+def _no_action(labels: Sequence[Label], state: int) -> NoActionError:
+    return NoActionError(
+        f"state {labels[state]!r} has no action; each of the {len(labels):,} states needs one, "
+        "unless only terminated outcomes reach it",
+        state,
+    )
+
+
+def _check_rows(
+    table: OutcomeTable, allowed: Booleans, tolerance: float, rescaled: Floats | None = None
+) -> None:
+    """Refuse a state with no allowed pair, and an allowed pair whose row is no distribution."""
+    if not allowed.all():
+        acting = allowed.reshape(len(table.state_labels), -1).any(axis=1)
+        if not acting.all():
+            raise _no_action(table.state_labels, int(acting.argmin()))
+    pair = _rows.first_bad_row(table.offsets, allowed, table.probability, tolerance, rescaled)
+    if pair >= 0:
+        _check_probabilities(table)
+        total = table.probability[table.offsets[pair] : table.offsets[pair + 1]].sum()
         raise RowSumError(
             f"the probabilities of {table.name_pair(pair)} must sum to 1 "
-            f"(within {tolerance:.1g}), got {sums[pair]:.12g}",
+            f"(within {tolerance:.1g}), got {total:.12g}",
             pair,
         )
-    return sums
 
 
 def _finish(table: OutcomeTable, allowed: Booleans) -> OutcomeTable:
     """Check and renormalise the rows, and store rewards by pair where that loses nothing."""
-    shape = len(table.state_labels), len(table.action_labels)
-    sums, counts = _check_rows(table, allowed, ROW_SUM_TOLERANCE), np.diff(table.offsets)
-    gaps = np.abs(sums - 1)
-    # Rows that are off by rounding alone stay as they are, so a saved model keeps its bits.
-    off = gaps > np.finfo(float).eps * (2 + np.log2(np.maximum(counts, 1)))
-    if off.any():
-        table.probability[:] /= np.repeat(np.where(off, sums, 1), counts)
+    _check_rows(table, allowed, ROW_SUM_TOLERANCE, rescaled=table.probability)
     if table.reward.ndim == 1:
-        by_pair = np.zeros(len(counts))
-        by_pair[allowed] = table.reward[table.offsets[:-1][allowed]]
-        if np.array_equal(np.repeat(by_pair, counts), table.reward):
-            return table._replace(reward=by_pair.reshape(shape))
+        by_pair = np.empty((len(table.state_labels), len(table.action_labels)))
+        if _rows.constant_rows(table.offsets, table.reward, by_pair.ravel()):
+            return table._replace(reward=by_pair)
     return table
 
 
@@ -364,7 +279,7 @@ def check_stored(table: OutcomeTable) -> None:
         raise ValueError(f"offsets must rise from 0 to {outcomes}")
     _checks.indices("next_state", table.next_state, states)
     _checks.booleans("terminated", table.terminated.view(np.uint8))
-    _check_entries(table)
+    _check_rewards(table)
     chance = table.probability
     _checks.every("a probability", chance, chance > 0, "above 0", table.name_outcome)
     counts = np.diff(offsets)

@@ -91,7 +91,7 @@ class Sheet:
         if self._spaced_quotes:
             raise IrregularError
         sample = self.delimiter.join(self._head[self._header_line :]).split(self.delimiter)
-        width = min(max(32, 8 + max(map(len, sample))), 128)
+        width = min(max(28, 6 + max(map(len, sample))), 128)
         lines, closed = self._body("\n"), False
         for first in lines:
             try:

@@ -1,0 +1,61 @@
+/* Sparse rows and vector sums. The order of every sum is fixed, so all CPU paths agree. */
+#ifndef PTQL_BELLMAN_H
+#define PTQL_BELLMAN_H
+
+#include "dispatch.h"
+#include "ptql/arithmetic.h"
+
+enum { ROW_LANES = 16, ROW_BLOCK = 128 };
+
+typedef struct {
+    ptrdiff_t states, actions;
+    const int64_t *first, *last; /* each pair's range of outcomes */
+    const int32_t *next_state;
+    const double *probability, *reward;
+    double discount;
+    int dense; /* a row of `states` outcomes lists each state once, in order */
+} rows;
+
+typedef struct {
+    const double *values;
+    double *out;     /* the same as `values` for Gauss-Seidel */
+    int64_t *policy; /* NULL for rows of one action */
+    double *q;       /* NULL, or the result; with `prune`, ceilings less `drift` */
+    int prune;
+    double drift;
+    double low, high, size; /* the range of out - values, and the greatest |out| */
+    ptrdiff_t switched;     /* states whose action changed */
+} sweep;
+
+/* Blocks keep the rounding of a long row close to that of a short one. */
+PTQL_INLINE double lane_sum(const double *p, const int32_t *next, const double *v, ptrdiff_t n,
+                            int dense) {
+    double total[ROW_LANES] = {0};
+    for (ptrdiff_t j = 0; j < n;) {
+        double part[ROW_LANES] = {0};
+        for (ptrdiff_t stop = n - j < ROW_BLOCK ? n : j + ROW_BLOCK; j < stop; j += ROW_LANES)
+#pragma GCC unroll 1
+            for (int k = 0; k < ROW_LANES; k++) part[k] += p[j + k] * v[dense ? j + k : next[j + k]];
+        for (int k = 0; k < ROW_LANES; k++) total[k] += part[k];
+    }
+    for (int k = 0; k < 8; k++) total[k] += total[k + 8];
+    for (int k = 0; k < 4; k++) total[k] += total[k + 4];
+    return (total[0] + total[2]) + (total[1] + total[3]);
+}
+
+PTQL_INLINE void add_scaled_body(double *restrict y, double a, const double *restrict x,
+                                 ptrdiff_t n) {
+    for (ptrdiff_t j = 0; j < n; j++) y[j] += a * x[j];
+}
+DISPATCH(add_scaled, (double *restrict y, double a, const double *restrict x, ptrdiff_t n),
+         (y, a, x, n))
+
+PTQL_INLINE void inner_product_body(const double *x, const double *y, ptrdiff_t n, double *out) {
+    ptrdiff_t whole = n - n % ROW_LANES;
+    double sum = lane_sum(x, NULL, y, whole, 1);
+    for (ptrdiff_t j = whole; j < n; j++) sum += x[j] * y[j];
+    *out = sum;
+}
+DISPATCH(inner_product, (const double *x, const double *y, ptrdiff_t n, double *out), (x, y, n, out))
+
+#endif

@@ -1,0 +1,144 @@
+"""Solvers of v = r + discount * P v, for rows of one action."""
+
+from libc.math cimport fabs
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+from ptql._dispatch cimport cpu_path
+from ptql._bellman cimport Rows, add_scaled, pace, rows, sweep
+
+cdef extern from "bellman.h" nogil:
+    void inner_product(int, const double *, const double *, Py_ssize_t, double *)
+
+
+def envelope(Rows chain):
+    """Return the multiplications and the entries that `eliminate` needs, at most."""
+    cdef rows m = chain.native
+    cdef Py_ssize_t s, j, left, right = 0, work = 0
+    cdef double cost = 0
+    cdef int64_t[::1] stored = np.zeros(m.states + 1, np.int64)  # by the rows before each one
+    with nogil:
+        for s in range(m.states):
+            left, right = s, max(right, s)
+            for j in range(m.first[s], m.last[s]):
+                left, right = min(left, m.next_state[j]), max(right, m.next_state[j])
+            cost += stored[s] - stored[left] + 16 * (s - left)
+            stored[s + 1] = stored[s] + right - s
+            pace(&work, 1 + m.last[s] - m.first[s])
+    return cost, stored[m.states]
+
+
+def eliminate(Rows chain, Py_ssize_t entries):
+    """Return the values, by Gaussian elimination within the envelope of the rows.
+
+    I - discount * P is diagonally dominant, so no pivoting is needed.
+    """
+    cdef rows m = chain.native
+    cdef Py_ssize_t s, j, k, left, width, right = 0, work = 0
+    cdef double value, scale, rest
+    cdef int path = cpu_path()
+    values_array = np.empty(m.states)
+    cdef double[::1] values = values_array, scratch = np.zeros(m.states + entries + 1)
+    cdef double *row = &scratch[0]
+    cdef double *upper = row + m.states  # how each value depends on later ones
+    cdef int64_t[::1] start = np.zeros(m.states + 1, np.int64)
+    with nogil:
+        for s in range(m.states):
+            left, right, value = s, max(right, s), m.reward[s]
+            for j in range(m.first[s], m.last[s]):
+                row[m.next_state[j]] += m.discount * m.probability[j]
+                left, right = min(left, m.next_state[j]), max(right, m.next_state[j])
+            for k in range(left, s):
+                if row[k] != 0:
+                    width = start[k + 1] - start[k]
+                    add_scaled(path, row + k + 1, row[k], upper + start[k], width)
+                    value += row[k] * values[k]
+                    row[k] = 0
+                    pace(&work, 1 + width // 4)
+            scale = 1 / max(1 - row[s], 1e-16)
+            for k in range(right - s):
+                upper[start[s] + k], row[s + 1 + k] = scale * row[s + 1 + k], 0
+            values[s], row[s], start[s + 1] = scale * value, 0, start[s] + right - s
+            pace(&work, 1 + right - left)
+        for s in range(m.states - 2, -1, -1):
+            inner_product(path, upper + start[s], &values[s + 1], start[s + 1] - start[s], &rest)
+            values[s] += rest
+    return values_array
+
+
+cdef inline double dot(const double *x, const double *y, Py_ssize_t n) noexcept nogil:
+    cdef double result
+    inner_product(cpu_path(), x, y, n, &result)
+    return result
+
+
+cdef int apply(Rows linear, const double *x, double *out) except -1 nogil:
+    """Set out = x - (a Gauss-Seidel sweep of x)."""
+    cdef Py_ssize_t s
+    cdef sweep w
+    memset(&w, 0, sizeof(w))
+    w.values, w.out = out, out
+    memcpy(out, x, linear.states * sizeof(double))
+    linear.run(&w)
+    for s in range(linear.states):
+        out[s] = x[s] - out[s]
+    return 0
+
+
+cdef bint within(const double *x, Py_ssize_t n, double limit) noexcept nogil:
+    cdef Py_ssize_t s
+    for s in range(n):
+        if not fabs(x[s]) <= limit:
+            return False
+    return True
+
+
+def bicgstab(Rows chain, double[::1] r, double aim, Py_ssize_t most):
+    """Return x with x - (a sweep of x, without rewards) near `r`, and the sweeps spent.
+
+    `r` has the greatest magnitude 1, and is overwritten. The search ends when the residual, as the
+    recurrence has it, is within `aim`; or after `most` sweeps; or when it breaks down or blows up.
+    """
+    cdef Py_ssize_t s, n = chain.states, sweeps = 0, work = 0
+    cdef int path = cpu_path()
+    cdef Rows linear = chain.with_reward(np.zeros(n))
+    solution = np.zeros(n)
+    cdef double[::1] x = solution
+    cdef double[:, ::1] scratch = np.empty((4, n))
+    cdef double *shadow = &scratch[0, 0]
+    cdef double *p = &scratch[1, 0]
+    cdef double *v = &scratch[2, 0]
+    cdef double *t = &scratch[3, 0]
+    cdef double rho, previous, alpha, beta, omega, square, product
+    with nogil:
+        for s in range(n):
+            shadow[s] = p[s] = r[s]
+        rho = dot(shadow, &r[0], n)
+        while sweeps + 2 <= most:
+            apply(linear, p, v)
+            sweeps += 1
+            alpha = rho / dot(shadow, v, n)
+            if not 0 < fabs(alpha) < 1e30:
+                break
+            add_scaled(path, &x[0], alpha, p, n)
+            add_scaled(path, &r[0], -alpha, v, n)
+            if within(&r[0], n, aim):
+                break
+            apply(linear, &r[0], t)
+            sweeps += 1
+            square, product = dot(t, t, n), dot(t, &r[0], n)
+            omega = product / square
+            if not 0 < fabs(omega) < 1e30:
+                break
+            add_scaled(path, &x[0], omega, &r[0], n)
+            add_scaled(path, &r[0], -omega, t, n)
+            if within(&r[0], n, aim) or square > 1e12 * n:
+                break
+            previous, rho = rho, dot(shadow, &r[0], n)
+            beta = rho / previous * alpha / omega
+            for s in range(n):
+                p[s] = r[s] + beta * (p[s] - omega * v[s])
+            pace(&work, 2 * chain.outcomes + 8 * n)
+    return solution, sweeps

@@ -1,0 +1,53 @@
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import disjoint_base
+
+from ptql._types import Floats, Integers
+
+@disjoint_base
+class Change:
+    low: float
+    high: float
+    residual: float
+    size: float
+    switched: int
+
+@disjoint_base
+class Rows:
+    first: Integers
+    last: Integers
+    next_state: NDArray[np.int32]
+    probability: Floats
+    reward: Floats
+    states: int
+    actions: int
+    outcomes: int
+    widest: int
+    depth: int
+    discount: float
+    leaky: bool
+    dense: bool
+    def __init__(
+        self,
+        states: int,
+        first: Integers,
+        last: Integers,
+        next_state: NDArray[np.int32],
+        probability: Floats,
+        reward: Floats,
+        discount: float,
+        leaky: bool,
+        dense: bool,
+    ) -> None: ...
+    def with_reward(self, reward: Floats) -> Rows: ...
+    def sweep(
+        self,
+        values: Floats,
+        out: Floats,
+        policy: Integers | None = None,
+        q: Floats | None = None,
+        drift: float | None = None,
+    ) -> Change: ...
+
+@disjoint_base
+class Packer: ...

@@ -1,0 +1,19 @@
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import disjoint_base
+
+from ptql._bellman import Rows
+from ptql._types import Booleans, Floats, Integers
+
+@disjoint_base
+class Follower:
+    def __init__(self, model: Rows, packed: bool) -> None: ...
+    def follow(self, policy: Integers) -> Rows: ...
+
+def renumber(model: Rows, order: NDArray[np.int32]) -> Rows: ...
+def spread(
+    model: Rows,
+    seeds: Integers,
+    priority: Floats | None = None,
+    need: NDArray[np.int32] | None = None,
+) -> tuple[NDArray[np.int32], Booleans]: ...

@@ -1,0 +1,6 @@
+from ptql._bellman import Rows
+from ptql._mdp import MDP
+from ptql._types import Floats, Integers
+
+def mix(mdp: MDP, pairs: Integers, weights: Floats, dense: bool) -> Rows: ...
+def advantages(mdp: MDP, pairs: Integers, values: Floats) -> tuple[Floats, float]: ...

@@ -1,0 +1,158 @@
+"""The Bellman operator, and the values of a given policy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from itertools import repeat
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+
+from ptql import _checks, _policies
+from ptql._mdp import MDP
+from ptql._policies import Policy
+from ptql._types import Floats
+from ptql.planning import _chains, _episodic, _horizon, _sweeps
+from ptql.planning._problem import Backup, Method, Problem, check_range
+from ptql.planning._search import Budget
+
+_METHODS: dict[str, Method] = {
+    "auto": _chains.automatic,
+    "direct": _chains.direct,
+    "iteration": _sweeps.iterate,
+    "krylov": _chains.krylov,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The expected discounted return, with the first reward undiscounted.
+
+    Attributes
+    ----------
+    values : ndarray of shape (S,)
+        From each state.
+    initial_value : float
+        From the MDP's initial distribution.
+    error_bound : float
+        No entry of `values` is further than this from the exact one, rounding included.
+    converged : bool
+        Whether `error_bound` is within the tolerance.
+    iterations : int
+    horizon : int or None
+    """
+
+    values: Floats = field(repr=False)
+    initial_value: float
+    error_bound: float
+    converged: bool
+    iterations: int
+    horizon: int | None
+
+
+def bellman(mdp: MDP, values: ArrayLike, policy: Policy | None = None) -> Floats:
+    """Apply the Bellman operator of `policy` to `values`, or the optimal one if there is no policy.
+
+    Parameters
+    ----------
+    mdp : MDP
+    values : array_like of shape (S,)
+    policy : optional
+        As for `evaluate`.
+
+    Examples
+    --------
+    >>> from ptql import mdps
+    >>> bellman(mdps.forest(), [0, 0, 0]).tolist()
+    [0.0, 1.0, 4.0]
+    """
+    states = _checks.instance("mdp", mdp, MDP).states
+    given = _checks.shaped("values", _checks.finite("values", values), (states,), "(states,)")
+    choice = None if policy is None else _policies.choices(mdp, policy)
+    return Problem.of(mdp, choice).backup(given).values
+
+
+def evaluate(
+    mdp: MDP,
+    policy: Policy,
+    *,
+    tol: float = 1e-8,
+    method: str = "auto",
+    horizon: int | None = None,
+    max_iterations: int | None = None,
+) -> Evaluation:
+    """Find the values of a policy.
+
+    Parameters
+    ----------
+    mdp : MDP
+        At discount 1, and with no horizon, the policy must end.
+    policy : array_like of shape (S,) or (S, A), or a result that has a ``.policy``
+        An action for each state, or the chance of each action. With a horizon, it may also be
+        (horizon, S): the actions of each step.
+    tol : float
+        The greatest error allowed in the value of any state.
+    method : str
+        "auto", "direct" (the matrix form), "iteration" or "krylov".
+    horizon : int, optional
+        The number of steps, if it is finite. A `Solution` brings its own.
+    max_iterations : int, optional
+        A limit on the sweeps. There is none by default.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the limit, or the precision of float64, keeps the error bound above `tol`.
+
+    Examples
+    --------
+    >>> mdp = MDP([[[0.9, 0.1]], [[0.1, 0.9]]], rewards=[0, 2], discount=0.99)
+    >>> evaluate(mdp, [0, 0]).values.round(4).tolist()
+    [95.1923, 104.8077]
+    """
+    tol, budget = _checks.positive("tol", tol), Budget.of(max_iterations)
+    method = _checks.choice("method", method, tuple(_METHODS))
+    if horizon is None and isinstance(policy, Evaluation):
+        horizon = policy.horizon
+    if horizon is None:
+        result, bound = policy_values(mdp, policy, tol, budget, method)
+    else:
+        horizon = budget.spent = _horizon.checked(horizon, method, max_iterations)
+        result, bound = _finite_values(mdp, policy, horizon)
+    initial_value, converged = float(mdp.initial @ result.values), budget.settle(bound, tol)
+    return Evaluation(result.values, initial_value, bound, converged, budget.spent, horizon)
+
+
+def policy_values(
+    mdp: MDP, policy: Policy, tol: float, budget: Budget, method: str = "auto"
+) -> tuple[Backup, float]:
+    """Return the values of an infinite horizon, and their error bound."""
+    check_range(mdp)
+    choice = _policies.choices(mdp, policy)
+    if mdp.discount == 1:
+        problem = _episodic.policy_problem(_episodic.closed(mdp), choice)
+    else:
+        problem = Problem.of(mdp, choice)
+    return problem.solve(_METHODS[method], tol, budget)
+
+
+def stack_of(mdp: MDP, policy: Policy) -> NDArray[Any] | None:
+    """Return `policy` as rows of deterministic policies, or None if it is a single policy."""
+    given = _checks.numeric("policy", getattr(policy, "policy", policy))
+    holds_actions = hasattr(policy, "policy") and given.dtype.kind in "iu"
+    could_be_chances = given.shape == (mdp.states, mdp.actions) and not holds_actions
+    is_stack = given.ndim == 2 and given.shape[1] == mdp.states and len(given) > 0
+    return given if is_stack and not could_be_chances else None
+
+
+def _finite_values(mdp: MDP, policy: Policy, horizon: int) -> tuple[Backup, float]:
+    check_range(mdp, horizon)
+
+    def stage(policy: Policy) -> Problem:
+        return Problem.of(mdp, _policies.choices(mdp, policy))
+
+    steps = stack_of(mdp, policy)
+    if steps is None:
+        return _horizon.induct(mdp, repeat(stage(policy), horizon))
+    _checks.shaped("policy", steps, (horizon, mdp.states), "(horizon, states)")
+    return _horizon.induct(mdp, map(stage, steps[::-1]))

@@ -1,0 +1,107 @@
+"""The optimal values and policy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from itertools import repeat
+
+import numpy as np
+
+from ptql import _checks
+from ptql._mdp import MDP
+from ptql._types import Floats, Integers
+from ptql.planning import _episodic, _horizon, _improve, _sweeps
+from ptql.planning._evaluate import Evaluation
+from ptql.planning._problem import Backup, Method, Problem, check_range
+from ptql.planning._search import Budget
+
+_METHODS: dict[str, Method] = {
+    "auto": _improve.automatic,
+    "value_iteration": _sweeps.iterate,
+    "gauss_seidel": _sweeps.gauss_seidel,
+    "policy_iteration": _improve.policy_iteration,
+    "modified_policy_iteration": _improve.modified_policy_iteration,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Solution(Evaluation):
+    """The optimum: an `Evaluation`, with the policy that attains it.
+
+    Attributes
+    ----------
+    policy : ndarray of int, shape (S,), or (horizon, S) with a row for each step
+        Its true values also lie within `error_bound` of `values`.
+    q : ndarray of shape (S, A)
+        The value of each first action; -inf where it is unavailable.
+    """
+
+    policy: Integers = field(repr=False)
+    q: Floats = field(repr=False)
+
+
+def solve(
+    mdp: MDP,
+    *,
+    tol: float = 1e-8,
+    method: str = "auto",
+    horizon: int | None = None,
+    max_iterations: int | None = None,
+) -> Solution:
+    """Find the optimal values and an optimal policy.
+
+    Parameters
+    ----------
+    mdp : MDP
+        At discount 1, and with no horizon, the optimum is over the policies that end.
+    tol : float
+        The greatest error allowed in the value of any state.
+    method : str
+        "auto", "value_iteration", "gauss_seidel", "policy_iteration" or
+        "modified_policy_iteration".
+    horizon : int, optional
+        The number of steps, if it is finite.
+    max_iterations : int, optional
+        A limit on the sweeps over all actions. There is none by default.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the limit, or the precision of float64, keeps the error bound above `tol`.
+
+    Examples
+    --------
+    >>> from ptql import mdps
+    >>> best = solve(mdps.forest(discount=0.96))
+    >>> best.values.round(4).tolist(), best.policy.tolist(), best.error_bound <= 1e-8
+    ([74.6496, 78.1056, 82.1056], [0, 0, 0], True)
+    """
+    tol, budget = _checks.positive("tol", tol), Budget.of(max_iterations)
+    method = _checks.choice("method", method, tuple(_METHODS))
+    if horizon is None:
+        result, bound = optimum(mdp, tol, budget, method)
+        policy = result.policy
+    else:
+        horizon = budget.spent = _horizon.checked(horizon, method, max_iterations)
+        check_range(mdp, horizon)
+        _checks.fits(8 * horizon * mdp.states, f"a policy for {horizon:,} steps")
+        policy = np.empty((horizon, mdp.states), np.int64)
+        result, bound = _horizon.induct(mdp, repeat(Problem.of(mdp), horizon), policy)
+    return Solution(
+        result.values,
+        float(mdp.initial @ result.values),
+        bound,
+        budget.settle(bound, tol),
+        budget.spent,
+        horizon,
+        policy,
+        result.q.reshape(mdp.states, mdp.actions),
+    )
+
+
+def optimum(mdp: MDP, tol: float, budget: Budget, method: str = "auto") -> tuple[Backup, float]:
+    """Return the optimum of an infinite horizon, and its error bound."""
+    check_range(mdp)
+    if mdp.discount == 1:
+        return _episodic.solve(_episodic.closed(mdp), _METHODS[method], tol, budget)
+    return Problem.of(mdp).solve(_METHODS[method], tol, budget)

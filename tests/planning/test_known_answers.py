@@ -175,7 +175,7 @@ def test_an_unavailable_action_is_never_taken(plan):
 def test_a_faulty_model_is_refused_by_name():
     with pytest.raises(ValueError, match="state 1 has no action"):
         MDP([[[1, 0]], [[0, 1]]], [0, 0], 0.9, available=[[True], [False]])
-    with pytest.raises(ValueError, match=r"0\.9 at state 1, action 0"):
+    with pytest.raises(ValueError, match=r"state 1, action 0.*got 0\.9"):
         MDP([[[1, 0]], [[0, 0.9]]], [0, 0], 0.9)
 
 

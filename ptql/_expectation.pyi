@@ -1,0 +1,18 @@
+from typing_extensions import disjoint_base
+
+from ptql._curve import Curve
+from ptql._types import Floats, Integers
+
+@disjoint_base
+class Outlooks:
+    def __init__(
+        self,
+        curve: Curve,
+        scale: float,
+        half_width: float,
+        epsilon: float,
+        state: Integers,
+        shift: Floats,
+    ) -> None: ...
+    def evaluate(self, q: Floats, values: Floats, gradients: Floats) -> None: ...
+    def steadiness(self, start: Floats, end: Floats, out: Floats) -> None: ...

@@ -1,0 +1,81 @@
+"""The mean-field operator F and its Jacobian."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ptql import _checks
+from ptql._model import Model
+from ptql._types import Floats
+from ptql.meanfield._field import Field
+
+_MOST_DENSE, _MOST_SPARSE = 2**20, 2**24  # entries, under form="auto"
+
+
+def operator(model: Model, q: ArrayLike) -> Floats:
+    """Return F(q), the mean target of each pair over outcomes, noise and the choice of action.
+
+    Parameters
+    ----------
+    model : Model
+    q : float or array_like of shape (S, A)
+        Entries at unavailable actions are ignored.
+
+    Returns
+    -------
+    ndarray of shape (S, A)
+        With -inf at unavailable actions.
+
+    Examples
+    --------
+    >>> import ptql
+    >>> model = ptql.Model(ptql.MDP([[[1], [1]]], [[1, 2]], 0.9), ptql.Identity())
+    >>> operator(model, [[18.55, 19.55]]).round(12).tolist()
+    [[18.55, 19.55]]
+    """
+    field = Field(model)
+    return field.operator(field.read("q", q))
+
+
+def jacobian(model: Model, q: ArrayLike, *, form: str = "auto") -> Any:
+    """Return the Jacobian of F at q, of shape (S * A, S * A), with pair (s, a) at s * A + a.
+
+    Rows and columns of unavailable actions are zero. Without noise, F has a kink where actions
+    tie; they then share the slope equally.
+
+    Parameters
+    ----------
+    model : Model
+    q : float or array_like of shape (S, A)
+    form : {"auto", "dense", "sparse", "operator"}
+        An ndarray, a ``scipy.sparse.csr_array``, or a matrix-free ``LinearOperator``. "auto" is
+        dense up to 1,024 pairs, and then sparse up to 16 million entries.
+
+    Examples
+    --------
+    >>> import ptql
+    >>> model = ptql.Model(ptql.MDP([[[1], [1]]], [[1, 2]], 0.5), ptql.Identity(), epsilon=0.25)
+    >>> jacobian(model, [[0, 1]]).tolist()
+    [[0.125, 0.375], [0.125, 0.375]]
+    """
+    from scipy.sparse import csr_array
+    from scipy.sparse.linalg import aslinearoperator
+
+    field = Field(model)
+    _checks.choice("form", form, ("auto", "dense", "sparse", "operator"))
+    pairs, entries = len(field.base), len(model.mdp.probability) * field.shape[1]
+    if form == "auto":
+        sparse = "sparse" if entries <= _MOST_SPARSE else "operator"
+        form = "dense" if pairs**2 <= _MOST_DENSE else sparse
+    size = {"dense": 8 * pairs**2 + 12 * entries, "sparse": 12 * entries, "operator": 0}[form]
+    _checks.fits(size, f"a {form} Jacobian of {pairs:,} pairs", 'use form="operator"')
+    outer = field.gain * csr_array(field.chances)
+    outer.eliminate_zeros()
+    inner = field.block_matrix(field.linearise(field.read("q", q))[1])
+    if form == "operator":
+        return aslinearoperator(outer) @ aslinearoperator(inner)
+    product = outer @ inner
+    return np.asarray(product.toarray()) if form == "dense" else product

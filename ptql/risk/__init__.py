@@ -11,7 +11,19 @@ The keyword, ``losses=`` or ``rewards=``, says which side is bad. For rewards a 
 -measure(-X), so the answer is on the input's scale and β > 0 is averse on both sides.
 """
 
-from ptql.risk._distributions import Distribution
+from ptql.risk._distributions import Distribution, Normal
 from ptql.risk._measures import cvar, entropic, evar, mean_plus_deviation, var
+from ptql.risk._prospect import PrelecWeighting, TverskyKahnemanWeighting, prospect_value
 
-__all__ = ["Distribution", "cvar", "entropic", "evar", "mean_plus_deviation", "var"]
+__all__ = [
+    "Distribution",
+    "Normal",
+    "PrelecWeighting",
+    "TverskyKahnemanWeighting",
+    "cvar",
+    "entropic",
+    "evar",
+    "mean_plus_deviation",
+    "prospect_value",
+    "var",
+]

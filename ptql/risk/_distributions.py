@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ptql import _checks
 from ptql._types import Floats
+from ptql.risk._samples import NAN_POLICIES, Kind, Samples
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,12 +58,12 @@ class Distribution:
     @cached_property
     def mean(self) -> float:
         """The expected value."""
-        return float(self.values @ self.probabilities)
+        return self._measure(Kind.MEAN_PLUS_DEVIATION)
 
     @cached_property
     def std(self) -> float:
         """The standard deviation."""
-        return float(np.sqrt((self.values - self.mean) ** 2 @ self.probabilities))
+        return self._measure(Kind.DEVIATION)
 
     @overload
     def cdf(self, x: float) -> float: ...
@@ -70,8 +71,7 @@ class Distribution:
     def cdf(self, x: ArrayLike) -> Floats: ...
     def cdf(self, x: ArrayLike) -> float | Floats:
         """Return P(X <= x), element by element."""
-        points = _checks.floats("x", x)
-        _checks.every("x", points, points == points, "a number")
+        points = _points(x)
         masses: Floats = self._cumulative[np.searchsorted(self.values, points, side="right")]
         return masses if points.ndim else float(masses)
 
@@ -80,6 +80,9 @@ class Distribution:
         sums = np.append(0.0, np.cumsum(self.probabilities))
         sums /= sums[-1]
         return sums
+
+    def _measure(self, kind: Kind) -> float:
+        return as_samples("values", self, None, 0, "raise").measure(kind, 0, 1)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -91,3 +94,70 @@ class Distribution:
             f"{type(self).__name__}({len(self.values):,} atoms on [{self.values[0]:g}, "
             f"{self.values[-1]:g}], mean={self.mean:.6g}, std={self.std:.6g})"
         )
+
+
+@dataclass(frozen=True)
+class Normal:
+    """The normal distribution, whose risk measures have closed forms.
+
+    Parameters
+    ----------
+    mean : float
+    std : float
+        The standard deviation, at least zero.
+
+    Examples
+    --------
+    >>> Normal(mean=1, std=2).cdf(1)
+    0.5
+    """
+
+    mean: float = 0.0
+    std: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mean", _checks.real("mean", self.mean))
+        object.__setattr__(self, "std", _checks.real("std", self.std, 0))
+
+    @overload
+    def cdf(self, x: float) -> float: ...
+    @overload
+    def cdf(self, x: ArrayLike) -> Floats: ...
+    def cdf(self, x: ArrayLike) -> float | Floats:
+        """Return P(X <= x), element by element."""
+        from scipy.special import ndtr
+
+        points = _points(x)
+        with np.errstate(over="ignore"):
+            gaps = points - self.mean
+            masses: Floats = ndtr(gaps / self.std) if self.std else np.heaviside(gaps, 1)
+        return masses if points.ndim else float(masses)
+
+    def _on_grid(self) -> Distribution:
+        """Return evenly spaced atoms that reach as far as the density is a normal float."""
+        scores = np.linspace(-37, 37, 2**17 + 1)
+        density = np.exp(-(scores**2) / 2)
+        return Distribution(self.mean + self.std * scores, density / density.sum())
+
+
+def _points(x: ArrayLike) -> Floats:
+    points = _checks.floats("x", x)
+    _checks.every("x", points, ~np.isnan(points), "a number")
+    return points
+
+
+def check_options(name: str, weights: object, axis: object, nan_policy: object) -> None:
+    """Refuse the options that make no sense beside a distribution."""
+    if weights is not None:
+        raise TypeError(f"weights must be None when {name} is a distribution, which has its own")
+    _checks.integer("axis", axis, -1, 0)
+    _checks.choice("nan_policy", nan_policy, NAN_POLICIES)
+
+
+def as_samples(name: str, data: object, weights: object, axis: int, nan_policy: str) -> Samples:
+    """Return an array or a distribution as samples."""
+    if isinstance(data, (Distribution, Normal)):
+        check_options(name, weights, axis, nan_policy)
+        atoms = data._on_grid() if isinstance(data, Normal) else data
+        data, weights = atoms.values, atoms.probabilities
+    return Samples(name, data, weights, axis, nan_policy)

@@ -1,0 +1,13 @@
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import disjoint_base
+
+from ptql._types import Floats
+from ptql.risk_planning._problem import Problem
+
+@disjoint_base
+class Sweeper:
+    def __init__(self, problem: Problem) -> None: ...
+    def sweep(
+        self, beta: float, reach: float, values: Floats, actions: NDArray[np.int32], choose: bool
+    ) -> tuple[float, float]: ...

@@ -1,0 +1,22 @@
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import disjoint_base
+
+from ptql._chain import Chain
+from ptql._types import Floats, Integers
+from ptql.risk_planning._policies import Rows
+from ptql.risk_planning._problem import Problem
+
+@disjoint_base
+class Runner:
+    def __init__(self, actions: NDArray[np.int32], rows: Rows | None = None) -> None: ...
+    def simulate(
+        self,
+        model: Chain,
+        discount: float,
+        steps: int,
+        rest: float,
+        seed: tuple[int, int],
+        returns: Floats,
+    ) -> None: ...
+    def spread(self, problem: Problem, steps: int) -> tuple[Integers, Integers, Floats]: ...

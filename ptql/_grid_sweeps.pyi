@@ -1,0 +1,26 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import disjoint_base
+
+from ptql._types import Floats, Integers
+from ptql.risk_planning._problem import Problem
+
+SPARE_ACTIONS: int
+
+@disjoint_base
+class Sweeper:
+    def __init__(
+        self, problem: Problem, actions: NDArray[np.int32] | None, planning: bool
+    ) -> None: ...
+    def survey(
+        self, scales: Floats, tail_low: float, tail_high: float
+    ) -> tuple[float, float, float, float, float]: ...
+    def sweep(
+        self,
+        scales: Floats,
+        slope: float,
+        places: int,
+        table: tuple[Integers, Integers, NDArray[Any]] | None = None,
+    ) -> tuple[int, Floats]: ...

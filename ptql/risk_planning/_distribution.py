@@ -1,0 +1,126 @@
+"""The distribution of the return under a policy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ptql import _checks, _episodes, _grid_sweeps, risk
+from ptql._mdp import MDP
+from ptql._types import Floats
+from ptql.risk_planning import _grid
+from ptql.risk_planning._atoms import follow_atoms
+from ptql.risk_planning._policies import AnyPolicy, Behaviour, Rows, behaviour
+
+DEFAULT_SHARE = 1e-3  # of the return's range, for the error bound
+DEFAULT_PRODUCTS = 4e9  # past which the default bound is relaxed, up to LOOSEST_SHARE
+LOOSEST_SHARE = 2e-2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ReturnDistribution(risk.Distribution):
+    """The distribution of a return. Every measure of `ptql.risk` takes it as ``rewards=``.
+
+    Attributes
+    ----------
+    values, probabilities : ndarray
+    error_bound : float
+        Each episode's return is within this of the value that stands for it. So are the mean,
+        every quantile, CVaR, EVaR and the entropic measure. It is 0 if the atoms are exact.
+    """
+
+    error_bound: float
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, error_bound={self.error_bound:.2g})"
+
+
+def return_distribution(
+    mdp: MDP,
+    policy: AnyPolicy,
+    *,
+    horizon: int | None = None,
+    tol: float | None = None,
+    max_atoms: int = 20_000,
+) -> ReturnDistribution:
+    """Compute the distribution of the return: exactly if its atoms stay few, or else on a grid.
+
+    Parameters
+    ----------
+    mdp : MDP
+    policy : array_like, TimedPolicy, ThresholdPolicy, or a result with a ``.policy``
+        An array holds actions, of shape (S,) or (T, S), or their chances, (S, A) or (T, S, A).
+    horizon : int, optional
+        The policy's own by default.
+    tol : float, optional
+        The largest error bound allowed. By default it is 0.1% of the return's range, and up to
+        2% where that would be slow. A `ThresholdPolicy` has a grid of its own.
+    max_atoms : int
+        The most (state, return so far) atoms that one step may make before the grid takes over.
+
+    Examples
+    --------
+    >>> coin = MDP.from_outcomes([0, 0], [0, 0], [0, 0], [0.5, 0.5], [0, 1], discount=1)
+    >>> heads = return_distribution(coin, [0], horizon=3)
+    >>> heads.values.tolist(), heads.probabilities.tolist(), heads.error_bound
+    ([0.0, 1.0, 2.0, 3.0], [0.125, 0.375, 0.375, 0.125], 0.0)
+    >>> risk.cvar(rewards=heads, tail=0.25)
+    0.5
+    """
+    run = behaviour(mdp, policy, horizon)
+    tol = None if tol is None else _checks.positive("tol", tol)
+    max_atoms = _checks.integer("max_atoms", max_atoms)
+    problem, least = run.problem, _grid.least_width(run.problem)
+    sweeper = _grid_sweeps.Sweeper(problem, run.actions, run.rows is not None)
+    if run.rows:
+        steps = min(len(run.rows.scales), problem.length)
+        grid = _grid.survey(problem, sweeper, run.rows.cell, int(steps))
+    elif tol:
+        grid = _grid.choose(problem, sweeper, max(2 * tol, least))
+    else:
+        grid = _default_grid(run, sweeper, least)
+    # An exact grid of moderate size is quicker than sorting atoms.
+    if grid.width > 0 or grid.places > 2**20 or run.rows:
+        known_to = 0 if problem.horizon else min(grid.width, 2 * (tol or grid.width)) / 8
+        steps = problem.steps_within(max(known_to, problem.magnitude * 2.0**-60))
+        if atoms := follow_atoms(run, steps, max_atoms):
+            return ReturnDistribution(*atoms)
+    if tol and grid.width / 2 > tol:
+        reason = "this policy's own grid" if run.rows else "float64"
+        raise ValueError(
+            f"tol must be at least {grid.width / 2 * 1.01:.3g}, the error of {reason}, unless "
+            f"a larger max_atoms lets the atoms stay exact; got {tol:g}"
+        )
+    cells, masses = _spread(run, run.rows, grid) if run.rows else _sweep(sweeper, grid)
+    values = cells * grid.cell + (grid.under + grid.over) / 2
+    return ReturnDistribution(values, masses, grid.width / 2)
+
+
+def _default_grid(run: Behaviour, sweeper: _grid_sweeps.Sweeper, least: float) -> _grid.Grid:
+    problem = run.problem
+    # With a cell so large that every reward rounds to 0, the error is the return itself.
+    steps = problem.steps_within(problem.scale * DEFAULT_SHARE**2)
+    extent = _grid.survey(problem, sweeper, 4 * problem.magnitude, steps).width
+    grid = _grid.choose(problem, sweeper, max(2 * DEFAULT_SHARE * extent, least))
+    if grid.products <= DEFAULT_PRODUCTS:
+        return grid
+    share = min(DEFAULT_SHARE * grid.products / DEFAULT_PRODUCTS, LOOSEST_SHARE)
+    return _grid.choose(problem, sweeper, max(2 * share * extent, least))
+
+
+def _sweep(sweeper: _grid_sweeps.Sweeper, grid: _grid.Grid) -> tuple[Floats, Floats]:
+    advice = "raise tol, or simulate"
+    _checks.fits(48 * grid.places, f"a grid with an error bound of {grid.width / 2:.2g}", advice)
+    first, masses = sweeper.sweep(grid.scales, 0, int(grid.places))
+    return first + np.arange(len(masses), dtype=float), masses
+
+
+def _spread(run: Behaviour, rows: Rows, grid: _grid.Grid) -> tuple[Floats, Floats]:
+    """A threshold policy's memory is the rounded return so far, so its mass goes forward."""
+    low, starts, masses = _episodes.Runner(run.actions, rows).spread(run.problem, len(grid.scales))
+    counts = np.diff(starts)
+    least, stop = low[counts > 0].min(), (low + counts)[counts > 0].max()
+    _checks.fits(48 * float(stop - least), "this policy's distribution", "simulate it instead")
+    total = np.zeros(stop - least)
+    for state in np.flatnonzero(counts):
+        total[low[state] - least :][: counts[state]] += masses[starts[state] : starts[state + 1]]
+    return rows.start - np.arange(least, stop, dtype=float)[::-1], total[::-1]

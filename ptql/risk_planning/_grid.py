@@ -1,0 +1,72 @@
+"""Choose the cell to which discounted rewards are rounded, and bound the error that follows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ptql import _checks, _grid_sweeps
+from ptql._types import Floats
+from ptql.risk_planning._policies import MOST_CELLS
+from ptql.risk_planning._problem import Problem
+
+TRUNCATION_SHARE = 1 / 8  # of a tolerance, for the rewards after the last step
+
+
+class Grid(NamedTuple):
+    """On every path, the return exceeds the rounded one by between `under` and `over`."""
+
+    cell: float
+    scales: Floats  # cells for a unit of reward, at each step
+    under: float
+    over: float
+    cells: float  # in all rows
+    places: float  # in the largest step's rows
+    products: float
+
+    @property
+    def width(self) -> float:
+        return self.over - self.under
+
+
+def survey(problem: Problem, sweeper: _grid_sweeps.Sweeper, cell: float, steps: int) -> Grid:
+    """Return the grid with this cell for this many steps."""
+    _checks.fits(16 * steps, f"a grid for {steps:,} steps")
+    scales = problem.mdp.discount ** np.arange(steps) / cell
+    low, high = problem.remainder(steps)
+    under, over, *costs = sweeper.survey(scales, low / cell, high / cell)
+    return Grid(cell, scales, under * cell, over * cell, *costs)
+
+
+def least_width(problem: Problem) -> float:
+    """Return a width that float64 can still guarantee."""
+    finest = problem.magnitude / MOST_CELLS
+    return 4 * finest * problem.steps_within(finest)
+
+
+def choose(problem: Problem, sweeper: _grid_sweeps.Sweeper, width: float) -> Grid:
+    """Return a coarse grid whose error spans at most `width`, which is at least `least_width`."""
+    steps = problem.steps_within(width * TRUNCATION_SHARE)
+    if (unit := _common_unit(problem, steps)) * steps >= width / 2:
+        grid = survey(problem, sweeper, unit, steps)
+        if grid.width <= width:
+            return grid
+    # Each step errs by at most a cell. Sparse rewards allow far larger cells than that suggests.
+    cell, rest = min(width, problem.magnitude), problem.spread(steps)
+    while (grid := survey(problem, sweeper, cell, steps)).width > width:
+        cell = max(0.95 * cell * (width - rest) / (grid.width - rest), min(cell, width / steps) / 2)
+    return grid
+
+
+def _common_unit(problem: Problem, steps: int) -> float:
+    """Return a number of which every discounted reward is a multiple, or 0 if none is seen."""
+    discount = problem.mdp.discount
+    if steps > 1 and not (discount and (1 / discount).is_integer()):
+        return 0
+    for denominator in (1, 5040 * 10**6):  # decimals, and fractions such as thirds and eighths
+        if problem.magnitude * denominator > MOST_CELLS:
+            break
+        scaled = problem.reward * denominator
+        if np.allclose(scaled, np.rint(scaled), rtol=1e-15, atol=0):
+            unit = int(np.gcd.reduce(np.rint(scaled).astype(np.int64))) / denominator
+            return unit * discount ** (steps - 1)
+    return 0

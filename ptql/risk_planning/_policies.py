@@ -1,0 +1,228 @@
+"""Policies that depend on the time or on the rewards so far, and how any policy is run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ptql import _checks, _outcomes, _policies
+from ptql._mdp import MDP
+from ptql._types import Booleans, Floats, Integers
+from ptql.risk_planning._problem import Problem, checked_horizon
+
+MOST_CELLS = 2.0**50  # up to which float64 counts cells exactly, with room for sums
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TimedPolicy:
+    """An action for each step and state.
+
+    Parameters
+    ----------
+    actions : array_like of int, shape (T, S)
+        The last row also holds for all later steps.
+    horizon : int, optional
+        The number of steps that the policy is meant for; no limit by default.
+
+    Examples
+    --------
+    >>> policy = TimedPolicy([[0, 0], [1, 0]])
+    >>> policy.action(0), policy.action(0, rewards=[2.5, 1.0])
+    (0, 1)
+    """
+
+    actions: NDArray[np.int32]
+    horizon: int | None = None
+
+    def __post_init__(self) -> None:
+        actions = _checks.indices("actions", self.actions, _outcomes.MOST_ACTIONS)
+        if actions.ndim != 2 or not actions.size:
+            raise ValueError(f"actions must have shape (steps, states), got {actions.shape}")
+        object.__setattr__(self, "actions", _checks.frozen(actions.astype(np.int32)))
+        object.__setattr__(self, "horizon", checked_horizon(self.horizon))
+
+    @classmethod
+    def _adopt(cls, actions: NDArray[np.int32], horizon: int | None) -> TimedPolicy:
+        """Wrap a planner's own table, without a check or a copy."""
+        policy = cls.__new__(cls)
+        policy.__dict__.update(actions=_checks.frozen(actions), horizon=horizon)
+        return policy
+
+    def action(self, state: int, rewards: ArrayLike = ()) -> int:
+        """Return the action in `state`, after the episode has given these `rewards`."""
+        state, received = _situation(self, state, rewards)
+        return int(self.actions[min(len(received), len(self.actions) - 1), state])
+
+    def __repr__(self) -> str:
+        steps, states = self.actions.shape
+        return f"TimedPolicy(steps={steps}, states={states}, horizon={self.horizon})"
+
+
+class Rows(NamedTuple):
+    """For each early step and state, a row of actions indexed by the threshold that is left."""
+
+    start: int  # the first threshold, in cells
+    cell: float
+    scales: Floats  # cells for a unit of reward, at each step
+    floors: Integers  # (T, S): the threshold of a row's first action
+    extents: Integers  # (T, S, 2): where in `actions` its first and last are
+    actions: NDArray[Any]
+    available: Booleans
+    discount: float
+
+    def look_up(self, step: int, state: Any, threshold: Any) -> Any:
+        first, last = self.extents[step, state].T
+        return self.actions[np.clip(threshold - self.floors[step, state] + first, first, last)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ThresholdPolicy:
+    """A policy that tracks how much return is still needed to reach a threshold.
+
+    `optimize` returns it for VaR and CVaR. Once later rewards are too small to matter it is
+    risk-neutral.
+
+    Attributes
+    ----------
+    threshold : float
+        The return that it sets out to reach.
+    cell : float
+        Each discounted reward is rounded to a multiple of this.
+    horizon : int or None
+    """
+
+    threshold: float
+    cell: float
+    horizon: int | None
+    _rows: Rows
+    _neutral: TimedPolicy
+
+    def __post_init__(self) -> None:
+        _checks.instance("rows", self._rows, Rows)
+
+    def action(self, state: int, rewards: ArrayLike = ()) -> int:
+        """Return the action in `state`, after the episode has given these `rewards`."""
+        state, received = _situation(self._neutral, state, rewards)
+        step, rows = len(received), self._rows
+        if step >= len(rows.scales):
+            return self._neutral.action(state, received)
+        cells = np.clip(np.rint(received * rows.scales[:step]).sum(), -(2.0**60), 2.0**60)
+        return int(rows.look_up(step, state, rows.start - int(cells)))
+
+    def __repr__(self) -> str:
+        return (
+            f"ThresholdPolicy(threshold={self.threshold:.6g}, cell={self.cell:.3g}, "
+            f"horizon={self.horizon})"
+        )
+
+
+def _situation(policy: TimedPolicy, state: object, rewards: ArrayLike) -> tuple[int, Floats]:
+    received = _checks.finite("rewards", rewards)
+    if received.ndim != 1:
+        raise ValueError(f"rewards must list the rewards so far, got shape {received.shape}")
+    if policy.horizon is not None and len(received) >= policy.horizon:
+        raise ValueError(
+            f"rewards must have fewer entries than the horizon {policy.horizon}, "
+            f"got {len(received)}"
+        )
+    return _checks.integer("state", state, 0, policy.actions.shape[1] - 1), received
+
+
+class HasPolicy(Protocol):
+    """A plan or an optimum."""
+
+    @property
+    def policy(self) -> TimedPolicy | ThresholdPolicy: ...
+
+
+AnyPolicy: TypeAlias = _policies.Policy | TimedPolicy | ThresholdPolicy | HasPolicy
+
+
+class Behaviour(NamedTuple):
+    """A checked deterministic policy. A stochastic one has been mixed into the problem's MDP."""
+
+    problem: Problem
+    actions: NDArray[np.int32]
+    rows: Rows | None = None
+
+
+def behaviour(mdp: MDP, policy: AnyPolicy, horizon: int | None) -> Behaviour:
+    """Check any kind of policy against the MDP and the horizon."""
+    _checks.instance("mdp", mdp, MDP)
+    given = getattr(policy, "policy", policy)
+    if not isinstance(given, (TimedPolicy, ThresholdPolicy)):
+        mdp, given = _from_array(mdp, _checks.numeric("policy", given))
+    horizon = checked_horizon(horizon) or given.horizon
+    if horizon and given.horizon and horizon > given.horizon:
+        raise ValueError(f"horizon must be at most the policy's, {given.horizon}, got {horizon}")
+    timed = given if isinstance(given, TimedPolicy) else given._neutral
+    used = _used_pairs(mdp, timed.actions[:horizon])
+    if isinstance(given, TimedPolicy):
+        return Behaviour(Problem(mdp, horizon, used), timed.actions)
+    problem, rows = Problem(mdp, horizon), given._rows
+    if (
+        rows.discount != mdp.discount
+        or not np.array_equal(rows.available, mdp.available)
+        or problem.magnitude * rows.scales[0] > MOST_CELLS
+    ):
+        raise ValueError(
+            "policy was planned for an MDP with another discount, other available actions "
+            "or far smaller rewards"
+        )
+    return Behaviour(problem, timed.actions, rows)
+
+
+def _used_pairs(mdp: MDP, actions: NDArray[np.int32]) -> Booleans:
+    if actions.shape[1] != mdp.states:
+        raise ValueError(f"policy must cover {mdp.states} states, got {actions.shape[1]}")
+
+    def place(entry: int) -> str:
+        return f"step {entry // mdp.states}, state {mdp.state_labels[entry % mdp.states]!r}"
+
+    states = np.arange(mdp.states)
+    allowed = (actions < mdp.actions) & mdp.available[states, np.minimum(actions, mdp.actions - 1)]
+    _checks.every("policy", actions, allowed, "an available action's index", place)
+    used = np.zeros(mdp.available.shape, bool)
+    used[states, actions] = True
+    return used
+
+
+def _from_array(mdp: MDP, array: NDArray[Any]) -> tuple[MDP, TimedPolicy]:
+    states, pairs = mdp.states, mdp.available.shape
+    if array.ndim == 3 and len(array) and array.shape[1:] == pairs:
+        steps = np.arange(len(array))[:, None].repeat(states, axis=1)
+        return _mixtures(mdp, array), TimedPolicy(steps, len(array))
+    timed = array.ndim == 2 and array.shape[1] == states
+    if timed and array.shape == pairs:  # as many steps as states as actions
+        timed = array.dtype.kind in "iu"
+        if timed and states > 1 and array.min() >= 0 and (array.sum(axis=1) == 1).all():
+            raise ValueError(
+                "policy could hold the chances of actions or an action for each step; "
+                "pass floats for the first, or a TimedPolicy for the second"
+            )
+    if timed:
+        return mdp, TimedPolicy(array, len(array))
+    if array.shape not in ((states,), pairs):
+        raise ValueError(
+            f"policy must have shape (states,), (states, actions), (steps, states) or (steps, "
+            f"states, actions), with {states} states and {mdp.actions} actions; got {array.shape}"
+        )
+    return _policies.follow(mdp, array), TimedPolicy(np.zeros((1, states), np.int32))
+
+
+def _mixtures(mdp: MDP, chances: NDArray[Any]) -> MDP:
+    """Return the MDP whose action t is the policy's mixture at step t."""
+    _outcomes.check_size(mdp.states, len(chances), len(chances) * len(mdp.probability))
+    columns = []
+    for step, row in enumerate(chances):
+        chain = _policies.follow(mdp, row)
+        state = np.repeat(np.arange(mdp.states), np.diff(chain.offsets))
+        outcomes = chain.next_state, chain.probability, chain.reward, chain.terminated
+        columns.append((state, np.full(len(state), step), *outcomes))
+    state, action, after, chance, reward, ends = map(np.concatenate, zip(*columns, strict=True))
+    return MDP.from_outcomes(
+        state, action, after, chance, reward, mdp.discount, terminated=ends, initial=mdp.initial
+    )

@@ -1,0 +1,110 @@
+"""An MDP with a horizon: its outcomes as the kernels read them, and bounds on its return."""
+
+import bisect
+import math
+from functools import cached_property
+
+import numpy as np
+
+from ptql import _checks
+from ptql._mdp import MDP
+from ptql._types import Booleans
+
+LONGEST_HORIZON = 2**62
+
+
+def checked_horizon(horizon: object) -> int | None:
+    return None if horizon is None else _checks.integer("horizon", horizon, 1, LONGEST_HORIZON)
+
+
+class Problem:
+    """Terminated outcomes lead to an added state S, which stays put with no reward.
+
+    So two pairs follow the MDP's own: action 0 of state S, and one whose outcomes are the start.
+    `used` marks the pairs that can be taken, if that is not all the available ones.
+    """
+
+    def __init__(self, mdp: MDP, horizon: object, used: Booleans | None = None) -> None:
+        self.mdp = _checks.instance("mdp", mdp, MDP)
+        self._used = used
+        starts = np.flatnonzero(mdp.initial)
+        outcomes = len(mdp.probability)
+        self.offsets = np.append(mdp.offsets, [outcomes + 1, outcomes + 1 + len(starts)])
+        self.next_state = np.concatenate([mdp.next_state, [mdp.states], starts], dtype=np.int32)
+        self.next_state[:outcomes][mdp.terminated] = mdp.states
+        self.probability = np.concatenate([mdp.probability, [1], mdp.initial[starts]])
+        self.reward = np.concatenate([mdp.reward, np.zeros(1 + len(starts))])
+        self.horizon = checked_horizon(horizon)
+        if horizon is None and mdp.discount == 1:
+            self.horizon = self._longest_episode()
+        self.length = math.inf if self.horizon is None else self.horizon
+        largest = max(map(abs, mdp.reward_range)) * self._weight(self.length)
+        if not largest < 1e150:
+            raise ValueError(f"returns must stay below 1e150 in size, and may reach {largest:g}")
+        self.magnitude = max(largest, 1e-150)
+
+    def _taken(self) -> Booleans:
+        """Return which outcomes can happen."""
+        if self._used is None:
+            return np.ones(len(self.mdp.probability), bool)
+        return np.repeat(self._used.ravel(), np.diff(self.mdp.offsets))
+
+    def _longest_episode(self) -> int:
+        mdp = self.mdp
+        going_on = self._taken() & ~mdp.terminated
+        lasts, steps = np.ones(mdp.states, bool), 0
+        while mdp.initial[lasts].any():
+            longer = np.logical_or.reduceat(
+                going_on & lasts[mdp.next_state], mdp.offsets[: -1 : mdp.actions]
+            )
+            if np.array_equal(longer, lasts):
+                state = mdp.state_labels[np.argmax(lasts & (mdp.initial > 0))]
+                raise ValueError(
+                    f"horizon must be given at discount 1, because an episode from state "
+                    f"{state!r} can last any number of steps"
+                )
+            lasts, steps = longer, steps + 1
+        return steps
+
+    def _weight(self, steps: float) -> float:
+        """Return 1 + γ + … over this many steps."""
+        discount = self.mdp.discount
+        return steps if discount == 1 else (1 - discount**steps) / (1 - discount)
+
+    @cached_property
+    def _extreme_rewards(self) -> list[list[float]]:
+        """The least and greatest reward, if any, of outcomes that go on and of those that end."""
+        taken, ends = self._taken(), self.mdp.terminated
+        kinds = self.mdp.reward[taken & ~ends], self.mdp.reward[taken & ends]
+        return [[float(kind.min()), float(kind.max())] if len(kind) else [] for kind in kinds]
+
+    def remainder(self, steps: int) -> tuple[float, float]:
+        """Return bounds on what the rewards after this many steps add to the return."""
+        left, discount = self.length - steps, self.mdp.discount
+        if left <= 0:
+            return 0.0, 0.0
+        going_on, ending = self._extreme_rewards
+        # The sum is monotone in the length of the episode, so the shortest and longest suffice.
+        sums = [reward * self._weight(left) for reward in going_on] + ending
+        for reward, last in zip(going_on, ending, strict=False):
+            sums.append(reward * self._weight(left - 1) + discount ** (left - 1) * last)
+        return discount**steps * min(sums), discount**steps * max(sums)
+
+    def spread(self, steps: int = 0) -> float:
+        """Return the width of `remainder`."""
+        low, high = self.remainder(steps)
+        return high - low
+
+    @cached_property
+    def scale(self) -> float:
+        """A positive size for differences between returns."""
+        return self.spread() or self.magnitude
+
+    def steps_within(self, width: float) -> int:
+        """Return a number of steps, at least 1, after which the return is known to this width."""
+        if self.mdp.discount == 1:
+            return int(self.length)
+        stop = 1
+        while self.spread(stop) > width:
+            stop *= 2
+        return bisect.bisect(range(stop), False, 1, key=lambda steps: self.spread(steps) <= width)

@@ -8,6 +8,18 @@ import numpy as np
 
 from ptql import _checks, _matrices, _outcomes
 
+# Any other wrapper could change states, actions or rewards behind the table's back.
+_NEUTRAL_WRAPPERS = {
+    "Autoreset",
+    "HumanRendering",
+    "OrderEnforcing",
+    "PassiveEnvChecker",
+    "RecordEpisodeStatistics",
+    "RecordVideo",
+    "RenderCollection",
+    "TimeLimit",
+}
+
 
 def from_toolbox(transitions: Any, rewards: Any) -> _outcomes.OutcomeTable:
     """Read one (S, S) matrix for each action."""
@@ -54,11 +66,10 @@ def from_gymnasium(env: Any) -> tuple[_outcomes.OutcomeTable, Any]:
         raise ValueError(f"{name} has no transition table P; learn it with an Agent instead")
     if getattr(base, "fickle_passenger", False):
         raise ValueError(f"{name} with fickle_passenger=True does not follow its transition table")
-    changing = (gymnasium.ActionWrapper, gymnasium.ObservationWrapper, gymnasium.RewardWrapper)
     while env is not base:
-        if isinstance(env, changing):
+        if type(env).__name__ not in _NEUTRAL_WRAPPERS:
             raise ValueError(
-                f"the table of {name} does not describe its wrapper {type(env).__name__}; "
+                f"the table of {name} may not describe its wrapper {type(env).__name__}; "
                 "pass env.unwrapped to read the table as it is"
             )
         env = env.env

@@ -82,7 +82,7 @@ def start_distribution(initial: ArrayLike | None, states: int) -> Floats:
         sure[_checks.integer("initial", float(given), 0, states - 1)] = 1
         return sure
     _checks.shaped("initial", given, (states,), "(states,)")
-    _checks.every("initial", given, given >= 0, "at least 0")
+    _checks.every("initial", given, are_probabilities(given), "in [0, 1]")
     total = float(given.sum())
     if abs(total - 1) > ROW_SUM_TOLERANCE:
         raise ValueError(f"initial must sum to 1, got {total:.6g}")

@@ -92,16 +92,9 @@ class _Columns:
     def labelled(self, *names: str) -> tuple[Sequence[Label], list[Integers]]:
         """Return the sorted labels that these columns share, and the columns as indices."""
         columns = [self.values[name] for name in names]
-        size, most = len(columns[0]), max(column.max() for column in columns)
-        if most < 4 * size:
-            seen = np.zeros(max(most, 0) + 2, bool)
-            for column in columns:
-                seen[np.maximum(column, -1)] = True
-            plain = np.flatnonzero(seen[:-1])
-        else:
-            plain = np.unique(np.concatenate([column[column >= 0] for column in columns]))
+        plain = _distinct(columns)
         named = [self._named(name) for name in names]
-        if not any(named) and len(plain) == most + 1:
+        if not any(named) and len(plain) == plain[-1] + 1:
             return range(len(plain)), columns
         labels = {*plain.tolist()}.union(*named)
         ordered = [
@@ -113,7 +106,9 @@ class _Columns:
             # Negative codes count from the end.
             places = np.array([index[label] for label in (*plain.tolist(), *texts[::-1])])
             indexed.append(places[np.where(column < 0, column, _ranks(plain, column))])
-        return range(len(ordered)) if ordered == [*range(len(ordered))] else (*ordered,), indexed
+        if ordered == list(range(len(ordered))):
+            return range(len(ordered)), indexed
+        return tuple(ordered), indexed
 
     def _named(self, name: str) -> list[Label]:
         """Return the labels of the codes -1, -2, ..."""
@@ -138,7 +133,18 @@ class _Columns:
             code = codes[row := int(good.argmin())]
             text = texts[code] if code < 0 else str(code)
             raise self.sheet.error(row, f"{name} must be true, false, 1 or 0, got {text!r}")
-        return np.array(flags, bool)[codes]
+        return np.array(flags, bool).take(codes)
+
+
+def _distinct(columns: list[Integers]) -> Integers:
+    """Return the values from 0 up that occur, in order; small ones need no sort."""
+    most = max(column.max(initial=0) for column in columns)
+    if most > 4 * len(columns[0]):
+        return np.unique(np.concatenate([column[column >= 0] for column in columns]))
+    seen = np.zeros(most + 2, bool)
+    for column in columns:
+        seen[np.maximum(column, -1)] = True
+    return np.flatnonzero(seen[:-1])
 
 
 def _ranks(distinct: Integers, values: Integers) -> Integers:
@@ -191,9 +197,10 @@ def _table(columns: _Columns, terminal: Label | Iterable[Label]) -> _outcomes.Ou
         row = int(good.argmin())
         raise columns.sheet.error(row, f"probability must be in [0, 1], got {chance[row]}")
     ends = columns.flags("terminated")
-    listed = isinstance(terminal, Iterable) and not isinstance(terminal, str)
+    if isinstance(terminal, str) or not isinstance(terminal, Iterable):
+        terminal = [terminal]
     final = np.zeros(len(states), bool)
-    final[_places("terminal", terminal if listed else [terminal], states)] = True  # type: ignore[arg-type]
+    final[_places("terminal", terminal, states)] = True
     if final.any():
         over = final[state]
         target[over], reward[over] = state[over], 0

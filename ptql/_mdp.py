@@ -311,7 +311,7 @@ class MDP:
         going_on = np.where(self.terminated, 0.0, self.probability)
         offsets = self.offsets.astype(np.int32)
         shape = (self.states * self.actions, self.states)
-        matrix = csr_array((going_on, self.next_state.copy(), offsets), shape)
+        matrix: csr_array[Any] = csr_array((going_on, self.next_state.copy(), offsets), shape)
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
         return matrix

@@ -147,7 +147,7 @@ def from_columns(
     columns = [source * actions + move, target, chance, payoff, ends]
     final = _only_ended_in(states, source, target, ends)
     if len(final):  # every state needs an action: theirs ends the episode with no reward
-        loops = [final * actions, final, 1.0, 0.0, True]
+        loops: list[ArrayLike] = [final * actions, final, 1.0, 0.0, True]
         columns = [
             np.concatenate([old, np.broadcast_to(new, final.shape)])
             for old, new in zip(columns, loops, strict=True)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from ptql import _checks, _outcomes
 from ptql._mdp import MDP
@@ -56,7 +58,7 @@ def random(
     weight /= np.einsum("ij->i", weight)[:, None]
     table = _outcomes.from_rows(
         np.arange(pairs + 1) * width,
-        _subsets(generator, pairs, states, width).astype(np.int32, copy=False).ravel(),
+        _subsets(generator, pairs, states, width).ravel(),
         weight.ravel(),
         reward.reshape(states, actions),
         np.ones((states, actions), bool),
@@ -64,7 +66,9 @@ def random(
     return MDP._from_table(table, discount, None)
 
 
-def _subsets(generator: np.random.Generator, count: int, states: int, size: int) -> Integers:
+def _subsets(
+    generator: np.random.Generator, count: int, states: int, size: int
+) -> NDArray[np.int32]:
     """Return `count` sorted rows of `size` distinct states, every such row equally likely."""
     if 4 * size > states:
         rows = np.tile(np.arange(states, dtype=np.int32), (count, 1))
@@ -149,11 +153,16 @@ def gridworld(
     target = neighbour[:, (action + turn - 1) % 4]
     chance = np.array([slip / 2, 1 - slip, slip / 2])[turn]
     reward = np.where(final[:, None], 0.0, on_entry[target])
-    outcomes = np.broadcast_arrays(state, action, target, chance, reward, final[target])
-    table = _outcomes.from_columns(*(array.ravel() for array in outcomes))
+    table = _tabulate(state, action, target, chance, reward, final[target])
     if start is not None:
         return MDP._from_table(table, discount, cells["start"][0])
     return MDP._from_table(table, discount, None if final.all() else ~final / np.sum(~final))
+
+
+def _tabulate(*columns: ArrayLike) -> _outcomes.OutcomeTable:
+    """Read the columns of `MDP.from_outcomes`, broadcast against each other."""
+    flat: list[Any] = [column.ravel() for column in np.broadcast_arrays(*columns)]
+    return _outcomes.from_columns(*flat)
 
 
 def _cells(name: str, cells: Iterable[tuple[int, int]], shape: tuple[int, int]) -> Integers:
@@ -197,8 +206,7 @@ def forest(
     reward = np.where(age > 0, [0.0, 1.0], 0.0)
     reward[-1] = _checks.real("wait_reward", wait_reward), _checks.real("cut_reward", cut_reward)
     target = np.minimum(age + 1, states - 1) * np.array([0, 1, 0])
-    outcomes = np.broadcast_arrays(age, action, target, [fire, 1 - fire, 1], reward[:, action])
-    table = _outcomes.from_columns(*(array.ravel() for array in outcomes))
+    table = _tabulate(age, action, target, [fire, 1 - fire, 1], reward[:, action])
     return MDP._from_table(table, discount, None)
 
 
@@ -236,8 +244,7 @@ def riverswim(
     chance[0, 1:3], chance[-1, 1:3] = (0, 0.7), (0.7, 0)
     reward[0, 0] = _checks.real("bank_reward", bank_reward)
     reward[-1, 3] = _checks.real("source_reward", source_reward)
-    outcomes = np.broadcast_arrays(state, [0, 1, 1, 1], target, chance, reward)
-    table = _outcomes.from_columns(*(array.ravel() for array in outcomes))
+    table = _tabulate(state, [0, 1, 1, 1], target, chance, reward)
     return MDP._from_table(table, discount, None)
 
 

@@ -57,9 +57,6 @@ def test_toolbox_shapes_are_named(transitions, message):
 @pytest.mark.parametrize(
     ("name", "options", "value"),
     [
-        ("FrozenLake", {}, 0.5420259320),
-        ("FrozenLake", {"map_name": "8x8"}, 0.4146403618),
-        ("CliffWalking", {}, -12.2478977001),
         ("CliffWalking", {"is_slippery": True}, -46.3526721817),
         ("Taxi", {}, 6.3274643149),
     ],

@@ -37,6 +37,7 @@ def awkward_samples(rng: np.random.Generator, count: int) -> Iterator[tuple[str,
     yield "constant", np.ones(count)
     yield "100 distinct values", rng.integers(100, size=count).astype(float)
     yield "Cauchy", rng.standard_cauchy(count)
+    yield "batch of samples of 50", rng.standard_normal((50, count // 50))
 
 
 def main() -> None:
@@ -58,5 +59,6 @@ def main() -> None:
             (name, label, *compare(name, rewards, None))
             for label, rewards in awkward_samples(rng, 1_000_000)
             for name in PEERS
+            if name != "evar" or rewards.ndim == 1  # skfolio would loop for seconds
         ],
     )

@@ -20,6 +20,16 @@ typedef struct {
 } atoms;
 
 typedef struct {
+    const double *data;
+    ptrdiff_t row_stride, stride; /* in doubles */
+} table;
+
+static inline table from_row(table t, ptrdiff_t row) {
+    if (t.data) t.data += row * t.row_stride;
+    return t;
+}
+
+typedef struct {
     int path, status;
     int (*interrupted)(void);
     int64_t work, polled_at; /* in visits to an atom */

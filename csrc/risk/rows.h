@@ -4,6 +4,7 @@
 
 #include "moments.h"
 #include "select.h"
+#include "shallow.h"
 
 enum { VAR, CVAR, EVAR, ENTROPIC, MEAN_PLUS_DEVIATION, DEVIATION };
 /* Strided rows are gathered in blocks, so that each cache line is read once. */
@@ -14,11 +15,6 @@ typedef struct {
     double parameter;
     double sign; /* 1 for losses, -1 for rewards */
 } request;
-
-typedef struct {
-    const double *data;
-    ptrdiff_t row_stride, stride; /* in doubles */
-} table;
 
 static double measure_atoms(risk_job *job, const request *r, atoms a) {
     switch (r->measure) {
@@ -86,10 +82,8 @@ PTQL_INLINE void copy_columns(table t, ptrdiff_t rows, ptrdiff_t start, ptrdiff_
             room[row * count + start + i] = t.data[row * t.row_stride + (start + i) * t.stride];
 }
 
-/* Return `rows` rows from `first` on with unit stride, in `room` if they had to be copied. */
-static table gather(risk_job *job, table t, ptrdiff_t first, ptrdiff_t rows, ptrdiff_t count,
-                    double *room) {
-    if (t.data) t.data += first * t.row_stride;
+/* Return the first rows with unit stride, in `room` if they had to be copied. */
+static table gather(risk_job *job, table t, ptrdiff_t rows, ptrdiff_t count, double *room) {
     if (!room) return t;
     ptrdiff_t start = 0;
     for (; start + 2 * LINE <= count && !job->status; start += LINE) {
@@ -110,21 +104,25 @@ static double *room_to_gather(risk_job *job, table t, ptrdiff_t rows, ptrdiff_t 
 /* Stops at the first row that is not valid, and returns its place; otherwise `rows`. */
 static ptrdiff_t measure_rows(risk_job *job, const request *r, table values, table weights,
                               ptrdiff_t rows, ptrdiff_t count, double *out) {
+    ptrdiff_t first = 0;
+    if (!weights.data && (r->measure == VAR || r->measure == CVAR))
+        first = measure_shallow(job, values, rows, count, r->sign, r->parameter, r->measure == CVAR,
+                                out);
     double *value_room = room_to_gather(job, values, rows, count);
     double *weight_room = room_to_gather(job, weights, rows, count);
     summary weighed = {0, 0, 0};
     table v = values, w = weights;
-    ptrdiff_t row = 0;
+    ptrdiff_t row = first;
     for (; row < rows; row++) {
-        const ptrdiff_t inner = row % BLOCK;
+        const ptrdiff_t inner = (row - first) % BLOCK;
         if (inner == 0) {
-            v = gather(job, values, row, at_most(BLOCK, rows - row), count, value_room);
-            w = gather(job, weights, row, at_most(BLOCK, rows - row), count, weight_room);
+            v = gather(job, from_row(values, row), at_most(BLOCK, rows - row), count, value_room);
+            w = gather(job, from_row(weights, row), at_most(BLOCK, rows - row), count, weight_room);
         }
         if (job->status) break;
-        const double *own_weights = w.data ? w.data + inner * w.row_stride : NULL;
-        if (row == 0 || weights.row_stride) weighed = weigh(job, own_weights, count);
-        const atoms a = {v.data + inner * v.row_stride, own_weights, count, weighed.sum, r->sign};
+        const double *own_weights = from_row(w, inner).data;
+        if (row == first || weights.row_stride) weighed = weigh(job, own_weights, count);
+        const atoms a = {from_row(v, inner).data, own_weights, count, weighed.sum, r->sign};
         out[row] = measure_row(job, r, a, weighed) + 0.0; /* which turns -0 into 0 */
         if (isnan(out[row])) break;
         spend(job, FEW);

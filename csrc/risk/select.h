@@ -175,13 +175,18 @@ static cut find_cut(risk_job *job, const atoms *a, double allowed, int careful) 
     return found;
 }
 
+/* The share of the mass that may lie above the level. Where the tail ends between two atoms, VaR
+ * is the lower one; CVaR could use either, and the upper one leaves nothing to cancel. */
+static double allowed_share(double tail, int is_conditional) {
+    return is_conditional ? tail - tail_slack(tail) : tail + tail_slack(tail);
+}
+
 static double value_at_risk(risk_job *job, atoms a, double tail) {
-    return find_cut(job, &a, (tail + tail_slack(tail)) * a.mass, 0).level / a.scale;
+    return find_cut(job, &a, allowed_share(tail, 0) * a.mass, 0).level / a.scale;
 }
 
 static double conditional_value_at_risk(risk_job *job, atoms a, double tail) {
-    /* Where the tail ends between two atoms, the upper one leaves nothing to cancel. */
-    const double allowed = (tail - tail_slack(tail)) * a.mass;
+    const double allowed = allowed_share(tail, 1) * a.mass;
     cut found = find_cut(job, &a, allowed, 0);
     const int is_tiny = fabs(found.level) + found.excess < 0x1p-900;
     const double factor = !(found.excess < 0x1p900) ? SHRINK

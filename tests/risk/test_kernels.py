@@ -63,6 +63,24 @@ def test_selection_agrees_with_sorting(sample, weighing):
             assert found == pytest.approx(cvar, rel=1e-13, abs=1e-13 * abs(var))
 
 
+@pytest.mark.parametrize("count", [1, 4, 10, 32, 33, 120])
+@pytest.mark.parametrize("measure", [risk.var, risk.cvar])
+def test_many_short_samples_agree_with_each_alone(measure, count, cpu_path):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(count, 70)).round(1)
+    values[:, 50] = rng.uniform(-1, 1, count) * 1.7e308
+    missing = values.copy()
+    missing[1:2, 20] = np.nan
+    for table in (values, np.asfortranarray(values), missing):
+        for tail in (5e-324, 1 - 0.9, 0.25, 1):
+            each = [measure(rewards=column, tail=tail, nan_policy="omit") for column in table.T]
+            found = measure(rewards=table, tail=tail, nan_policy="omit")
+            assert found == pytest.approx(each, rel=1e-14, abs=1e-14)
+    values[-1, 20] = np.inf
+    with pytest.raises(ValueError, match="finite, got inf"):
+        measure(rewards=values, tail=0.01)
+
+
 def visits_per_atom(kind, tail, values, weights):
     return _risk.measure(kind, tail, 1, False, values, weights, None)[1] / len(values)
 

@@ -9,6 +9,7 @@ from setuptools.command.build_ext import build_ext
 
 # Without contraction or fast-math, every CPU path rounds alike and a seed fixes every bit.
 FLAGS = ["-O3", "-g1", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+FLAGS += ["-fno-wrapv"]  # Python builds with -fwrapv, which hinders the optimiser in loops
 HEADERS = [str(path) for root in ("csrc", "ptql/include") for path in Path(root).rglob("*.h")]
 
 

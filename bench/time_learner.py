@@ -14,7 +14,7 @@ from bench.timing import best_seconds, geometric_mean, print_table
 from ptql.schedules import Harmonic
 
 STEPS = 2_000_000
-RUNS = 64
+RUNS = 32
 UNTUNED = {
     "2x2": (2, 2, False),
     "7x5": (7, 5, False),
@@ -64,7 +64,7 @@ class Case:
 
     def ensemble(self, model: ptql.Model | None = None, **settings: Any) -> float:
         settings = {"q0": self.q0, "step_size": Harmonic(), "seed": 1} | settings
-        steps = self.steps // 8
+        steps = self.steps // 4
         job = partial(ptql.learn_many, model or self.model, steps, RUNS, **settings)
         return per_step(job, steps * RUNS)
 
@@ -91,26 +91,28 @@ def time_cases(title: str, cases: dict[str, tuple[Any, ...]]) -> None:
 
 
 def time_settings() -> None:
-    def variants(model: ptql.Model) -> dict[str, dict[str, Any]]:
-        table = ptql.valuations.Table.from_function(lambda x: 5 + 5 * math.tanh(x - 5.5), 0, 11)
-        valuations = {
-            "Identity": ptql.Identity(),
-            "TverskyKahneman": ptql.TverskyKahneman(),
-            "Exponential": ptql.Exponential(0.1),
-            "Table": table,
-        }
-        return {
-            "default schedule": {"step_size": None},
-            "total": {"model": replace(model, distort="total")},
-        } | {name: {"model": replace(model, valuation=u)} for name, u in valuations.items()}
-
+    valuations = {
+        "Identity": ptql.Identity(),
+        "TverskyKahneman": ptql.TverskyKahneman(),
+        "Exponential": ptql.Exponential(0.1),
+        "Table": ptql.valuations.Table.from_function(lambda x: 5 + 5 * math.tanh(x - 5.5), 0, 12),
+    }
     rows = []
-    for name in ("4x2 tied", "10x4", "100x10", "100x100"):
-        case = Case(*baselines.CASES[name])
+    for name, shape in baselines.CASES.items():
+        case = Case(*shape)
+        models = [replace(case.model, distort="total")]
+        models += [replace(case.model, valuation=u) for u in valuations.values()]
+        # Each model starts as far from its own equilibrium as the paper's does. A common start
+        # would time a slow descent through ties, and not the valuation.
+        offset = case.q0 - ptql.meanfield.maximal(case.model).q
+        variants = [{"step_size": None}]
+        variants += [{"model": m, "q0": ptql.meanfield.maximal(m).q + offset} for m in models]
         for label, timer in (("learn", case.one_run), ("learn_many", case.ensemble)):
             paper = timer()
-            rows.append([name, label, *(timer(**v) / paper for v in variants(case.model).values())])
-    print_table("Other settings (time over the paper's)", ["case", "", *variants(case.model)], rows)
+            rows.append([name, label, *(timer(**variant) / paper for variant in variants)])
+    rows.append(["geometric mean", "", *map(geometric_mean, list(zip(*rows, strict=True))[2:])])
+    header = ["case", "", "default schedule", "total", *valuations]
+    print_table("Other settings (time over that of the paper's)", header, rows)
 
 
 def numpy_epsilon_greedy(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:

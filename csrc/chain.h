@@ -15,7 +15,13 @@ typedef struct {
     double reward;
 } alias_row;
 
+/* A third of the size, for models where cell i of every row has state i in next[0]. */
 typedef struct {
+    uint16_t threshold, alias; /* the threshold's leading bits */
+} short_cell;
+
+typedef struct {
+    const short_cell *short_cells; /* NULL unless every pair can lead to every state */
     const alias_row *rows;      /* one for each pair */
     const alias_cell *cells;    /* one for each outcome */
     const double *cell_rewards; /* two for each cell; NULL if rewards depend on the pair alone */
@@ -44,6 +50,14 @@ PTQL_INLINE int32_t alias_draw(const alias_cell *cells, uint64_t first, uint64_t
 PTQL_INLINE int32_t chain_step(const chain *c, ptrdiff_t pair, uint64_t word, double *reward) {
     const alias_row *row = c->rows + pair;
     uint64_t side;
+    if (c->short_cells) {
+        uint64_t state = uniform_index(word, c->states), coin = word * c->states >> 48;
+        short_cell cell = c->short_cells[pair * c->states + state];
+        *reward = row->reward;
+        uint64_t aliased = -(uint64_t)(coin > cell.threshold);
+        __asm__("" : "+r"(aliased)); /* or GCC makes a branch of it, which misses half the time */
+        if (!PTQL_RARELY(coin == cell.threshold)) return state ^ ((state ^ cell.alias) & aliased);
+    }
     /* Even rows need no lookup, which takes a load off the path from one state to the next. */
     int32_t next = c->even_count
                        ? alias_draw(c->cells, pair * c->even_count, c->even_count, word, &side)

@@ -50,6 +50,11 @@ cdef class Chain:
             cell_rewards = <double *> self.allocate(2 * outcomes, sizeof(double))
         self.native.rows, self.native.cells, self.native.cell_rewards = rows, cells, cell_rewards
         self.native.even_count = widest if widest * pairs == outcomes else 0
+        cdef short_cell *short_cells = NULL
+        # With one reward a pair and no termination, a row holds each next state once at most.
+        if outcomes == pairs * mdp.states and not (vary or mdp.episodic or widest > 2**16):
+            short_cells = <short_cell *> self.allocate(outcomes, sizeof(short_cell))
+        self.native.short_cells = short_cells
 
         cdef Py_ssize_t pair = 0, pause, first, count, cell, half, outcome
         while pair < pairs:
@@ -66,6 +71,9 @@ cdef class Chain:
                             cells[cell].next[half] = next_state[outcome] ^ -terminated[outcome]
                             if vary:
                                 cell_rewards[2 * cell + half] = reward[outcome]
+                        if short_cells:
+                            short_cells[cell] = short_cell(
+                                cells[cell].threshold >> 16, cells[cell].next[1])
                     pair += 1
 
     cdef fill_starts(self, mdp):

@@ -10,7 +10,7 @@
 #include "curve.h"
 #include "ptql.h"
 
-enum { MOST_LANES = 32, LANE_MULTIPLE = 8, BLOCK = 64, MOST_READY = 32 };
+enum { MOST_LANES = 32, LANE_MULTIPLE = 8, BLOCK = 64, MOST_READY = 24, REVIEW = 2048 };
 
 /* What one run records, at every step that is a multiple of the stride. */
 typedef struct {
@@ -31,6 +31,7 @@ typedef struct {
 
 typedef struct {
     int count, ready; /* lanes in use; ranks whose noise is made ahead */
+    ptrdiff_t missed, watched, reviews; /* since the last review of `ready` */
     int64_t step;     /* updates made so far, in each lane */
     int diverged;     /* 1 + the lane whose next value was not finite, or 0 */
     ptql_entry *table[MOST_LANES], *entry[MOST_LANES];
@@ -44,32 +45,24 @@ PTQL_INLINE ptql_stream lane_stream(const lane_group *g, int lane, int64_t step)
     return ptql_skip(stream, (uint64_t)step);
 }
 
-typedef struct {
-    ptql_entry *entry;
-    ptrdiff_t state;
-} place;
+/* A product of 32-bit counts, which has a cheap vector form. */
+PTQL_INLINE ptrdiff_t times(ptrdiff_t a, ptrdiff_t b) {
+    return (ptrdiff_t)((uint64_t)(uint32_t)a * (uint32_t)b);
+}
 
 /* Start an episode: a state from the initial distribution, and an action chosen there. */
-PTQL_INLINE place begin_episode(const task *t, ptql_entry *table, const ptql_draws *draws) {
-    ptrdiff_t state = chain_start(&t->mdp, ptql_word(draws->stream, PTQL_SLOT_RESTART));
-    ptql_entry *row = ptql_row(table, t->mdp.actions, state);
-    return (place){ptql_choose(&t->chooser, row, NULL, draws).entry, state};
+PTQL_INLINE ptql_entry *begin_episode(const task *t, ptql_entry *table, const ptql_draws *draws,
+                                      ptrdiff_t *state) {
+    *state = chain_start(&t->mdp, ptql_word(draws->stream, PTQL_SLOT_RESTART));
+    return ptql_choose(&t->chooser, ptql_row(table, t->mdp.actions, *state), NULL, draws).entry;
 }
 
-static inline place place_of_pair(const task *t, ptql_entry *table, uint32_t pair) {
-    uint32_t state = pair / (uint32_t)t->mdp.actions;
-    ptql_entry *row = ptql_row(table, t->mdp.actions, state);
-    return (place){ptql_find(row, pair - state * t->mdp.actions), state};
-}
-
-/* An exploring start: any available pair, uniformly. */
-PTQL_INLINE place jump_anywhere(const task *t, ptql_entry *table, ptql_stream stream) {
-    uint64_t index = uniform_index(ptql_word(stream, PTQL_SLOT_RESTART), t->mdp.open_count);
-    ptrdiff_t state = t->mdp.open_states[index];
-    /* A uniform rank is a uniform action, and needs no search. */
-    ptql_entry *row = ptql_row(table, t->mdp.actions, state);
-    return (place){row + uniform_index(ptql_word(stream, PTQL_SLOT_SPARE), ptql_row_size(row)),
-                   state};
+/* An exploring start: any available pair, uniformly. A uniform rank is a uniform action. */
+PTQL_INLINE ptql_entry *jump_anywhere(const task *t, ptql_entry *table, ptql_stream stream,
+                                      ptrdiff_t *state) {
+    uint64_t pair = uniform_index(ptql_word(stream, PTQL_SLOT_RESTART), t->mdp.open_count);
+    ptql_entry *row = ptql_row(table, t->mdp.actions, *state = t->mdp.open_states[pair]);
+    return row + uniform_index(ptql_word(stream, PTQL_SLOT_SPARE), ptql_row_size(row));
 }
 
 static inline void save_table(const task *t, ptql_entry *table, double *q, int64_t *visits) {
@@ -85,8 +78,9 @@ static inline void load_lane(const task *t, lane_group *g, int lane, ptql_entry 
     for (ptrdiff_t s = 0; s < t->mdp.states; s++)
         ptql_load_row(ptql_row(table, actions, s), actions, q + s * actions, visits + s * actions);
     ptql_draws draws = ptql_draws_on_demand(stream);
-    place at = pair < 0 ? begin_episode(t, table, &draws) : place_of_pair(t, table, pair);
-    g->table[lane] = table, g->entry[lane] = at.entry, g->state[lane] = at.state;
+    g->table[lane] = table, g->state[lane] = pair / actions;
+    g->entry[lane] = pair < 0 ? begin_episode(t, table, &draws, g->state + lane)
+                              : ptql_find(ptql_row(table, actions, pair / actions), pair % actions);
     g->position[lane] = stream.position, g->salt[lane] = stream.salt;
     g->lowest[lane] = extremes[0], g->highest[lane] = extremes[1];
 }
@@ -135,29 +129,66 @@ PTQL_INLINE void fill_block(random_block *restrict block, const uint64_t *restri
     for (int rank = 0; rank < ready; rank++)
         for (int i = 0; i < count; i++) {
             ptql_stream stream = {position[i], salt[i]};
-            block->noise[rank][i] = ptql_cosine(ptql_word(stream, PTQL_SLOT_NOISE + rank));
+            block->noise[rank][i] = ptql_fresh_noise(stream, rank);
         }
 }
 
-/* A draw made ahead costs about an eighth of one made on demand. This changes speed, not bits. */
-PTQL_INLINE int ranks_to_prepare(int ready, ptrdiff_t missed, ptrdiff_t steps, int probe) {
-    ptrdiff_t wanted = ready + (missed + steps - steps / 8) / (steps + 1) - probe;
-    return wanted < 1 ? 1 : wanted > MOST_READY ? MOST_READY : (int)wanted;
+/* Make noise ahead for as many ranks as often contend. This changes the speed, not the bits. */
+PTQL_INLINE void review_ready(lane_group *g, ptrdiff_t actions, ptrdiff_t missed, ptrdiff_t steps) {
+    g->missed += missed, g->watched += steps;
+    if (g->watched < REVIEW && g->missed < REVIEW / 4) return;
+    ptrdiff_t wanted = g->ready, most = actions < MOST_READY ? actions : MOST_READY;
+    if (g->missed > g->watched / 16) wanted += 1 + g->missed / g->watched;
+    else if (++g->reviews % 8 == 0) wanted--;
+    g->ready = wanted < 1 ? 1 : wanted > most ? most : wanted;
+    g->missed = g->watched = 0;
 }
 
 #define EACH_LANE for (int lane = 0; lane < lanes; lane++)
-#define EACH_PADDED_LANE for (int lane = 0; lane < padded; lane++)
+#define EACH_LANE_UNROLLED _Pragma("GCC unroll 4") EACH_LANE
 #define WITH_CONSTANT(name, value, first, second, third, STATEMENT)  \
     if (value == first) { const int name = first; STATEMENT; }       \
     else if (value == second) { const int name = second; STATEMENT; } \
     else { const int name = third; STATEMENT; }
 
+#define LANE_ARRAY(type, name) type name[MOST_LANES] __attribute__((aligned(64)))
+
+/* ptql_choose for all lanes at once, with no branch, over the ranks whose noise is ready. A lane
+ * in which a later rank could still win gets the rank -1. */
+PTQL_INLINE void choose_in_vectors(const ptql_chooser *chooser, ptql_entry *const *restrict row,
+                                   const random_block *restrict block, int first, int ready,
+                                   const uint64_t *restrict position,
+                                   const uint64_t *restrict salt, int lanes,
+                                   ptrdiff_t *restrict rank, double *restrict noise,
+                                   double *restrict best) {
+    LANE_ARRAY(double, score);
+    LANE_ARRAY(ptrdiff_t, size);
+    LANE_ARRAY(double, value[MOST_READY + 1]);
+    EACH_LANE_UNROLLED size[lane] = ptql_row_size(row[lane]), best[lane] = row[lane]->value;
+    for (int k = 1; k <= ready; k++) EACH_LANE value[k][lane] = row[lane][k].value;
+    EACH_LANE rank[lane] = 0, score[lane] = chooser->reach * block->noise[0][first + lane];
+    for (int k = 1; k < ready; k++)
+        EACH_LANE {
+            ptql_leader leader = ptql_challenge(chooser, (ptql_leader){rank[lane], score[lane]}, k,
+                                                best[lane] - value[k][lane], block->noise[k][first + lane]);
+            rank[lane] = leader.rank, score[lane] = leader.score;
+        }
+    EACH_LANE {
+        uint64_t word = block->explore[first + lane];
+        ptrdiff_t other = ptql_pick_other(size[lane] - 1, rank[lane], word);
+        ptrdiff_t taken = word < chooser->explore_below ? other : rank[lane];
+        ptql_stream stream = {position[first + lane], salt[first + lane]};
+        noise[lane] = chooser->half_width * ptql_fresh_noise(stream, taken);
+        int open = ptql_can_win(chooser, (ptql_leader){0, score[lane]}, best[lane] - value[ready][lane]);
+        rank[lane] = open ? -1 : taken;
+    }
+}
+
 /* Make `steps` updates in each lane. `single` and whether `record` is NULL are constants. */
 PTQL_INLINE void advance(const task *shared, lane_group *restrict g, int64_t steps,
                          const int single, const recorder *record) {
     const task local = *shared, *t = &local;
-    const int lanes = single ? 1 : g->count;
-    const int padded = single ? 1 : (lanes + LANE_MULTIPLE - 1) & -LANE_MULTIPLE;
+    const int lanes = single ? 1 : g->count & -LANE_MULTIPLE;
     const int by_pair = t->schedule->clock == PTQL_PAIR_CLOCK, schedule_kind = t->schedule->kind;
     const ptrdiff_t actions = t->mdp.actions;
     const int64_t last = g->step + steps, period = t->restart_period ? t->restart_period : INT64_MAX;
@@ -165,9 +196,11 @@ PTQL_INLINE void advance(const task *shared, lane_group *restrict g, int64_t ste
     int64_t cursor = record ? step % record->window : 0;
     int64_t until_record = record ? record->stride - step % record->stride : 0;
 
-#define LANE_ARRAY(type, name) type name[MOST_LANES] __attribute__((aligned(64))) = {0}
-    LANE_ARRAY(place, at);
-    LANE_ARRAY(int32_t, next);
+    LANE_ARRAY(ptql_entry *, table);
+    LANE_ARRAY(ptql_entry *, entry);
+    LANE_ARRAY(ptrdiff_t, state);
+    LANE_ARRAY(ptrdiff_t, pair);
+    LANE_ARRAY(ptrdiff_t, next);
     LANE_ARRAY(ptql_entry *, chosen);
     LANE_ARRAY(uint64_t, tag);
     LANE_ARRAY(double, old);
@@ -179,24 +212,28 @@ PTQL_INLINE void advance(const task *shared, lane_group *restrict g, int64_t ste
     LANE_ARRAY(double, value);
     LANE_ARRAY(double, lowest);
     LANE_ARRAY(double, highest);
+    LANE_ARRAY(ptql_entry *, row);
+    LANE_ARRAY(ptrdiff_t, rank);
+    LANE_ARRAY(double, noise);
     EACH_LANE {
-        at[lane] = (place){g->entry[lane], g->state[lane]};
+        table[lane] = g->table[lane], entry[lane] = g->entry[lane], state[lane] = g->state[lane];
         lowest[lane] = g->lowest[lane], highest[lane] = g->highest[lane];
     }
 
     random_block block;
     uint64_t position[BLOCK] __attribute__((aligned(64))), salt[BLOCK] __attribute__((aligned(64)));
     double global_rate[BLOCK];
-    const int span = BLOCK / padded;
-    for (int i = 0; i < span * padded; i++) {
-        ptql_stream stream = lane_stream(g, i % padded, step + 1 + i / padded);
+    const int span = BLOCK / lanes;
+    for (int i = 0; i < span * lanes; i++) {
+        ptql_stream stream = lane_stream(g, i % lanes, step + 1 + i / lanes);
         position[i] = stream.position, salt[i] = stream.salt;
     }
 
-    for (unsigned blocks = 1; step < last; blocks++) {
+    while (step < last) {
         const int ticks = last - step < span ? (int)(last - step) : span, ready = g->ready;
         ptrdiff_t missed = 0;
-        fill_block(&block, position, salt, (ticks * padded + 7) & -8, ready);
+        if (ready < 1) __builtin_unreachable();
+        fill_block(&block, position, salt, (ticks * lanes + 7) & -8, ready);
         if (!by_pair) {
             WITH_CONSTANT(kind, schedule_kind, PTQL_HARMONIC, PTQL_POLYNOMIAL, PTQL_CONSTANT,
                 for (int i = 0; i < ticks; i++)
@@ -206,35 +243,42 @@ PTQL_INLINE void advance(const task *shared, lane_group *restrict g, int64_t ste
     (ptql_draws){{position[i], salt[i]}, block.explore[i], &block.noise[0][i], BLOCK, ready, &missed}
 
         for (int tick = 0; tick < ticks; tick++) {
-            const int first = tick * padded;
+            const int first = tick * lanes;
+            EACH_LANE_UNROLLED tag[lane] = entry[lane]->tag, old[lane] = entry[lane]->value;
+            EACH_LANE pair[lane] = times(state[lane], actions) + (tag[lane] & PTQL_MAX_ACTIONS);
+            EACH_LANE_UNROLLED next[lane] =
+                chain_step(&t->mdp, pair[lane], block.outcome[first + lane], reward + lane);
+            EACH_LANE row[lane] =
+                table[lane] + 1 + times(single || next[lane] >= 0 ? next[lane] : 0, actions + 2);
+            if (!single)
+                choose_in_vectors(&t->chooser, row, &block, first, ready, position, salt, lanes,
+                                  rank, noise, best);
             EACH_LANE {
-                tag[lane] = at[lane].entry->tag, old[lane] = at[lane].entry->value;
-                ptrdiff_t pair = at[lane].state * actions + ptql_action_of(at[lane].entry);
-                next[lane] = chain_step(&t->mdp, pair, block.outcome[first + lane], reward + lane);
-            }
-            EACH_LANE {
-                ptql_choice choice = {at[lane].entry, 0, 0};
+                ptql_choice choice = {entry[lane], 0, 0};
+                if (!single && !PTQL_RARELY((rank[lane] | next[lane]) < 0)) {
+                    chosen[lane] = row[lane] + rank[lane];
+                    seen[lane] = chosen[lane]->value - noise[lane];
+                    continue;
+                }
                 if (!PTQL_RARELY(next[lane] < 0))
-                    choice = ptql_choose(&t->chooser, ptql_row(g->table[lane], actions, next[lane]),
-                                         NULL, &DRAWS(first + lane));
+                    choice = ptql_choose(&t->chooser, row[lane], NULL, &DRAWS(first + lane));
                 chosen[lane] = choice.entry, seen[lane] = choice.seen, best[lane] = choice.best;
             }
 
             if (by_pair) {
                 WITH_CONSTANT(kind, schedule_kind, PTQL_POLYNOMIAL, PTQL_HARMONIC, PTQL_CONSTANT,
-                    EACH_PADDED_LANE rate[lane] = ptql_step_size_as(
+                    EACH_LANE rate[lane] = ptql_step_size_as(
                         kind, t->schedule, ptql_to_double((tag[lane] >> PTQL_ACTION_BITS) + 1)))
             } else {
-                EACH_PADDED_LANE rate[lane] = global_rate[tick];
+                EACH_LANE rate[lane] = global_rate[tick];
             }
             WITH_CONSTANT(form, t->rule.form, PTQL_FUTURE, PTQL_TOTAL, PTQL_UTILITY,
-                EACH_PADDED_LANE felt[lane] =
+                EACH_LANE felt[lane] =
                     ptql_argument(form, &t->rule, old[lane], reward[lane], seen[lane], best[lane]))
             WITH_KIND(t->rule.valuation.kind,
-                for (int lane = 0; lane < (kind >= PTQL_TABLE ? lanes : padded); lane++)
-                    felt[lane] = ptql_value_as(kind, &t->rule.valuation, felt[lane]))
+                EACH_LANE felt[lane] = ptql_value_as(kind, &t->rule.valuation, felt[lane]))
             WITH_CONSTANT(form, t->rule.form, PTQL_FUTURE, PTQL_TOTAL, PTQL_UTILITY,
-                EACH_PADDED_LANE {
+                EACH_LANE {
                     value[lane] = ptql_updated(form, &t->rule, old[lane], reward[lane], felt[lane],
                                                rate[lane]);
                     lowest[lane] = lowest[lane] < value[lane] ? lowest[lane] : value[lane];
@@ -242,34 +286,37 @@ PTQL_INLINE void advance(const task *shared, lane_group *restrict g, int64_t ste
                 })
 
             step++;
-            const ptrdiff_t left = at[0].state;
+            const ptrdiff_t left = state[0];
             EACH_LANE {
-                if (PTQL_RARELY(!ptql_store(at[lane].entry, value[lane], chosen + lane))) {
+                if (PTQL_RARELY(!ptql_store(entry[lane], value[lane], chosen + lane))) {
                     g->diverged = 1 + lane, g->step = step;
                     return;
                 }
-                at[lane] = (place){chosen[lane], next[lane]};
-                if (PTQL_RARELY(next[lane] < 0))
-                    at[lane] = begin_episode(t, g->table[lane], &DRAWS(first + lane));
             }
+            ptrdiff_t ended = 0;
+            EACH_LANE entry[lane] = chosen[lane], state[lane] = next[lane], ended |= next[lane];
+            if (PTQL_RARELY(ended < 0))
+                EACH_LANE if (next[lane] < 0)
+                    entry[lane] = begin_episode(t, table[lane], &DRAWS(first + lane), state + lane);
             if (PTQL_RARELY(!--until_restart)) {
                 until_restart = period;
-                EACH_LANE at[lane] = jump_anywhere(t, g->table[lane], DRAWS(first + lane).stream);
+                EACH_LANE entry[lane] =
+                    jump_anywhere(t, table[lane], DRAWS(first + lane).stream, state + lane);
             }
             if (record) {
                 remember_error(record, &cursor, fabs(value[0] - old[0]));
                 if (!--until_record) {
                     until_record = record->stride;
-                    record_row(t, record, g->table[0], step, fabs(value[0] - old[0]), left,
+                    record_row(t, record, table[0], step, fabs(value[0] - old[0]), left,
                                tag[0] & PTQL_MAX_ACTIONS, reward[0], next[0]);
                 }
             }
         }
         for (int i = 0; i < BLOCK; i++) position[i] += span * PTQL_STEP_STRIDE;
-        g->ready = ranks_to_prepare(ready, missed, ticks * lanes, blocks % 32 == 0);
+        review_ready(g, actions, missed, ticks * lanes);
     }
     EACH_LANE {
-        g->entry[lane] = at[lane].entry, g->state[lane] = at[lane].state;
+        g->entry[lane] = entry[lane], g->state[lane] = state[lane];
         g->lowest[lane] = lowest[lane], g->highest[lane] = highest[lane];
     }
     g->step = step;

@@ -14,7 +14,7 @@ from ptql._step cimport StepSizes
 
 cdef extern from "learner.h" nogil:
     enum:
-        MOST_LANES
+        MOST_LANES, LANE_MULTIPLE
 
     ctypedef struct ptql_chooser:
         pass
@@ -51,7 +51,6 @@ cdef extern from "learner.h" nogil:
     void advance_recording(int, const task *, lane_group *, int64_t, const recorder *)
 
 cdef enum:
-    FEWEST_LANES = 4  # below this, runs are faster one by one
     FIRST_LEVEL_ENTRIES = 2048  # what the lanes' tables may take of the first-level cache
     MOST_ENTRIES = 1 << 24  # in all the lanes' tables together
 
@@ -132,7 +131,7 @@ cdef class Batch:
             and self.steps[self.cursor + count] == self.group.step
         ):
             count += 1
-        self.group.count = count if count >= FEWEST_LANES else 1
+        self.group.count = max(1, count - count % LANE_MULTIPLE)
         for lane in range(self.group.count):
             run = self.cursor + lane
             load_lane(

@@ -1,15 +1,20 @@
-from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "chain.h" nogil:
     ctypedef struct alias_cell:
+        uint32_t threshold
         int32_t next[2]
+
+    ctypedef struct short_cell:
+        uint16_t threshold, alias
 
     ctypedef struct alias_row:
         uint32_t first, count
         double reward
 
     ctypedef struct chain:
+        const short_cell *short_cells
         const alias_row *rows
         const alias_cell *cells
         const double *cell_rewards

@@ -26,7 +26,7 @@ typedef struct {
     uint64_t explore_word;
     const double *noise;
     ptrdiff_t stride, ready;
-    ptrdiff_t *missed; /* counts noise that was not ready; may be NULL */
+    ptrdiff_t *missed; /* counts contenders whose noise was not ready; may be NULL */
 } ptql_draws;
 
 PTQL_INLINE ptql_draws ptql_draws_on_demand(ptql_stream stream) {
@@ -36,10 +36,13 @@ PTQL_INLINE ptql_draws ptql_draws_on_demand(ptql_stream stream) {
     return draws;
 }
 
+PTQL_INLINE double ptql_fresh_noise(ptql_stream stream, ptrdiff_t rank) {
+    return ptql_cosine(ptql_word(stream, PTQL_SLOT_NOISE + (uint64_t)rank));
+}
+
 PTQL_INLINE double ptql_noise_of_rank(const ptql_draws *draws, ptrdiff_t rank) {
     if (!PTQL_RARELY(rank >= draws->ready)) return draws->noise[rank * draws->stride];
-    if (draws->missed) ++*draws->missed;
-    return ptql_cosine(ptql_word(draws->stream, PTQL_SLOT_NOISE + (uint64_t)rank));
+    return ptql_fresh_noise(draws->stream, rank);
 }
 
 /* The first rank from `rank` on that the mask allows, or the end of the row. */
@@ -48,17 +51,71 @@ PTQL_INLINE ptrdiff_t ptql_allowed(const ptql_entry *row, ptrdiff_t rank, const 
     return rank;
 }
 
-/* A uniform pick among the allowed ranks other than `winner`, or `winner` if it is alone. */
+/* Uniform on 0 .. others, but never `winner` unless it is alone. */
+PTQL_INLINE ptrdiff_t ptql_pick_other(ptrdiff_t others, ptrdiff_t winner, uint64_t word) {
+    ptrdiff_t pick = (ptrdiff_t)((word & 0xFFFFFFFFu) * (uint32_t)others >> 32);
+    return pick + ((pick >= winner) & (others > 0));
+}
+
+/* A uniform pick among the allowed ranks other than `winner`. */
 PTQL_INLINE ptrdiff_t ptql_other_rank(const ptql_entry *row, const uint8_t *mask,
                                       ptrdiff_t winner, uint64_t word) {
-    ptrdiff_t size = ptql_row_size(row), others = size - 1, rank, pick;
-    for (rank = 0; mask && rank < size; rank++) others -= !mask[ptql_action_of(row + rank)];
-    if (!others) return winner;
-    pick = (ptrdiff_t)((word & 0xFFFFFFFFu) * (uint64_t)others >> 32);
-    if (!mask) return pick + (pick >= winner);
-    for (rank = ptql_allowed(row, 0, mask); rank == winner || pick--;)
+    ptrdiff_t size = ptql_row_size(row), allowed = 0, before = 0, rank, pick;
+    if (!mask) return ptql_pick_other(size - 1, winner, word);
+    for (rank = 0; rank < size; rank++)
+        if (mask[ptql_action_of(row + rank)]) allowed++, before += rank < winner;
+    rank = ptql_allowed(row, 0, mask);
+    for (pick = ptql_pick_other(allowed - 1, before, word); pick; pick--)
         rank = ptql_allowed(row, rank + 1, mask);
     return rank;
+}
+
+/* The rank that looks best so far. Its score is how far below the best value it looks, so that
+ * small noise is not lost on large values. */
+typedef struct {
+    ptrdiff_t rank;
+    double score;
+} ptql_leader;
+
+PTQL_INLINE ptql_leader ptql_challenge(const ptql_chooser *chooser, ptql_leader leader,
+                                       ptrdiff_t rank, double gap, double noise) {
+    double score = gap + chooser->reach * noise;
+    leader.rank ^= (leader.rank ^ rank) & -(ptrdiff_t)(score < leader.score); /* no branch */
+    leader.score = score < leader.score ? score : leader.score;
+    return leader;
+}
+
+/* Whether a value this far below the best could beat the leader, with the luckiest noise. */
+PTQL_INLINE int ptql_can_win(const ptql_chooser *chooser, ptql_leader leader, double gap) {
+    return gap < leader.score + chooser->reach;
+}
+
+/* Let the ranks from `rank` on challenge the leader. The loops' lengths do not depend on the
+ * noise, which makes them predictable; a rank that cannot win does no harm. */
+PTQL_INLINE ptql_leader ptql_contest(const ptql_chooser *chooser, ptql_leader leader,
+                                     const ptql_entry *row, ptrdiff_t rank, double best,
+                                     const uint8_t *mask, const ptql_draws *draws) {
+    enum { WIDE = 16 };
+    for (; !mask && rank < draws->ready; rank++)
+        leader = ptql_challenge(chooser, leader, rank, best - row[rank].value,
+                                draws->noise[rank * draws->stride]);
+    while (ptql_can_win(chooser, leader, best - row[rank].value)) {
+        if (!mask && rank + WIDE <= ptql_row_size(row) &&
+            ptql_can_win(chooser, leader, best - row[rank + WIDE / 4].value)) {
+            double noise[WIDE]; /* many ties: draw in vectors */
+            ptrdiff_t i;
+            for (i = 0; i < WIDE; i++) noise[i] = ptql_fresh_noise(draws->stream, rank + i);
+            for (i = 0; i < WIDE; i++, rank++)
+                leader = ptql_challenge(chooser, leader, rank, best - row[rank].value, noise[i]);
+            if (draws->missed) *draws->missed += WIDE / 4;
+        } else {
+            leader = ptql_challenge(chooser, leader, rank, best - row[rank].value,
+                                    ptql_noise_of_rank(draws, rank));
+            rank = ptql_allowed(row, rank + 1, mask);
+            if (draws->missed) ++*draws->missed;
+        }
+    }
+    return leader;
 }
 
 typedef struct {
@@ -70,21 +127,14 @@ typedef struct {
 /* `mask` is NULL, or allows at least one of the row's available actions. */
 PTQL_INLINE ptql_choice ptql_choose(const ptql_chooser *chooser, ptql_entry *row,
                                     const uint8_t *mask, const ptql_draws *draws) {
-    ptrdiff_t winner = ptql_allowed(row, 0, mask), rank = ptql_allowed(row, winner + 1, mask);
-    double best = row[winner].value, reach = chooser->reach;
-    double noise = ptql_noise_of_rank(draws, winner);
+    ptrdiff_t winner = ptql_allowed(row, 0, mask), second = ptql_allowed(row, winner + 1, mask);
+    double best = row[winner].value, noise = ptql_noise_of_rank(draws, winner);
+    ptql_leader leader;
     ptql_choice choice;
-    /* Scores are distances below the best value, so small noise is not lost on large values.
-     * Ranks that could not win even with the luckiest noise need none. */
-    double score = reach * noise;
-    if (best - row[rank].value < score + reach) {
-        do {
-            double rival = (best - row[rank].value) + reach * ptql_noise_of_rank(draws, rank);
-            winner ^= (winner ^ rank) & -(ptrdiff_t)(rival < score); /* a branch would miss */
-            score = rival < score ? rival : score;
-            rank = ptql_allowed(row, rank + 1, mask);
-        } while (best - row[rank].value < 2 * reach);
-        noise = ptql_noise_of_rank(draws, winner);
+    leader.rank = winner, leader.score = chooser->reach * noise;
+    if (ptql_can_win(chooser, leader, best - row[second].value)) {
+        winner = ptql_contest(chooser, leader, row, second, best, mask, draws).rank;
+        if (draws->ready > 1 || winner != leader.rank) noise = ptql_noise_of_rank(draws, winner);
     }
     if (PTQL_RARELY(draws->explore_word < chooser->explore_below)) {
         winner = ptql_other_rank(row, mask, winner, draws->explore_word);
@@ -109,7 +159,8 @@ PTQL_INLINE int ptql_epsilon_greedy(const double *values, int count, double epsi
     ptql_chooser chooser = ptql_make_chooser(epsilon, half_width);
     ptql_draws draws = ptql_draws_on_demand(*stream);
     ptql_entry *row = scratch + 1;
-    ptrdiff_t i, place, size = 0, last = 0;
+    ptql_leader leader;
+    ptrdiff_t i, size = 0, last = 0;
     int64_t greatest = INT64_MIN, invalid = 0;
     int exploring = draws.explore_word < chooser.explore_below;
     double best;
@@ -126,27 +177,21 @@ PTQL_INLINE int ptql_epsilon_greedy(const double *values, int count, double epsi
         size += contends, last += i & -contends;
     }
     if (size == 1 && !exploring) return (int)last;
-    /* The choice needs no full order: the top two, the other contenders, and then the rest. */
+    /* A row with the contenders first, in any order, serves as well as a sorted one. */
     for (i = size = 0; i < count; i++) {
         row[size].tag = (uint64_t)i;
         size += best - values[i] < 2 * chooser.reach;
     }
+    leader.rank = 0, leader.score = HUGE_VAL;
+    for (i = 0; i < size; i++) row[i].value = ptql_fresh_noise(draws.stream, i);
+    for (i = 0; i < size; i++)
+        leader = ptql_challenge(&chooser, leader, i, best - values[row[i].tag], row[i].value);
     for (i = 0; exploring && i < count; i++) {
         row[size].tag = (uint64_t)i;
         size += !(best - values[i] < 2 * chooser.reach) && values[i] > -HUGE_VAL;
     }
-    for (i = 0; i < size; i++) {
-        ptql_entry moving = row[i];
-        moving.value = values[moving.tag];
-        for (place = 0; place < 2 && place < i; place++)
-            if (moving.value > row[place].value) {
-                ptql_entry passed = row[place];
-                row[place] = moving, moving = passed;
-            }
-        row[i] = moving;
-    }
-    row[-1].tag = (uint64_t)size, row[size].value = -HUGE_VAL;
-    return (int)ptql_action_of(ptql_choose(&chooser, row, NULL, &draws).entry);
+    if (exploring) leader.rank = ptql_pick_other(size - 1, leader.rank, draws.explore_word);
+    return (int)row[leader.rank].tag;
 }
 
 #endif

@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
     int kind;
     union {
-        struct { double height, slope, midpoint; } logistic;
+        struct { double height, slope, midpoint, limit; } logistic;
         struct { double reference, loss_aversion, gain_exponent, loss_exponent; } power;
         struct { double slope, scale; } exponential;
         struct {
@@ -48,6 +48,7 @@ PTQL_INLINE ptql_valuation ptql_logistic(double height, double steepness, double
     u.as.logistic.height = height;
     u.as.logistic.slope = steepness * PTQL_LOG2_E;
     u.as.logistic.midpoint = midpoint;
+    u.as.logistic.limit = 500; /* costs under 1e-150, and keeps slow subnormals out of Q */
     return u;
 }
 
@@ -97,9 +98,9 @@ PTQL_INLINE const ptql_piece *ptql_find_piece(const ptql_valuation *u, double x)
 /* u(x), where `kind` is u->kind: a caller that passes a constant gets a branch-free body. */
 PTQL_INLINE double ptql_value_as(int kind, const ptql_valuation *u, double x) {
     if (kind == PTQL_LOGISTIC) {
-        /* The clamp costs under 1e-150 and keeps slow subnormal numbers out of Q. */
-        double t = ptql_clamp((u->as.logistic.midpoint - x) * u->as.logistic.slope, -500, 500);
-        ptql_exp2_parts p = ptql_split_exp2(t);
+        double t = (u->as.logistic.midpoint - x) * u->as.logistic.slope;
+        ptql_exp2_parts p =
+            ptql_split_exp2(ptql_clamp(t, -u->as.logistic.limit, u->as.logistic.limit));
         double below = p.even - p.odd;
         return u->as.logistic.height * (below / (below + p.scale * (p.even + p.odd)));
     }

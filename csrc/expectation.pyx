@@ -30,22 +30,24 @@ cdef class Outlooks:
         )
         return scratch
 
-    def evaluate(self, const double[:, ::1] q, double[::1] values, double[:, ::1] gradients):
-        """Fill `values`, and `gradients` by the rows of q; one row there is mere scratch."""
+    def evaluate(self, const double[:, :, ::1] q, double[::1] values, double[:, ::1] gradients):
+        """Fill `values` and `gradients`, table after table. A lone row of gradients is scratch."""
         cdef perception p
-        _scratch = self.prepare(&p, q.shape[1])
-        cdef Py_ssize_t i = 0, count = self.state.shape[0], batch = 1 + 1024 // p.actions
+        _scratch = self.prepare(&p, q.shape[2])
+        cdef Py_ssize_t done = 0, table = 0, i = 0, batch = 1 + 2048 // p.actions
         cdef bint keep = gradients.shape[0] > 1
         cdef clock_t deadline
-        while i < count:
+        while done < values.shape[0]:
             with nogil:
                 deadline = 0
-                while i < count:
-                    values[i] = expect(
-                        &p, &q[self.state[i], 0], self.shift[i], &gradients[i * keep, 0]
+                while done < values.shape[0]:
+                    values[done] = expect(
+                        &p, &q[table, self.state[i], 0], self.shift[i], &gradients[done * keep, 0]
                     )
-                    i += 1
-                    if i % batch == 0:
+                    done, i = done + 1, i + 1
+                    if i == self.state.shape[0]:
+                        table, i = table + 1, 0
+                    if done % batch == 0:
                         deadline = deadline or clock() + CLOCKS_PER_SEC // 20
                         if clock() > deadline:
                             break

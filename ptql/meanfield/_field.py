@@ -8,19 +8,25 @@ and the non-zero eigenvalues of F.
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ptql import _checks
+from ptql._curve import Curve
 from ptql._expectation import Outlooks
+from ptql._invariance import Box
 from ptql._model import Model
 from ptql._types import Floats, Integers
 
 Matrix: TypeAlias = Any  # an ndarray or a SciPy sparse array
 STEEPEST = 1e30  # stands for an infinite slope in linear algebra
-_SMALL = 2**14  # entries of a matrix that is faster dense, however empty
+ROUNDING = 2e-14  # the relative error allowed for in G
+SMALL = 40  # unknowns, up to which everything is dense and the exhaustive search is tried
+_FEW_ENTRIES = 2**14  # entries of a matrix that is faster dense, however empty
 
 
 class Field:
@@ -61,27 +67,60 @@ class Field:
         given = _checks.floats(name, q)
         if given.ndim:
             _checks.shaped(name, given, self.shape, "(states, actions)")
-        table = np.where(self.available, given, -np.inf)
-        _checks.every(name, table, np.isfinite(table) | ~self.available, "finite")
-        return table
+        return self.masked(name, given)
+
+    def masked(self, name: str, given: Floats) -> Floats:
+        """Return tables that must be finite where available, with -inf elsewhere."""
+        tables = np.where(self.available, given, -np.inf)
+        _checks.every(name, tables, np.isfinite(tables) | ~self.available, "finite")
+        return tables
+
+    def box(self, given: Sequence[float] | None, sides: str = "low high") -> Box:
+        """Return the user's box or else the model's, whose named sides must be finite."""
+        if given is not None:
+            ends = _checks.shaped("box", _checks.finite("box", given), (2,), "(low, high)")
+            return Box(float(ends[0]), _checks.real("the top of box", ends[1], ends[0]))
+        box = self.model.box
+        if not all(np.isfinite(getattr(box, side)) for side in sides.split()):
+            raise ValueError(
+                f"the model's box is [{box.low:g}, {box.high:g}], so its equilibria have no known "
+                "bound; say where to look with box=(low, high)"
+            )
+        return box
+
+    # The full map. Here and below, arrays may have a leading axis of several points.
 
     def outlooks(self, q: Floats) -> Floats:
         """Return z(q)."""
-        values = np.empty(len(self.state))
-        self.kernel.evaluate(q, values, np.empty((1, self.shape[1])))
+        values = np.empty((*q.shape[:-2], len(self.state)))
+        self.kernel.evaluate(self._stack(q), values.ravel(), np.empty((1, self.shape[1])))
         return values
 
     def linearise(self, q: Floats) -> tuple[Floats, Floats]:
         """Return z(q), and the gradient of each outlook by its state's row of q."""
-        shape = len(self.state), self.shape[1]
-        _checks.fits(16 * shape[0] * shape[1], "the Jacobian of this model")
-        values, gradients = np.empty(shape[0]), np.empty(shape)
-        self.kernel.evaluate(q, values, gradients)
+        values, actions = np.empty((*q.shape[:-2], len(self.state))), self.shape[1]
+        _checks.fits(32 * values.size * actions, "the Jacobian of this model")
+        gradients = np.empty((*values.shape, actions))
+        self.kernel.evaluate(self._stack(q), values.ravel(), gradients.reshape(-1, actions))
         return values, gradients
+
+    def choices(self, q: Floats, half_width: float) -> Floats:
+        """Return the chance of each action, which is the gradient of the mean perceived value."""
+        states, actions = self.shape
+        kernel = Outlooks(
+            Curve(), 1, half_width, self.model.epsilon, np.arange(states), np.zeros(states)
+        )
+        chances = np.empty(q.shape)
+        kernel.evaluate(self._stack(q), np.empty(q.size // actions), chances.reshape(-1, actions))
+        return chances
+
+    def _stack(self, q: Floats) -> Floats:
+        return np.ascontiguousarray(q).reshape(-1, *self.shape)
 
     def spread(self, outlooks: Floats) -> Floats:
         """Return W z as a table."""
-        return self.gain * np.asarray(self.chances @ outlooks).reshape(self.shape)
+        sums: Floats = self.gain * (self.chances @ outlooks.T).T
+        return sums.reshape(*outlooks.shape[:-1], *self.shape)
 
     def targets(self, outlooks: Floats) -> Floats:
         """Return base + W z as a table."""
@@ -91,14 +130,92 @@ class Field:
         """Return F(q)."""
         return self.targets(self.outlooks(q))
 
+    def pack(self, q: Floats) -> Floats:
+        """Return the available entries of a table."""
+        flat = q.reshape(*q.shape[:-2], len(self.base))
+        return flat if len(self.pairs) == len(self.base) else flat[..., self.pairs]
+
+    def unpack(self, entries: Floats, fill: float = -np.inf) -> Floats:
+        """Return the table that has these available entries."""
+        flat = np.full((*entries.shape[:-1], len(self.base)), fill, float)
+        flat[..., self.pairs] = entries
+        return flat.reshape(*entries.shape[:-1], *self.shape)
+
+    def along(self, gradients: Floats, change: Floats) -> Floats:
+        """Return the first-order change of the outlooks for a change of the table."""
+        products: Floats = np.einsum("...ca,...ca->...c", gradients, change[..., self.state, :])
+        return products
+
     def block_matrix(self, gradients: Floats) -> Matrix:
         """Return the derivative of z by the flattened q, as a sparse array."""
         from scipy.sparse import csr_array
 
         count, actions = gradients.shape
-        columns = (self.state[:, None] * actions + np.arange(actions)).ravel()
-        offsets = np.arange(count + 1) * actions
+        columns = (self.state[:, None] * actions + np.arange(actions)).astype(np.int32).ravel()
+        offsets = np.arange(count + 1, dtype=np.int32) * actions
         return csr_array((gradients.ravel(), columns, offsets), (count, len(self.base)))
+
+    # The reduced map G(x) = collect(z(table(x))).
+
+    def reduce(self, q: Floats) -> Floats:
+        """Return the unknowns that belong to a table; monotone, and exact at an equilibrium."""
+        return self.outlooks(q) if self.by_outlook else self.pack(q)
+
+    def table(self, x: Floats) -> Floats:
+        return self.targets(x) if self.by_outlook else self.unpack(x)
+
+    def table_change(self, change: Floats) -> Floats:
+        return self.spread(change) if self.by_outlook else self.unpack(change, 0)
+
+    def collect(self, outlooks: Floats) -> Floats:
+        return outlooks if self.by_outlook else self.pack(self.targets(outlooks))
+
+    def collect_change(self, change: Floats) -> Floats:
+        return change if self.by_outlook else self.pack(self.spread(change))
+
+    def point(self, x: Floats) -> Point:
+        """Evaluate G and its derivative."""
+        q = self.table(x)
+        outlooks, gradients = self.linearise(q)
+        np.minimum(gradients, STEEPEST, out=gradients)
+        return Point(x, q, outlooks, gradients, self.collect(outlooks) - x)
+
+    def slack(self, point: Point) -> float:
+        """Return a bound on the error of G at a point, from rounding and quadrature."""
+        steep = min(point.gradients.max() * self.shape[1], 16)
+        return float(ROUNDING * (np.abs(point.x).max() + steep * np.abs(self.pack(point.q)).max()))
+
+    @cached_property
+    def factors(self) -> tuple[Floats, Floats | None]:
+        """Dense derivatives of `table`, as (S, A, size), and of `collect`, unless it is trivial."""
+        chances = self.chances if isinstance(self.chances, np.ndarray) else self.chances.toarray()
+        if self.by_outlook:
+            return self.gain * chances.reshape(*self.shape, -1), None
+        return np.moveaxis(self.unpack(np.eye(self.size), 0), 0, -1).copy(), chances[self.pairs]
+
+    def matrix(self, gradients: Floats) -> Matrix:
+        """Return the Jacobian of G. It takes several points only if `size` is at most SMALL."""
+        if self.model.distort == "future" and isinstance(self.chances, np.ndarray):
+            rows = self.chances.reshape(*self.shape, -1)
+            return self.gain * (gradients[..., None, :] @ rows)[..., 0, :]
+        if self.size <= SMALL:
+            inner, outer = self.factors
+            product = (gradients[..., None, :] @ inner[self.state])[..., 0, :]
+            return product if outer is None else outer @ product
+        block = self.block_matrix(self.gain * gradients)
+        if self.by_outlook:
+            return block @ self.chances
+        return (self.chances @ block)[self.pairs][:, self.pairs]
+
+
+class Point(NamedTuple):
+    """The unknowns, their table, its outlooks and their gradients, and G(x) - x."""
+
+    x: Floats
+    q: Floats
+    outlooks: Floats
+    gradients: Floats
+    drift: Floats
 
 
 def _distinct(state: Any, reward: Floats) -> tuple[Integers, Floats, Integers]:
@@ -115,7 +232,7 @@ def _matrix(entries: Floats, column: Any, offsets: Integers, width: int) -> Matr
     height = len(offsets) - 1
     if len(entries) == height * width and _in_order(column, offsets, width):
         return entries.reshape(height, width)
-    if height * width <= max(_SMALL, 3 * len(entries)):
+    if height * width <= max(_FEW_ENTRIES, 3 * len(entries)):
         spots = np.repeat(np.arange(height) * width, np.diff(offsets)) + column
         return np.bincount(spots, entries, height * width).astype(float).reshape(height, width)
     from scipy.sparse import csr_array

@@ -91,7 +91,7 @@ def equilibria(
     """
     field, start = Field(model), time.monotonic()
     region, time_limit = field.box(box), _checks.real("time_limit", time_limit, 0)
-    catalogue = Catalogue(field, region)
+    catalogue = Catalogue(field, region, max(-region.low, region.high))
     with np.errstate(all="ignore"):
         complete = field.size <= SMALL and _exhaust(catalogue, start + 0.8 * time_limit)
         complete = complete or _explore(catalogue, start + time_limit)
@@ -101,22 +101,29 @@ def equilibria(
 class Catalogue:
     """The distinct equilibria found so far in a box."""
 
-    def __init__(self, field: Field, box: Box) -> None:
-        self.field, self.box = field, box
-        self.walls = field.reduce(field.masked("box", np.reshape(box, (2, 1, 1))))
-        self.scale = max(abs(box.low), abs(box.high))
+    def __init__(self, field: Field, box: Box, scale: float) -> None:
+        self.field, self.box, self.scale = field, box, scale
         self.found: list[Equilibrium] = []
         self.leads: list[Floats] = []  # unknowns near which the search could not decide
         self._values = np.empty((0, len(field.pairs)))
 
-    def index(self, q: Floats) -> int | None:
-        """Return the place of the known equilibrium at q, if there is one."""
-        gaps = np.abs(self._values - self.field.pack(q)).max(axis=1)
-        return int(gaps.argmin()) if gaps.min(initial=np.inf) <= _SAME * self.scale else None
+    @property
+    def walls(self) -> Floats:
+        """The unknowns of the box's lowest and highest table."""
+        return self.field.reduce(self.field.masked("box", np.reshape(self.box, (2, 1, 1))))
+
+    def gaps(self, values: Floats) -> Floats:
+        """Return the distance of each equilibrium from a table's available entries."""
+        return np.asarray(np.abs(self._values - values).max(axis=1))
+
+    def is_new(self, q: Floats) -> bool:
+        return bool((self.gaps(self.field.pack(q)) > _SAME * self.scale).all())
 
     def extend(self, new: Sequence[Equilibrium]) -> None:
         """Add equilibria that are known to be distinct, unless they lie outside the box."""
-        values = self.field.pack(np.array([equilibrium.q for equilibrium in new]))
+        values = self.field.pack(
+            np.array([equilibrium.q for equilibrium in new]).reshape(-1, *self.field.shape)
+        )
         inside = np.abs(values - np.clip(values, *self.box)).max(axis=1) <= 1e-9 * self.scale
         self.found += [equilibrium for equilibrium, ok in zip(new, inside, strict=True) if ok]
         self._values = np.concatenate([self._values, values[inside]])
@@ -124,7 +131,7 @@ class Catalogue:
     def add_near(self, x: Floats) -> bool:
         """Run Newton's method from x, and return whether it found a new equilibrium."""
         point, before = newton(self.field, x), len(self.found)
-        if point is not None and self.index(point.q) is None:
+        if point is not None and self.is_new(point.q):
             self.extend([settle(self.field, point)])
         return len(self.found) > before
 
@@ -189,7 +196,7 @@ def _explore(catalogue: Catalogue, deadline: float) -> bool:
     for heading in (1, -1):
         with suppress(NoExtremeError):
             ends.append(extreme(field, catalogue.box, heading))
-            if catalogue.index(ends[-1].q) is None:
+            if catalogue.is_new(ends[-1].q):
                 catalogue.extend(ends[-1:])
     if len(ends) == 2 and coincide(*ends):
         return len(catalogue.found) == 1

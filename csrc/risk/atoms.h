@@ -9,6 +9,7 @@
 
 /* Each lane keeps a sum of its own, which fixes the order of additions on every CPU path. */
 enum { LANES = 16, TILE = 64 * LANES, WORK_BETWEEN_POLLS = 1 << 25 };
+enum { LINE = 8 }; /* doubles in a cache line */
 enum { RUNNING, INTERRUPTED, OUT_OF_MEMORY };
 
 typedef struct {
@@ -73,6 +74,12 @@ PTQL_INLINE double fold(double (*join)(double, double), const double *lanes) {
     return join(join(four[0], four[2]), join(four[1], four[3]));
 }
 
+/* The address may lie past the array, so it is worked out as an integer. */
+PTQL_INLINE void prefetch_next_tile(const double *row) {
+    for (int lane = 0; lane < LANES; lane += LINE)
+        __builtin_prefetch((const void *)((uintptr_t)row + (TILE + lane) * sizeof(double)));
+}
+
 #define EACH_IN_ROW(count, WEIGHT, ...)                                             \
     EACH_LANE(count) {                                                              \
         const double x = tile.scale * tile.values[row * LANES + lane], w = WEIGHT;  \
@@ -81,7 +88,11 @@ PTQL_INLINE double fold(double (*join)(double, double), const double *lanes) {
 #define EACH_WEIGHING(WEIGHT, ...)                                                  \
     {                                                                               \
         ptrdiff_t row = 0;                                                          \
-        for (; row < tile.count / LANES; row++) EACH_IN_ROW(LANES, WEIGHT, __VA_ARGS__) \
+        for (; row < tile.count / LANES; row++) {                                   \
+            prefetch_next_tile(tile.values + row * LANES);                          \
+            if (tile.weights) prefetch_next_tile(tile.weights + row * LANES);       \
+            EACH_IN_ROW(LANES, WEIGHT, __VA_ARGS__)                                 \
+        }                                                                           \
         EACH_IN_ROW(tile.count % LANES, WEIGHT, __VA_ARGS__)                        \
     }
 /* Run statements on each atom of `tile`, as the loss `x` of weight `w` at `row` and `lane`. */

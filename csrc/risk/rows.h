@@ -8,7 +8,7 @@
 
 enum { VAR, CVAR, EVAR, ENTROPIC, MEAN_PLUS_DEVIATION, DEVIATION };
 /* Strided rows are gathered in blocks, so that each cache line is read once. */
-enum { BLOCK = 32, LINE = 8 };
+enum { BLOCK = 32 };
 
 typedef struct {
     int measure, omit_nan;

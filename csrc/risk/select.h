@@ -116,7 +116,8 @@ static double median_of_medians(risk_job *job, const atoms *a, double *room) {
 /* Pivots that probably enclose the level; infinite where the sample does not reach so far. */
 static void guess_pivots(risk_job *job, const atoms *a, double allowed, double *room, double *low,
                          double *high) {
-    const ptrdiff_t count = larger(LANES, sqrt(a->count) * (a->count < 4 * TILE ? 1 : 4));
+    const int is_large = a->count >= 4 * TILE;
+    const ptrdiff_t count = larger(LANES, sqrt(a->count) * (is_large ? 4 : 1.5));
     const ptrdiff_t stride = a->count / count;
     atoms sample = {room, a->weights ? room + count : NULL, count, 0, a->scale};
     double squares = 0;
@@ -129,7 +130,7 @@ static void guess_pivots(risk_job *job, const atoms *a, double allowed, double *
     }
     /* A miss costs a pass, so the larger the input, the more standard errors of margin. */
     const double share = smaller(allowed / a->mass, 1), grain = squares / sample.mass / sample.mass;
-    const double errors = count > FEW ? 3 : 1.5;
+    const double errors = is_large ? 3 : 1.5;
     const double margin = smaller(errors * sqrt(share * (1 - share) * grain) + grain / 2, 0.25);
     *low = share + margin < 1 ? find_cut(job, &sample, (share + margin) * sample.mass, 0).level
                               : -HUGE_VAL;

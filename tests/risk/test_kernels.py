@@ -13,7 +13,7 @@ from ptql.risk._samples import Kind
 
 def fool_the_pivots(rng, count):
     """Put the least values exactly where the first round takes its sample."""
-    sampled = min(count, int(max(16, count**0.5 * (1 if count < 4096 else 4))))
+    sampled = min(count, int(max(16, count**0.5 * (1.5 if count < 4096 else 4))))
     stride, turn = count // sampled, np.arange(sampled)
     values = rng.random(count)
     values[turn * stride + (turn * 0x9E3779B9 % 2**32 * stride >> 32)] -= 1

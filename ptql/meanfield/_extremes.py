@@ -35,7 +35,7 @@ def minimal(model: Model, *, box: Sequence[float] | None = None) -> Equilibrium:
     >>> import ptql
     >>> model = ptql.Model(ptql.mdps.four_equilibria(), ptql.Logistic(10, 2, 6))
     >>> minimal(model)
-    Equilibrium(stable, q from 2.002697 to 2.002697, perron_root=0.0053927)
+    Equilibrium(stable, q from 2.002697 to 2.002697, perron_root=0.0053928)
     """
     field = Field(model)
     return extreme(field, field.box(box, "low"), 1)

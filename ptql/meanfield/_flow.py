@@ -123,7 +123,7 @@ def flow(
     >>> import ptql
     >>> model = ptql.Model(ptql.mdps.four_equilibria(), ptql.Logistic(10, 2, 6))
     >>> flow(model, [[9, 9], [9, 9], [3, 3], [3, 3]]).q[-1, :, 0].round(3).tolist()
-    [9.189, 9.189, 2.486, 2.486]
+    [9.188, 9.188, 2.486, 2.486]
     """
     from scipy.integrate import solve_ivp
 

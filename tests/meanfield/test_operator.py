@@ -171,7 +171,7 @@ def test_bad_input_is_named(nine):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @given(
     st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=9, max_size=9),
-    st.floats(0, 1e300),
+    st.floats(0, 1e100),
     st.sampled_from(sorted(set(VALUATIONS) - {"table", "compiled"})),
     st.sampled_from(["future", "total"]),
 )

@@ -75,9 +75,9 @@ PTQL_INLINE double fold(double (*join)(double, double), const double *lanes) {
 }
 
 /* The address may lie past the array, so it is worked out as an integer. */
-PTQL_INLINE void prefetch_next_tile(const double *row) {
+PTQL_INLINE void prefetch_row(const double *from, ptrdiff_t ahead) {
     for (int lane = 0; lane < LANES; lane += LINE)
-        __builtin_prefetch((const void *)((uintptr_t)row + (TILE + lane) * sizeof(double)));
+        __builtin_prefetch((const void *)((uintptr_t)from + (ahead + lane) * sizeof(double)));
 }
 
 #define EACH_IN_ROW(count, WEIGHT, ...)                                             \
@@ -89,8 +89,8 @@ PTQL_INLINE void prefetch_next_tile(const double *row) {
     {                                                                               \
         ptrdiff_t row = 0;                                                          \
         for (; row < tile.count / LANES; row++) {                                   \
-            prefetch_next_tile(tile.values + row * LANES);                          \
-            if (tile.weights) prefetch_next_tile(tile.weights + row * LANES);       \
+            prefetch_row(tile.values + row * LANES, TILE);                          \
+            if (tile.weights) prefetch_row(tile.weights + row * LANES, TILE);       \
             EACH_IN_ROW(LANES, WEIGHT, __VA_ARGS__)                                 \
         }                                                                           \
         EACH_IN_ROW(tile.count % LANES, WEIGHT, __VA_ARGS__)                        \

@@ -20,8 +20,7 @@ PTQL_INLINE void keep_worst_body(const table *samples, ptrdiff_t count, double s
     for (int rank = 0; rank < depth; rank++) EACH_LANE(LANES) worst[rank][lane] = -HUGE_VAL;
     for (ptrdiff_t i = 0; i < count; i++) {
         const double *at = t.data + i * t.stride;
-        const double *ahead = t.data + at_most(i + 16, count - 1) * t.stride;
-        __builtin_prefetch(ahead), __builtin_prefetch(ahead + LANES / 2 * t.row_stride);
+        prefetch_row(at, 2 * LANES * t.row_stride); /* for the samples after the next */
         double x[LANES];
         if (t.row_stride == 1) EACH_LANE(LANES) x[lane] = sign * at[lane];
         else EACH_LANE(LANES) x[lane] = sign * at[lane * t.row_stride];

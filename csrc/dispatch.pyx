@@ -1,9 +1,9 @@
 """The CPU path that every kernel uses."""
 
 cdef extern from "dispatch.h":
-    int best_cpu_path()
+    int ptql_best_path()
 
-cdef int chosen = best_cpu_path()
+cdef int chosen = ptql_best_path()
 
 
 cdef int cpu_path() noexcept nogil:
@@ -11,7 +11,7 @@ cdef int cpu_path() noexcept nogil:
 
 
 def best():
-    return best_cpu_path()
+    return ptql_best_path()
 
 
 def current():
@@ -20,4 +20,4 @@ def current():
 
 def choose(int path):
     global chosen
-    chosen = max(0, min(path, best_cpu_path()))
+    chosen = max(0, min(path, ptql_best_path()))

@@ -6,11 +6,12 @@
 #ifndef PTQL_LEARNER_H
 #define PTQL_LEARNER_H
 
+#include "ahead.h"
 #include "chain.h"
 #include "curve.h"
 #include "ptql.h"
 
-enum { MOST_LANES = 32, LANE_MULTIPLE = 8, BLOCK = 64, MOST_READY = 24, REVIEW = 2048 };
+enum { MOST_LANES = 32, LANE_MULTIPLE = 8 };
 
 /* What one run records, at every step that is a multiple of the stride. */
 typedef struct {
@@ -30,8 +31,8 @@ typedef struct {
 } task;
 
 typedef struct {
-    int count, ready; /* lanes in use; ranks whose noise is made ahead */
-    ptrdiff_t missed, watched, reviews; /* since the last review of `ready` */
+    int count;        /* lanes in use: 1, or a multiple of LANE_MULTIPLE */
+    forecast ties;
     int64_t step;     /* updates made so far, in each lane */
     int diverged;     /* 1 + the lane whose next value was not finite, or 0 */
     ptql_entry *table[MOST_LANES], *entry[MOST_LANES];
@@ -113,53 +114,15 @@ static void record_row(const task *t, const recorder *r, ptql_entry *table, int6
     r->next_state[row] = next;
 }
 
-/* The random numbers of up to BLOCK lane-steps. */
-typedef struct {
-    uint64_t outcome[BLOCK], explore[BLOCK];
-    double noise[MOST_READY][BLOCK];
-} __attribute__((aligned(64))) random_block;
-
-PTQL_INLINE void fill_block(random_block *restrict block, const uint64_t *restrict position,
-                            const uint64_t *restrict salt, int count, int ready) {
-    for (int i = 0; i < count; i++) {
-        ptql_stream stream = {position[i], salt[i]};
-        block->outcome[i] = ptql_word(stream, PTQL_SLOT_OUTCOME);
-        block->explore[i] = ptql_word(stream, PTQL_SLOT_EXPLORE);
-    }
-    for (int rank = 0; rank < ready; rank++)
-        for (int i = 0; i < count; i++) {
-            ptql_stream stream = {position[i], salt[i]};
-            block->noise[rank][i] = ptql_fresh_noise(stream, rank);
-        }
-}
-
-/* Make noise ahead for as many ranks as often contend. This changes the speed, not the bits. */
-PTQL_INLINE void review_ready(lane_group *g, ptrdiff_t actions, ptrdiff_t missed, ptrdiff_t steps) {
-    g->missed += missed, g->watched += steps;
-    if (g->watched < REVIEW && g->missed < REVIEW / 4) return;
-    ptrdiff_t wanted = g->ready, most = actions < MOST_READY ? actions : MOST_READY;
-    if (g->missed > g->watched / 16) wanted += 1 + g->missed / g->watched;
-    else if (++g->reviews % 8 == 0) wanted--;
-    g->ready = wanted < 1 ? 1 : wanted > most ? most : wanted;
-    g->missed = g->watched = 0;
-}
-
 #define EACH_LANE for (int lane = 0; lane < lanes; lane++)
 #define EACH_LANE_UNROLLED _Pragma("GCC unroll 4") EACH_LANE
-#define WITH_CONSTANT(name, value, first, second, third, STATEMENT)  \
-    if (value == first) { const int name = first; STATEMENT; }       \
-    else if (value == second) { const int name = second; STATEMENT; } \
-    else { const int name = third; STATEMENT; }
-
 #define LANE_ARRAY(type, name) type name[MOST_LANES] __attribute__((aligned(64)))
 
 /* ptql_choose for all lanes at once, with no branch, over the ranks whose noise is ready. A lane
  * in which a later rank could still win gets the rank -1. */
 PTQL_INLINE void choose_in_vectors(const ptql_chooser *chooser, ptql_entry *const *restrict row,
                                    const random_block *restrict block, int first, int ready,
-                                   const uint64_t *restrict position,
-                                   const uint64_t *restrict salt, int lanes,
-                                   ptrdiff_t *restrict rank, double *restrict noise,
+                                   int lanes, ptrdiff_t *restrict rank, double *restrict noise,
                                    double *restrict best) {
     LANE_ARRAY(double, score);
     LANE_ARRAY(ptrdiff_t, size);
@@ -177,7 +140,7 @@ PTQL_INLINE void choose_in_vectors(const ptql_chooser *chooser, ptql_entry *cons
         uint64_t word = block->explore[first + lane];
         ptrdiff_t other = ptql_pick_other(size[lane] - 1, rank[lane], word);
         ptrdiff_t taken = word < chooser->explore_below ? other : rank[lane];
-        ptql_stream stream = {position[first + lane], salt[first + lane]};
+        ptql_stream stream = {block->position[first + lane], block->salt[first + lane]};
         noise[lane] = chooser->half_width * ptql_fresh_noise(stream, taken);
         int open = ptql_can_win(chooser, (ptql_leader){0, score[lane]}, best[lane] - value[ready][lane]);
         rank[lane] = open ? -1 : taken;
@@ -221,26 +184,24 @@ PTQL_INLINE void advance(const task *shared, lane_group *restrict g, int64_t ste
     }
 
     random_block block;
-    uint64_t position[BLOCK] __attribute__((aligned(64))), salt[BLOCK] __attribute__((aligned(64)));
     double global_rate[BLOCK];
     const int span = BLOCK / lanes;
+    memset(block.position, 0, sizeof block.position);
     for (int i = 0; i < span * lanes; i++) {
         ptql_stream stream = lane_stream(g, i % lanes, step + 1 + i / lanes);
-        position[i] = stream.position, salt[i] = stream.salt;
+        block.position[i] = stream.position, block.salt[i] = stream.salt;
     }
 
     while (step < last) {
-        const int ticks = last - step < span ? (int)(last - step) : span, ready = g->ready;
+        const int ticks = last - step < span ? (int)(last - step) : span, ready = ranks_ready(&g->ties);
         ptrdiff_t missed = 0;
-        if (ready < 1) __builtin_unreachable();
-        fill_block(&block, position, salt, (ticks * lanes + 7) & -8, ready);
+        fill_block(&block, (ticks * lanes + 7) & -8, ready);
         if (!by_pair) {
             WITH_CONSTANT(kind, schedule_kind, PTQL_HARMONIC, PTQL_POLYNOMIAL, PTQL_CONSTANT,
                 for (int i = 0; i < ticks; i++)
                     global_rate[i] = ptql_step_size_as(kind, t->schedule, (double)step + (i + 1)))
         }
-#define DRAWS(i) \
-    (ptql_draws){{position[i], salt[i]}, block.explore[i], &block.noise[0][i], BLOCK, ready, &missed}
+#define DRAWS(i) DRAWS_FROM(block, i, ready, &missed)
 
         for (int tick = 0; tick < ticks; tick++) {
             const int first = tick * lanes;
@@ -251,8 +212,7 @@ PTQL_INLINE void advance(const task *shared, lane_group *restrict g, int64_t ste
             EACH_LANE row[lane] =
                 table[lane] + 1 + times(single || next[lane] >= 0 ? next[lane] : 0, actions + 2);
             if (!single)
-                choose_in_vectors(&t->chooser, row, &block, first, ready, position, salt, lanes,
-                                  rank, noise, best);
+                choose_in_vectors(&t->chooser, row, &block, first, ready, lanes, rank, noise, best);
             EACH_LANE {
                 ptql_choice choice = {entry[lane], 0, 0};
                 if (!single && !PTQL_RARELY((rank[lane] | next[lane]) < 0)) {
@@ -279,8 +239,8 @@ PTQL_INLINE void advance(const task *shared, lane_group *restrict g, int64_t ste
                 EACH_LANE felt[lane] = ptql_value_as(kind, &t->rule.valuation, felt[lane]))
             WITH_CONSTANT(form, t->rule.form, PTQL_FUTURE, PTQL_TOTAL, PTQL_UTILITY,
                 EACH_LANE {
-                    value[lane] = ptql_updated(form, &t->rule, old[lane], reward[lane], felt[lane],
-                                               rate[lane]);
+                    value[lane] = ptql_updated(form, t->rule.discount, t->rule.level, old[lane],
+                                               reward[lane], felt[lane], rate[lane]);
                     lowest[lane] = lowest[lane] < value[lane] ? lowest[lane] : value[lane];
                     highest[lane] = highest[lane] > value[lane] ? highest[lane] : value[lane];
                 })
@@ -312,8 +272,8 @@ PTQL_INLINE void advance(const task *shared, lane_group *restrict g, int64_t ste
                 }
             }
         }
-        for (int i = 0; i < BLOCK; i++) position[i] += span * PTQL_STEP_STRIDE;
-        review_ready(g, actions, missed, ticks * lanes);
+        for (int i = 0; i < BLOCK; i++) block.position[i] += span * PTQL_STEP_STRIDE;
+        review(&g->ties, actions, missed, ticks * lanes);
     }
     EACH_LANE {
         g->entry[lane] = entry[lane], g->state[lane] = state[lane];

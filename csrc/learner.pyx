@@ -38,7 +38,7 @@ cdef extern from "learner.h" nogil:
         int64_t restart_period
 
     ctypedef struct lane_group:
-        int count, ready, diverged
+        int count, diverged
         int64_t step
 
     ptql_chooser ptql_make_chooser(double, double)
@@ -107,7 +107,6 @@ cdef class Batch:
         self.lanes = MOST_LANES if self.entries * MOST_LANES <= FIRST_LEVEL_ENTRIES else 16
         self.lanes = max(1, min(self.lanes, self.runs, MOST_ENTRIES // self.entries))
         self.stretch = max(1, 4096 // mdp.native.actions)
-        self.group.ready = 1
         if stride:
             self.attach(arrays, stride)
         self.tables = np.empty(self.lanes * self.entries * sizeof(capi.ptql_entry), np.uint8)

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING
 
 from ptql import cpu, schedules, valuations
 from ptql._checks import TooLargeError
+from ptql._learning.agent import Agent
+from ptql._learning.embedded import get_include
 from ptql._learning.errors import DivergenceError, Interrupted
 from ptql._learning.learn import learn, learn_many
+from ptql._learning.population import Population
 from ptql._learning.recording import History, Record
 from ptql._learning.results import Ensemble, Run, Sweep
 from ptql._learning.summary import Summary
@@ -17,15 +20,16 @@ from ptql._noise import CosineNoise, epsilon_greedy
 from ptql.valuations import Exponential, Identity, Logistic, TverskyKahneman
 
 if TYPE_CHECKING:
-    from ptql import mdps, meanfield, planning, plot, risk, risk_planning, td
+    from ptql import gym, mdps, meanfield, planning, plot, risk, risk_planning, td
 
 __version__ = "0.1.0"
 
 # Loaded on first use, which keeps SciPy and Matplotlib out of `import ptql`.
-_LAZY = ("mdps", "meanfield", "planning", "plot", "risk", "risk_planning", "td")
+_LAZY = ("gym", "mdps", "meanfield", "planning", "plot", "risk", "risk_planning", "td")
 
 __all__ = [
     "MDP",
+    "Agent",
     "CosineNoise",
     "DivergenceError",
     "Ensemble",
@@ -35,6 +39,7 @@ __all__ = [
     "Interrupted",
     "Logistic",
     "Model",
+    "Population",
     "Record",
     "Run",
     "Summary",
@@ -43,6 +48,8 @@ __all__ = [
     "TverskyKahneman",
     "cpu",
     "epsilon_greedy",
+    "get_include",
+    "gym",
     "learn",
     "learn_many",
     "mdps",

@@ -109,8 +109,9 @@ def indices(name: str, value: object, count: int) -> Integers:
     array = numeric(name, value)
     if array.dtype.kind == "f":
         every(name, array, array == np.floor(array), "a whole number")
-    if array.size and not (array.min() >= 0 and array.max() < count):
-        every(name, array, (array >= 0) & (array < count), f"from 0 to {count - 1:,}")
+    if array.size and not (array.min() >= 0 and array.max().item() < count):
+        wide = array.astype(np.float64)
+        every(name, array, (wide >= 0) & (wide < count), f"from 0 to {count - 1:,}")
     return np.asarray(array, np.int64, order="C")
 
 

@@ -20,7 +20,8 @@ def check_points(x: Floats, y: Floats) -> None:
             f"got shapes {x.shape} and {y.shape}"
         )
     _checks.real("the width of a table", float(x[-1]) - float(x[0]), 1e-100, 1e100)
-    _checks.every("x", x[1:], np.diff(x) > 0, "increasing", lambda i: f"[{i + 1}]")
+    _checks.every("x", x[1:], np.diff(x) > 1e-70, "increasing", lambda i: f"[{i + 1}]")
+    _checks.every("y", y, np.abs(y) <= 1e80, "within ±1e80")
     _checks.every(
         "a valuation", y[1:], np.diff(y) >= 0, "non-decreasing",
         lambda i: f"x = {x[i + 1]}, after {y[i]}",
@@ -28,11 +29,13 @@ def check_points(x: Floats, y: Floats) -> None:
 
 
 def compile_points(x: Floats, y: Floats) -> _curve.Curve:
-    """Return the kernel's form of the PCHIP interpolant."""
-    from scipy.interpolate import PchipInterpolator
+    """Return the kernel's form of a cubic spline whose slopes are cut back to keep it monotone."""
+    from scipy.interpolate import CubicHermiteSpline, CubicSpline
 
-    with np.errstate(over="ignore"):  # its harmonic mean of tiny slopes overflows harmlessly
-        pieces = np.column_stack([x[:-1], *PchipInterpolator(x, y).c[::-1]])
+    secants = np.diff(y) / np.diff(x)
+    steepest = 3 * np.minimum(np.append(secants, np.inf), np.append(np.inf, secants))
+    slopes = np.clip(CubicSpline(x, y)(x, 1), 0, steepest)
+    pieces = np.column_stack([x[:-1], *CubicHermiteSpline(x, y, slopes).c[::-1]])
     # With many more buckets than pieces, most lookups need no search.
     count = min(64 * len(x), _MOST_BUCKETS)
     per_unit = count / (x[-1] - x[0])
@@ -74,4 +77,5 @@ def sample(
                 f"no table reaches tol={tol:g}: it is still {errors[worst]:.3g} off near "
                 f"x = {middles[worst]:.6g}, where the function jumps or is too rough; raise tol"
             )
-        x = np.union1d(x, middles[coarse])
+        # Neighbours too: a piece's slopes depend on them.
+        x = np.union1d(x, middles[np.convolve(coarse, np.ones(5), "same") > 0])

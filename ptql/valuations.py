@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -26,6 +26,10 @@ __all__ = [
     "TverskyKahneman",
     "Valuation",
 ]
+
+# Within these limits no product of two parameters overflows.
+_amount = partial(_checks.real, low=-1e100, high=1e100)
+_size = partial(_checks.real, low=0, high=1e100, open_low=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +130,7 @@ class Logistic(Valuation):
     midpoint: float
 
     def __post_init__(self) -> None:
-        self._check(height=_checks.positive, steepness=_checks.positive, midpoint=_checks.real)
+        self._check(height=_size, steepness=_size, midpoint=_amount)
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -163,10 +167,10 @@ class TverskyKahneman(Valuation):
 
     def __post_init__(self) -> None:
         self._check(
-            reference=_checks.real,
-            loss_aversion=_checks.positive,
-            gain_exponent=_checks.positive,
-            loss_exponent=_checks.positive,
+            reference=_amount,
+            loss_aversion=_size,
+            gain_exponent=_size,
+            loss_exponent=_size,
         )
 
     @property
@@ -192,7 +196,7 @@ class Exponential(Valuation):
     aversion: float
 
     def __post_init__(self) -> None:
-        self._check(aversion=_checks.real)
+        self._check(aversion=_amount)
 
     @property
     def limits(self) -> tuple[float, float]:

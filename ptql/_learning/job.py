@@ -14,7 +14,7 @@ from ptql._model import Model
 from ptql.valuations import Identity, Valuation, as_valuation
 
 MOST_STEPS = 2**42  # the random streams of two slots are this far apart
-RESTART_PERIOD = 32
+RESTART_PERIOD = 16
 FORMS = {"future": 0, "total": 1, "utility": 2}  # as in rule.h
 
 

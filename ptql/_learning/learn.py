@@ -66,7 +66,7 @@ def learn(
         From `ptql.schedules`; a number is a constant. By default ``Polynomial()``.
     restart : int, None or "auto"
         After every `restart` updates, go on from a uniformly random available pair, so that all
-        pairs are learned. This moves no equilibrium. "auto" is 32 on the pair clock. On the global
+        pairs are learned. This moves no equilibrium. "auto" is 16 on the pair clock. On the global
         clock, where visit frequencies shape the dynamics, it is None unless the MDP has a trap.
     seed : optional
         Anything that `numpy.random.default_rng` takes.

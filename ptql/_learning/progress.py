@@ -12,7 +12,7 @@ _QUIET_SECONDS = 1.0
 class Progress:
     """With `wanted` None, the bar appears once a job has taken a second, on a terminal only."""
 
-    def __init__(self, total: int, wanted: bool | None) -> None:
+    def __init__(self, total: int | None, wanted: bool | None) -> None:
         if wanted not in (None, True, False):
             raise TypeError(f"progress must be True, False or None, got {wanted!r}")
         self._total, self._wanted, self._done = total, wanted, 0

@@ -3,8 +3,11 @@
 #define PTQL_AGENT_H
 
 #include "choice.h"
+#include "cpu.h"
 #include "rule.h"
 #include "schedule.h"
+
+#define PTQL_LARGEST 1e150 /* a value of Q beyond this has diverged */
 
 /* Errors are negative, and leave the agent as it was. */
 enum {
@@ -15,7 +18,8 @@ enum {
     PTQL_BAD_NEXT_STATE = -5,
     PTQL_EMPTY_MASK = -6,
     PTQL_LATE_MASK = -7, /* it forbids the action that the last update relied on */
-    PTQL_DIVERGED = -8
+    PTQL_DIVERGED = -8,
+    PTQL_BEYOND_TABLE = -9 /* the valuation is a table that does not reach this far */
 };
 
 /* How a transition ends. Truncation keeps the value of the future; termination makes it 0. */
@@ -41,17 +45,58 @@ PTQL_INLINE ptql_settings ptql_make_settings(double discount, ptql_valuation val
     return settings;
 }
 
+/* The random numbers of the next few choices, made together in vectors. */
+enum { PTQL_RESERVE = 16 };
+typedef struct {
+    int64_t first_choice;
+    uint64_t explore_word[PTQL_RESERVE];
+    double noise[2 * PTQL_RESERVE]; /* of the first rank, then of the second */
+} ptql_reserve;
+
+#define PTQL_DEFINE_REFILL(target, name)                                            \
+    target PTQL_OUTLINE void name(ptql_reserve *reserve, ptql_stream stream) {      \
+        int i;                                                                      \
+        for (i = 0; i < PTQL_RESERVE; i++, stream = ptql_skip(stream, 1)) {         \
+            reserve->explore_word[i] = ptql_word(stream, PTQL_SLOT_EXPLORE);        \
+            reserve->noise[i] = ptql_fresh_noise(stream, 0);                        \
+            reserve->noise[PTQL_RESERVE + i] = ptql_fresh_noise(stream, 1);         \
+        }                                                                           \
+    }
+PTQL_DEFINE_REFILL(, ptql_refill_baseline)
+PTQL_DEFINE_REFILL(PTQL_TARGET_AVX2, ptql_refill_avx2)
+PTQL_DEFINE_REFILL(PTQL_TARGET_AVX512, ptql_refill_avx512)
+
 /* The fields are private. */
 typedef struct {
     ptql_entry *table;
-    ptql_stream stream;
-    int64_t steps;
+    ptql_stream stream; /* as it stood before the first choice */
+    int64_t steps, choices;
     int32_t states, actions;
     int32_t promised_state, promised_action; /* chosen by the last update; state -1 if none */
+    int32_t last_rank;                       /* where the last choice probably still is */
     ptql_chooser chooser;
     const ptql_schedule *schedule;
     ptql_rule rule;
+    ptql_reserve reserve;
 } ptql_agent;
+
+/* The random numbers of the agent's next choice. */
+PTQL_INLINE ptql_draws ptql_next_draws(ptql_agent *agent) {
+    ptql_reserve *reserve = &agent->reserve;
+    uint64_t used = (uint64_t)(agent->choices - reserve->first_choice);
+    ptql_draws draws = {{0, 0}, 0, NULL, PTQL_RESERVE, 2, NULL};
+    draws.stream = ptql_skip(agent->stream, (uint64_t)agent->choices);
+    if (PTQL_RARELY(used >= PTQL_RESERVE)) {
+        int path = ptql_best_path();
+        (path == PTQL_PATH_AVX512 ? ptql_refill_avx512
+         : path == PTQL_PATH_AVX2 ? ptql_refill_avx2
+                                  : ptql_refill_baseline)(reserve, draws.stream);
+        reserve->first_choice = agent->choices, used = 0;
+    }
+    draws.explore_word = reserve->explore_word[used];
+    draws.noise = reserve->noise + used;
+    return draws;
+}
 
 /* `table` has room for PTQL_TABLE_ENTRIES(states, actions) and must outlive the agent. `q0` is
  * states * actions values in row order, with -inf at unavailable actions. Returns 0 or an error. */
@@ -77,9 +122,11 @@ PTQL_OUTLINE int ptql_init(ptql_agent *agent, const ptql_settings *settings, int
         ptql_load_row(ptql_row(table, actions, state), actions, q0 + state * actions, NULL);
     agent->table = table;
     agent->stream = stream;
-    agent->steps = 0;
+    agent->steps = agent->choices = 0;
+    agent->reserve.first_choice = -PTQL_RESERVE;
     agent->states = states, agent->actions = actions;
     agent->promised_state = agent->promised_action = -1;
+    agent->last_rank = 0;
     agent->chooser = ptql_make_chooser(settings->epsilon, settings->half_width);
     agent->schedule = settings->schedule;
     agent->rule = *rule;
@@ -113,78 +160,93 @@ PTQL_INLINE int ptql_act(ptql_agent *agent, int64_t state, const uint8_t *mask) 
     int action = agent->promised_action, error = ptql_check_act(agent, state, mask);
     if (PTQL_RARELY(error)) return error;
     if (state != agent->promised_state) {
-        ptql_draws draws = ptql_draws_on_demand(agent->stream);
+        ptql_draws draws = ptql_next_draws(agent);
         ptql_entry *row = ptql_row(agent->table, agent->actions, state);
-        action = (int)ptql_action_of(ptql_choose(&agent->chooser, row, mask, &draws).entry);
-        agent->stream = ptql_skip(agent->stream, 1);
+        agent->last_rank = (int32_t)(ptql_choose(&agent->chooser, row, mask, &draws).entry - row);
+        action = (int)ptql_action_of(row + agent->last_rank);
+        agent->choices++;
     }
     agent->promised_state = -1;
     return action;
 }
 
-/* An update that is worked out but not yet made. */
+/* A transition that has been checked, and the choice that follows it. */
 typedef struct {
     ptql_entry *entry;
-    double old, reward, seen, best, count, value;
-    int32_t next_state, next_action, ending;
-} ptql_update;
+    int32_t next_state, next_action, next_rank; /* the state is -1 if the episode ends */
+    int32_t chose;
+} ptql_transition;
 
-/* The first part of ptql_observe: check the transition and choose the next action. */
-PTQL_INLINE int ptql_look_ahead(const ptql_agent *agent, ptql_update *update, int64_t state,
-                                int64_t action, double reward, int64_t next_state, int ending,
-                                const uint8_t *next_mask, const ptql_draws *draws) {
+/* What the new value is made from. */
+typedef struct {
+    double old, argument, count;
+} ptql_terms;
+
+/* The first half of ptql_observe, which changes nothing. */
+PTQL_INLINE int ptql_look_ahead(const ptql_agent *agent, int64_t state, int64_t action,
+                                double reward, int64_t next_state, int ending,
+                                const uint8_t *next_mask, const ptql_draws *draws,
+                                ptql_transition *transition, ptql_terms *terms) {
+    const ptql_valuation *u = &agent->rule.valuation;
+    ptql_choice choice = {NULL, 0, 0};
+    ptql_entry *entry;
     if (PTQL_RARELY((uint64_t)state >= (uint64_t)agent->states)) return PTQL_BAD_STATE;
     if (PTQL_RARELY((uint64_t)next_state >= (uint64_t)agent->states)) return PTQL_BAD_NEXT_STATE;
     if (PTQL_RARELY(!(fabs(reward) < HUGE_VAL))) return PTQL_BAD_REWARD;
-    update->entry = ptql_find(ptql_row(agent->table, agent->actions, state), action);
-    if (PTQL_RARELY(!update->entry)) return PTQL_BAD_ACTION;
-    update->old = update->entry->value;
-    update->count = (double)(1 + (agent->schedule->clock == PTQL_PAIR_CLOCK
-                                      ? (int64_t)(update->entry->tag >> PTQL_ACTION_BITS)
-                                      : agent->steps));
-    update->reward = reward, update->seen = update->best = 0;
-    update->next_state = (int32_t)next_state, update->next_action = 0, update->ending = ending;
-    if (!(ending & PTQL_TERMINATED)) {
+    entry = ptql_row(agent->table, agent->actions, state) + agent->last_rank;
+    if (PTQL_RARELY(ptql_action_of(entry) != action || !(entry->value > -HUGE_VAL)))
+        entry = ptql_find(entry - agent->last_rank, action);
+    if (PTQL_RARELY(!entry)) return PTQL_BAD_ACTION;
+    transition->entry = entry;
+    transition->next_state = ending == PTQL_GOES_ON ? (int32_t)next_state : -1;
+    transition->next_action = transition->next_rank = 0;
+    transition->chose = !(ending & PTQL_TERMINATED);
+    if (transition->chose) {
         ptql_entry *row = ptql_row(agent->table, agent->actions, next_state);
-        ptql_choice choice;
         if (PTQL_RARELY(!ptql_has_choice(row, next_mask))) return PTQL_EMPTY_MASK;
         choice = ptql_choose(&agent->chooser, row, next_mask, draws);
-        update->seen = choice.seen, update->best = choice.best;
-        update->next_action = (int32_t)ptql_action_of(choice.entry);
+        transition->next_action = (int32_t)ptql_action_of(choice.entry);
+        transition->next_rank = (int32_t)(choice.entry - row);
     }
+    terms->old = entry->value;
+    terms->argument =
+        ptql_argument(agent->rule.form, &agent->rule, terms->old, reward, choice.seen, choice.best);
+    terms->count = (double)(1 + (agent->schedule->clock == PTQL_PAIR_CLOCK
+                                     ? (int64_t)(entry->tag >> PTQL_ACTION_BITS)
+                                     : agent->steps));
+    if (u->kind == PTQL_TABLE &&
+        (terms->argument < u->as.table.low || terms->argument > u->as.table.high))
+        return PTQL_BEYOND_TABLE;
     return 0;
 }
 
-/* The second part: the new value. */
-PTQL_INLINE int ptql_work_out(const ptql_agent *agent, ptql_update *u) {
-    const ptql_rule *rule = &agent->rule;
-    double felt = ptql_value(&rule->valuation,
-                             ptql_argument(rule->form, rule, u->old, u->reward, u->seen, u->best));
-    u->value = ptql_updated(rule->form, rule, u->old, u->reward, felt,
-                            ptql_step_size(agent->schedule, u->count));
-    return fabs(u->value) < HUGE_VAL ? 0 : PTQL_DIVERGED;
-}
-
-/* The last part, which cannot fail and alone changes the agent. */
-PTQL_INLINE void ptql_commit(ptql_agent *agent, const ptql_update *update) {
-    ptql_entry *unwatched = update->entry;
-    ptql_store(update->entry, update->value, &unwatched);
+/* The second half, for a value within PTQL_LARGEST. */
+PTQL_INLINE void ptql_commit(ptql_agent *agent, const ptql_transition *transition, double value) {
+    ptql_entry *unwatched = transition->entry;
+    ptql_store(transition->entry, value, &unwatched);
     agent->steps++;
-    agent->stream = ptql_skip(agent->stream, !(update->ending & PTQL_TERMINATED));
-    agent->promised_state = update->ending == PTQL_GOES_ON ? update->next_state : -1;
-    agent->promised_action = update->next_action;
+    agent->choices += transition->chose;
+    agent->promised_state = transition->next_state;
+    agent->promised_action = transition->next_action;
+    agent->last_rank = transition->next_rank;
 }
 
 /* Learn from one transition. Returns 0 or an error. The update uses the action that the agent
  * will take next, so `next_mask` is the mask of `next_state`. */
 PTQL_INLINE int ptql_observe(ptql_agent *agent, int64_t state, int64_t action, double reward,
                              int64_t next_state, int ending, const uint8_t *next_mask) {
-    ptql_draws draws = ptql_draws_on_demand(agent->stream);
-    ptql_update update;
-    int error = ptql_look_ahead(agent, &update, state, action, reward, next_state, ending,
-                                next_mask, &draws);
-    if (PTQL_RARELY(error) || PTQL_RARELY(error = ptql_work_out(agent, &update))) return error;
-    ptql_commit(agent, &update);
+    ptql_draws draws = ptql_next_draws(agent);
+    ptql_transition transition;
+    ptql_terms terms;
+    double value;
+    int error = ptql_look_ahead(agent, state, action, reward, next_state, ending, next_mask, &draws,
+                                &transition, &terms);
+    if (PTQL_RARELY(error)) return error;
+    value = ptql_updated(agent->rule.form, agent->rule.discount, agent->rule.level, terms.old, reward,
+                         ptql_value(&agent->rule.valuation, terms.argument),
+                         ptql_step_size(agent->schedule, terms.count));
+    if (PTQL_RARELY(!(fabs(value) <= PTQL_LARGEST))) return PTQL_DIVERGED;
+    ptql_commit(agent, &transition, value);
     return 0;
 }
 

@@ -26,10 +26,10 @@ PTQL_INLINE double ptql_argument(int form, const ptql_rule *rule, double old, do
     return (reward - old) + rule->discount * best;
 }
 
-PTQL_INLINE double ptql_updated(int form, const ptql_rule *rule, double old, double reward,
+PTQL_INLINE double ptql_updated(int form, double discount, double level, double old, double reward,
                                 double felt, double step_size) {
-    if (form == PTQL_FUTURE) return old + step_size * ((reward - old) + rule->discount * felt);
-    return old + step_size * (felt - (form == PTQL_TOTAL ? old : rule->level));
+    if (form == PTQL_FUTURE) return old + step_size * ((reward - old) + discount * felt);
+    return old + step_size * (felt - (form == PTQL_TOTAL ? old : level));
 }
 
 #endif

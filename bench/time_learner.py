@@ -56,6 +56,9 @@ class Case:
         table = baselines.alias_table(self.transitions)
         return self.baseline(baselines.numba_tuned, table, self.steps)
 
+    def settled(self, model: ptql.Model) -> np.ndarray:
+        return ptql.learn(model, 200 * self.q0.size + 10**5, q0=self.q0, restart=1, seed=0).q
+
     def one_run(self, model: ptql.Model | None = None, **settings: Any) -> float:
         settings = {"q0": self.q0, "step_size": Harmonic(), "seed": 1} | settings
         return per_step(
@@ -104,9 +107,9 @@ def time_settings() -> None:
         models += [replace(case.model, valuation=u) for u in valuations.values()]
         # Each model starts as far from its own equilibrium as the paper's does. A common start
         # would time a slow descent through ties, and not the valuation.
-        offset = case.q0 - ptql.meanfield.maximal(case.model).q
+        offset = case.q0 - case.settled(case.model)
         variants = [{"step_size": None}]
-        variants += [{"model": m, "q0": ptql.meanfield.maximal(m).q + offset} for m in models]
+        variants += [{"model": m, "q0": case.settled(m) + offset} for m in models]
         for label, timer in (("learn", case.one_run), ("learn_many", case.ensemble)):
             paper = timer()
             rows.append([name, label, *(timer(**variant) / paper for variant in variants)])

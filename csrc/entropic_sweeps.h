@@ -5,73 +5,96 @@
 #include "dispatch.h"
 #include "ptql/arithmetic.h"
 
-enum { LANES = 8 };
+enum { LANES = 8, BLOCKS_AT_ONCE = 8 };
 
 /* Unrolled loops reach GCC's weaker straight-line vectoriser. */
 #define EACH_LANE _Pragma("GCC unroll 1") for (int lane = 0; lane < LANES; lane++)
 
-/* One outcome of each pair in a block. Short pairs repeat an outcome with probability 0. */
+/* A block holds the first outcome of each of its pairs, then the second, and so on. Short pairs
+ * repeat an outcome with probability 0. */
 typedef struct {
-    double probability[LANES], reward[LANES];
-    int32_t next[LANES];
-} outcome_column;
+    int64_t *start; /* of each block */
+    double *probability, *reward;
+    int32_t *next;
+    double *q, *rise; /* of each lane of each block */
+} pair_blocks;
 
-/* A risk-seeking backup is an averse one of the negated rewards, so all values carry `sign`.
+/* A risk-seeking backup is an averse one of the negated rewards, so `future` carries `sign`.
  *
  * A backup is concave in 1 / level. With `reach` > 0 its tangent is carried too: a rise is how
  * much the tangent gains when 1 / level grows by the fraction `reach`. */
 typedef struct {
-    const outcome_column *columns;
-    const int64_t *first_column; /* of each block */
     const double *future, *future_rise; /* of each state, discounted */
-    double *returns;                    /* scratch for the longest block */
-    double *q, *rise;                   /* of each lane of each block */
+    double *scratch;                    /* for twice the outcomes of BLOCKS_AT_ONCE blocks */
     double level, sign, reach;
 } entropic_backup;
 
-PTQL_INLINE void back_up_block(int tangent, const entropic_backup *b, ptrdiff_t block) {
-    const outcome_column *columns = b->columns + b->first_column[block];
-    const ptrdiff_t count = b->first_column[block + 1] - b->first_column[block];
-    double *restrict x = b->returns, *restrict q = b->q + block * LANES;
-    double *restrict rise = b->rise + block * LANES;
-    double worst[LANES], mass[LANES], whole[LANES], rest[LANES], moment[LANES];
-    EACH_LANE worst[lane] = HUGE_VAL, mass[lane] = whole[lane] = rest[lane] = moment[lane] = 0;
-    for (ptrdiff_t i = 0; i < count; i++) EACH_LANE {
-        double sum = b->sign * columns[i].reward[lane] + b->future[columns[i].next[lane]];
-        x[i * LANES + lane] = sum;
-        worst[lane] = sum < worst[lane] ? sum : worst[lane];
+PTQL_INLINE void gather(double *restrict out, const double *restrict table,
+                        const int32_t *restrict index, ptrdiff_t count) {
+    for (ptrdiff_t i = 0; i < count; i++) out[i] = table[index[i]];
+}
+
+/* Each stage runs over several blocks, so that no block waits for its own divisions. */
+PTQL_INLINE void back_up_as(int tangent, const pair_blocks p, const entropic_backup b,
+                            ptrdiff_t from, ptrdiff_t blocks) {
+    const int64_t *start = p.start + from, count = start[blocks] - start[0];
+    const double *restrict probability = p.probability + start[0];
+    const double *restrict reward = p.reward + start[0];
+    double *restrict x = b.scratch, *restrict later_rise = b.scratch + count;
+    double worsts[BLOCKS_AT_ONCE * LANES], sums[BLOCKS_AT_ONCE * LANES];
+    double losts[BLOCKS_AT_ONCE * LANES], moments[BLOCKS_AT_ONCE * LANES];
+    gather(x, b.future, p.next + start[0], count);
+    if (tangent) gather(later_rise, b.future_rise, p.next + start[0], count);
+    for (ptrdiff_t block = 0; block < blocks; block++) {
+        double worst[LANES];
+        EACH_LANE worst[lane] = HUGE_VAL;
+        for (ptrdiff_t i = start[block] - start[0]; i < start[block + 1] - start[0]; i += LANES)
+            EACH_LANE {
+                double sum = x[i + lane] += b.sign * reward[i + lane];
+                worst[lane] = sum < worst[lane] ? sum : worst[lane];
+            }
+        EACH_LANE worsts[block * LANES + lane] = worst[lane];
     }
     /* Powers of two and what is left of each term are summed apart. At a small level the first
      * sum equals the mass exactly, and the second keeps every digit. */
-    for (ptrdiff_t i = 0; i < count; i++) EACH_LANE {
-        double gap = worst[lane] - x[i * LANES + lane], t = gap * b->level;
-        ptql_exp2_parts e = ptql_split_exp2(t > -960 ? t : -960);
-        double power = columns[i].probability[lane] * e.scale;
-        double left = power * (e.odd / (e.even - e.odd));
-        mass[lane] += columns[i].probability[lane];
-        whole[lane] += power;
-        rest[lane] += left;
-        if (tangent)
-            moment[lane] +=
-                (power + 2 * left) * (b->future_rise[columns[i].next[lane]] + b->reach * gap);
+    for (ptrdiff_t block = 0; block < blocks; block++) {
+        double mass[LANES], whole[LANES], rest[LANES], moment[LANES];
+        EACH_LANE mass[lane] = whole[lane] = rest[lane] = moment[lane] = 0;
+        for (ptrdiff_t i = start[block] - start[0]; i < start[block + 1] - start[0]; i += LANES)
+            EACH_LANE {
+                double gap = worsts[block * LANES + lane] - x[i + lane], t = gap * b.level;
+                ptql_exp2_parts e = ptql_split_exp2(t > -960 ? t : -960);
+                double power = probability[i + lane] * e.scale;
+                double left = power * (e.odd / (e.even - e.odd));
+                mass[lane] += probability[i + lane];
+                whole[lane] += power;
+                rest[lane] += left;
+                if (tangent)
+                    moment[lane] += (power + 2 * left) * (later_rise[i + lane] + b.reach * gap);
+            }
+        EACH_LANE {
+            double sum = sums[block * LANES + lane] = whole[lane] + 2 * rest[lane];
+            losts[block * LANES + lane] = ((whole[lane] - mass[lane]) + 2 * rest[lane]) - (sum - 1);
+            moments[block * LANES + lane] = moment[lane];
+        }
     }
-    const double inverse = 1 / b->level;
-    EACH_LANE {
-        double sum = whole[lane] + 2 * rest[lane];
-        double lost = ((whole[lane] - mass[lane]) + 2 * rest[lane]) - (sum - 1);
-        double log = ptql_log2(sum) + (sum > 0.5 ? PTQL_LOG2_E * (2 - sum) * lost : 0);
-        q[lane] = worst[lane] - log * inverse;
-        if (tangent) rise[lane] = moment[lane] / sum - b->reach * (log * inverse);
+    const double inverse = 1 / b.level;
+    double *restrict q = p.q + from * LANES, *restrict rise = p.rise + from * LANES;
+    for (ptrdiff_t i = 0; i < blocks * LANES; i++) {
+        double mended = sums[i] > 0.5 ? PTQL_LOG2_E * (2 - sums[i]) * losts[i] : 0;
+        double drop = (ptql_log2(sums[i]) + mended) * inverse;
+        q[i] = b.sign * (worsts[i] - drop);
+        if (tangent) rise[i] = moments[i] / sums[i] - b.reach * drop;
     }
 }
 
-PTQL_INLINE void back_up_body(const entropic_backup *backup, ptrdiff_t from, ptrdiff_t to) {
-    const entropic_backup b = *backup;
-    if (b.reach > 0)
-        for (ptrdiff_t block = from; block < to; block++) back_up_block(1, &b, block);
-    else
-        for (ptrdiff_t block = from; block < to; block++) back_up_block(0, &b, block);
+/* At most BLOCKS_AT_ONCE blocks. */
+PTQL_INLINE void back_up_body(const pair_blocks *p, const entropic_backup *b, ptrdiff_t from,
+                              ptrdiff_t blocks) {
+    if (b->reach > 0) back_up_as(1, *p, *b, from, blocks);
+    else back_up_as(0, *p, *b, from, blocks);
 }
-DISPATCH(back_up, (const entropic_backup *b, ptrdiff_t from, ptrdiff_t to), (b, from, to))
+DISPATCH(back_up, (const pair_blocks *p, const entropic_backup *b, ptrdiff_t from, ptrdiff_t blocks),
+         (p, b, from, blocks))
 
 #endif

@@ -116,7 +116,7 @@ class Planner:
         steps, values, last_actions, error = self.ending
         actions = np.empty((steps + len(last_actions), len(values)), np.int32)
         actions[steps:], values = last_actions, values.copy()
-        value, _ = self._sweeper.sweep(beta, 0, values, actions[:steps], True)
+        value = self._sweeper.choose(beta, values, actions[:steps])
         policy = TimedPolicy._adopt(actions, self.problem.horizon)
         return EntropicPlan(beta, value, _checks.frozen(values), policy, float(error))
 
@@ -136,5 +136,6 @@ class Planner:
 
     def _sweep(self, policy: TimedPolicy | None, beta: float, reach: float) -> tuple[float, float]:
         steps, values = self.ending.steps, self.ending.values.copy()
-        actions = np.empty((steps, len(values)), np.int32) if policy is None else policy.actions
-        return self._sweeper.sweep(beta, reach, values, actions[:steps], policy is None)
+        if policy is None:
+            return self._sweeper.envelop(beta, reach, values, steps)
+        return self._sweeper.follow(beta, reach, values, policy.actions[:steps])

@@ -19,7 +19,7 @@ DEFAULT_SHARE = 1e-5  # of the gap between the best and the worst case
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Front:
-    """Entropic-optimal policies in order of β: policy i holds from ``edges[i]`` to ``edges[i + 1]``.
+    """Entropic-optimal policies in order of β. Policy i holds from edge i to edge i + 1.
 
     Attributes
     ----------
@@ -102,7 +102,7 @@ def front(
     tracer = _Tracer(planner, tol - 2 * planner.ending.error, gap)
     policies, edges, visited = tracer.trace(low, high)
     means = [planner.evaluate(policy, 0) for policy in policies]
-    columns = (_checks.frozen(np.array(column)) for column in (edges, means, *zip(*visited)))
+    columns = (_checks.frozen(np.array(each)) for each in (edges, means, *np.transpose(visited)))
     return Front(tuple(policies), *columns, tol=tol)
 
 

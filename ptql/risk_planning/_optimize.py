@@ -29,7 +29,7 @@ class Optimum:
     lower, upper : float
         The policy's measure is at least `lower`, and no policy's is above `upper`.
     policy : ThresholdPolicy or TimedPolicy
-        The second for EVaR, and for a tail of 0 or 1.
+        The second for EVaR, and for a tail of 1.
     """
 
     measure: str
@@ -116,9 +116,7 @@ def checked_tail(tail: object, measure: str) -> float:
 
 
 def _same_as_entropic(measure: str, tail: float) -> float | None:
-    """Return the β of a measure that is the worst case, the mean or the best case."""
-    if tail == 0:
-        return math.inf
+    """Return the β of a measure that is the mean or the best case."""
     if measure == "var":
         return -math.inf if tail * TAIL_SLACK >= 1 else None
     return 0.0 if tail == 1 else None

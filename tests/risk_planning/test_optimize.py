@@ -116,7 +116,7 @@ def test_an_atom_of_exactly_the_tails_mass(measure, bandit):
 
 
 @pytest.mark.parametrize(
-    ("measure", "tail", "expected"), [("var", 0, 2), ("var", 1, 6), ("cvar", 1, 3), ("evar", 1, 3)]
+    ("measure", "tail", "expected"), [("var", 1e-9, 2), ("var", 1, 6), ("cvar", 1, 3), ("evar", 1, 3)]
 )
 def test_the_ends_of_the_tail(measure, tail, expected, bandit):
     mdp = bandit({1: 1}, {0: 0.5, 3: 0.5}, discount=0.5)

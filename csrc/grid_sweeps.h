@@ -50,9 +50,12 @@ PTQL_INLINE double value_at(const contender *c, int64_t k, double slope) {
 }
 
 PTQL_INLINE void tile_at(const contender *c, int64_t k, double slope, double *restrict out) {
-    double sum[TILE] = {0}, beyond = 0;
-    for (const term *t = c->terms; t < c->end; t++) {
+    double sum[TILE], beyond = 0;
+    const double *first = locate(c->terms, k, &beyond);
+    EACH_CELL sum[i] = c->terms->probability * first[i];
+    for (const term *t = c->terms + 1; t < c->end; t++) {
         const double *cells = locate(t, k, &beyond), probability = t->probability;
+        __asm__ volatile(""); /* or GCC merges terms into a scalar loop, at a third of the speed */
         EACH_CELL sum[i] += probability * cells[i];
     }
     EACH_CELL out[i] = (sum[i] < NEGLIGIBLE ? 0 : sum[i]) + slope * beyond;

@@ -10,6 +10,7 @@ from ptql._types import Floats
 from ptql.risk_planning import _grid
 from ptql.risk_planning._atoms import follow_atoms
 from ptql.risk_planning._policies import AnyPolicy, Behaviour, Rows, behaviour
+from ptql.risk_planning._problem import Problem
 
 DEFAULT_SHARE = 1e-3  # of the return's range, for the error bound
 DEFAULT_PRODUCTS = 4e9  # past which the default bound is relaxed, up to LOOSEST_SHARE
@@ -69,15 +70,15 @@ def return_distribution(
     run = behaviour(mdp, policy, horizon)
     tol = None if tol is None else _checks.positive("tol", tol)
     max_atoms = _checks.integer("max_atoms", max_atoms)
-    problem, least = run.problem, _grid.least_width(run.problem)
+    problem = run.problem
     sweeper = _grid_sweeps.Sweeper(problem, run.actions, run.rows is not None)
     if run.rows:
         steps = min(len(run.rows.scales), problem.length)
         grid = _grid.survey(problem, sweeper, run.rows.cell, int(steps))
     elif tol:
-        grid = _grid.choose(problem, sweeper, max(2 * tol, least))
+        grid = _grid.choose(problem, sweeper, max(2 * tol, problem.least_tol))
     else:
-        grid = _default_grid(run, sweeper, least)
+        grid = _default_grid(problem, sweeper)
     # An exact grid of moderate size is quicker than sorting atoms.
     if grid.width > 0 or grid.places > 2**20 or run.rows:
         known_to = 0 if problem.horizon else min(grid.width, 2 * (tol or grid.width)) / 8
@@ -95,16 +96,15 @@ def return_distribution(
     return ReturnDistribution(values, masses, grid.width / 2)
 
 
-def _default_grid(run: Behaviour, sweeper: _grid_sweeps.Sweeper, least: float) -> _grid.Grid:
-    problem = run.problem
+def _default_grid(problem: Problem, sweeper: _grid_sweeps.Sweeper) -> _grid.Grid:
     # With a cell so large that every reward rounds to 0, the error is the return itself.
     steps = problem.steps_within(problem.scale * DEFAULT_SHARE**2)
     extent = _grid.survey(problem, sweeper, 4 * problem.magnitude, steps).width
-    grid = _grid.choose(problem, sweeper, max(2 * DEFAULT_SHARE * extent, least))
+    grid = _grid.choose(problem, sweeper, max(2 * DEFAULT_SHARE * extent, problem.least_tol))
     if grid.products <= DEFAULT_PRODUCTS:
         return grid
     share = min(DEFAULT_SHARE * grid.products / DEFAULT_PRODUCTS, LOOSEST_SHARE)
-    return _grid.choose(problem, sweeper, max(2 * share * extent, least))
+    return _grid.choose(problem, sweeper, max(2 * share * extent, problem.least_tol))
 
 
 def _sweep(sweeper: _grid_sweeps.Sweeper, grid: _grid.Grid) -> tuple[Floats, Floats]:

@@ -131,7 +131,8 @@ class Planner:
         For β < 0 it lies below the policy's. The gap is of second order in the interval's width.
         """
         middle = (1 / low + 1 / high) / 2
-        value, rise = self._sweep(policy, 1 / middle, abs((1 / low - middle) / middle))
+        reach = max(abs((1 / low - middle) / middle), 1e-300)
+        value, rise = self._sweep(policy, 1 / middle, reach)
         return (value + rise, value - rise) if low > 0 else (value - rise, value + rise)
 
     def _sweep(self, policy: TimedPolicy | None, beta: float, reach: float) -> tuple[float, float]:

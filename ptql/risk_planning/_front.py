@@ -9,7 +9,6 @@ import numpy as np
 from ptql import _checks
 from ptql._mdp import MDP
 from ptql._types import Floats
-from ptql.risk_planning import _grid
 from ptql.risk_planning._entropic import EntropicPlan, Planner, checked_beta
 from ptql.risk_planning._policies import TimedPolicy
 from ptql.risk_planning._problem import Problem
@@ -96,7 +95,7 @@ def front(
     problem = Problem(mdp, horizon)
     rough = Planner(problem, math.inf, problem.scale * DEFAULT_SHARE)
     gap = max(rough.plan(-math.inf).value - rough.plan(math.inf).value, problem.scale * 1e-6)
-    least = 64 * _grid.least_width(problem)
+    least = 16 * problem.least_tol
     tol = max(gap * DEFAULT_SHARE, least) if tol is None else _checks.real("tol", tol, least)
     planner = Planner(problem, max(-low, high), tol / 8)
     tracer = _Tracer(planner, tol - 2 * planner.ending.error, gap)
@@ -162,10 +161,10 @@ class _Tracer:
         """
         if left.value - at_right <= self.tol:
             return True
-        if left.beta > 0:
+        if left.beta > 1e-300:
             above = self.planner.tangent(None, left.beta, right.beta)
             return max(above[0] - at_left, above[1] - at_right) <= self.tol
-        if right.beta < 0:
+        if right.beta < -1e-300:
             below = self.planner.tangent(policy, left.beta, right.beta)
             return max(left.value - below[0], right.value - below[1]) <= self.tol
         return False

@@ -6,8 +6,7 @@ import numpy as np
 
 from ptql import _checks, _grid_sweeps
 from ptql._types import Floats
-from ptql.risk_planning._policies import MOST_CELLS
-from ptql.risk_planning._problem import Problem
+from ptql.risk_planning._problem import MOST_CELLS, Problem
 
 TRUNCATION_SHARE = 1 / 8  # of a tolerance, for the rewards after the last step
 
@@ -37,14 +36,8 @@ def survey(problem: Problem, sweeper: _grid_sweeps.Sweeper, cell: float, steps: 
     return Grid(cell, scales, under * cell, over * cell, *costs)
 
 
-def least_width(problem: Problem) -> float:
-    """Return a width that float64 can still guarantee."""
-    finest = problem.magnitude / MOST_CELLS
-    return 4 * finest * problem.steps_within(finest)
-
-
 def choose(problem: Problem, sweeper: _grid_sweeps.Sweeper, width: float) -> Grid:
-    """Return a coarse grid whose error spans at most `width`, which is at least `least_width`."""
+    """Return a coarse grid whose error spans at most `width`, which is at least `problem.least_tol`."""
     steps = problem.steps_within(width * TRUNCATION_SHARE)
     if (unit := _common_unit(problem, steps)) * steps >= width / 2:
         grid = survey(problem, sweeper, unit, steps)

@@ -7,14 +7,14 @@ from typing import Any
 
 from ptql import _checks, risk
 from ptql._mdp import MDP
-from ptql.risk_planning import _grid
 from ptql.risk_planning._entropic import Planner
 from ptql.risk_planning._evar import best_evar
 from ptql.risk_planning._policies import ThresholdPolicy, TimedPolicy
 from ptql.risk_planning._problem import Problem
-from ptql.risk_planning._thresholds import TAIL_SLACK, ThresholdPlanner
+from ptql.risk_planning._thresholds import ThresholdPlanner, loosened
 
 MEASURES: dict[str, Callable[..., Any]] = {"var": risk.var, "cvar": risk.cvar, "evar": risk.evar}
+LEAST_TAIL = 1e-200  # the kernels drop masses below 1e-280
 POLICIES_HELD = 5  # by the search for the best EVaR
 
 
@@ -89,7 +89,7 @@ def optimize(
     tail, tol = checked_tail(tail, measure), _checks.positive("tol", tol)
     limit = min(_checks.integer("memory_limit", memory_limit, 1), _checks.memory_limit())
     problem = Problem(mdp, horizon)
-    if tol < (least := _grid.least_width(problem)):
+    if tol < (least := problem.least_tol):
         raise ValueError(
             f"tol must be at least {_rounded_up(least):g}, the rounding error of float64 for "
             f"this return; got {tol:g}"
@@ -112,13 +112,13 @@ def checked_tail(tail: object, measure: str) -> float:
     """Return `tail`, with the range and the messages of `ptql.risk`."""
     tail = _checks.real("tail", tail)
     MEASURES[measure](rewards=[0.0], tail=tail)
-    return tail
+    return _checks.real("tail", tail, LEAST_TAIL, 1)
 
 
 def _same_as_entropic(measure: str, tail: float) -> float | None:
     """Return the β of a measure that is the mean or the best case."""
     if measure == "var":
-        return -math.inf if tail * TAIL_SLACK >= 1 else None
+        return -math.inf if loosened(tail) >= 1 else None
     return 0.0 if tail == 1 else None
 
 

@@ -11,9 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from ptql import _checks, _outcomes, _policies
 from ptql._mdp import MDP
 from ptql._types import Booleans, Floats, Integers
-from ptql.risk_planning._problem import Problem, checked_horizon
+from ptql.risk_planning._problem import MOST_CELLS, Problem, checked_horizon
 
-MOST_CELLS = 2.0**50  # up to which float64 counts cells exactly, with room for sums
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -183,7 +182,8 @@ def _used_pairs(mdp: MDP, actions: NDArray[np.int32]) -> Booleans:
         return f"step {entry // mdp.states}, state {mdp.state_labels[entry % mdp.states]!r}"
 
     states = np.arange(mdp.states)
-    allowed = (actions < mdp.actions) & mdp.available[states, np.minimum(actions, mdp.actions - 1)]
+    inside = actions.clip(0, mdp.actions - 1)
+    allowed = (actions == inside) & mdp.available[states, inside]
     _checks.every("policy", actions, allowed, "an available action's index", place)
     used = np.zeros(mdp.available.shape, bool)
     used[states, actions] = True

@@ -11,6 +11,7 @@ from ptql._mdp import MDP
 from ptql._types import Booleans
 
 LONGEST_HORIZON = 2**62
+MOST_CELLS = 2.0**50  # up to which float64 counts cells exactly, with room for sums
 
 
 def checked_horizon(horizon: object) -> int | None:
@@ -99,6 +100,12 @@ class Problem:
     def scale(self) -> float:
         """A positive size for differences between returns."""
         return self.spread() or self.magnitude
+
+    @cached_property
+    def least_tol(self) -> float:
+        """A tolerance that float64 can still guarantee."""
+        finest = self.magnitude / MOST_CELLS
+        return 64 * finest * self.steps_within(finest)
 
     def steps_within(self, width: float) -> int:
         """Return a number of steps, at least 1, after which the return is known to this width."""

@@ -14,7 +14,11 @@ from ptql.risk_planning._policies import Rows, ThresholdPolicy
 from ptql.risk_planning._problem import Problem
 
 BYTES_A_ROW = 24
-TAIL_SLACK = 1 + 1e-12  # keeps atoms of exactly the tail's mass in the tail, as `risk.var` does
+
+
+def loosened(tail: float) -> float:
+    """Return `tail` with the allowance for rounding that `risk.var` gives it."""
+    return tail * (1 + 1e-12) + min(2e-16, 1e-6 * tail)
 
 
 class ThresholdPlanner:
@@ -52,7 +56,7 @@ class ThresholdPlanner:
         )
         first, row = sweeper.sweep(grid.scales, measure == "cvar", int(grid.places), table)
         if measure == "var":
-            place = int(np.flatnonzero(row[:-1] <= tail * TAIL_SLACK)[-1])
+            place = int(np.flatnonzero(row[:-1] <= loosened(tail))[-1])
             reached = float(place)
         else:
             with np.errstate(over="ignore"):

@@ -5,7 +5,11 @@
 #include "dispatch.h"
 #include "ptql/arithmetic.h"
 
-enum { ROW_LANES = 16, ROW_BLOCK = 128 };
+enum { ROW_LANES = 16, ROW_BLOCK = 128, STREAM_AHEAD = 256 };
+
+/* The address may lie past the array, so it is not formed as a pointer. */
+#define PREFETCH(array, index) \
+    __builtin_prefetch((const void *)((uintptr_t)(array) + (index) * sizeof *(array)))
 
 typedef struct {
     ptrdiff_t states, actions;
@@ -21,11 +25,19 @@ typedef struct {
     double *out;     /* the same as `values` for Gauss-Seidel */
     int64_t *policy; /* NULL for rows of one action */
     double *q;       /* NULL, or the result; with `prune`, ceilings less `drift` */
-    int prune;
+    int prune, from_zero;
     double drift;
-    double low, high, size; /* the range of out - values, and the greatest |out| */
-    ptrdiff_t switched;     /* states whose action changed */
 } sweep;
+
+typedef struct {
+    double low, high, size; /* the range of after - before, and the greatest |after| */
+} change;
+
+static inline int lists_every_state(const int32_t *next, int32_t states) {
+    int32_t differences = 0;
+    for (int32_t j = 0; j < states; j++) differences |= next[j] ^ j;
+    return !differences;
+}
 
 /* Blocks keep the rounding of a long row close to that of a short one. */
 PTQL_INLINE double lane_sum(const double *p, const int32_t *next, const double *v, ptrdiff_t n,
@@ -33,9 +45,15 @@ PTQL_INLINE double lane_sum(const double *p, const int32_t *next, const double *
     double total[ROW_LANES] = {0};
     for (ptrdiff_t j = 0; j < n;) {
         double part[ROW_LANES] = {0};
-        for (ptrdiff_t stop = n - j < ROW_BLOCK ? n : j + ROW_BLOCK; j < stop; j += ROW_LANES)
+        for (ptrdiff_t stop = n - j < ROW_BLOCK ? n : j + ROW_BLOCK; j < stop; j += ROW_LANES) {
+            if (!dense) {
+                PREFETCH(p, j + STREAM_AHEAD), PREFETCH(p, j + STREAM_AHEAD + 8);
+                PREFETCH(next, j + STREAM_AHEAD);
+            }
 #pragma GCC unroll 1
-            for (int k = 0; k < ROW_LANES; k++) part[k] += p[j + k] * v[dense ? j + k : next[j + k]];
+            for (int k = 0; k < ROW_LANES; k++)
+                part[k] += p[j + k] * v[dense ? j + k : next[j + k]];
+        }
         for (int k = 0; k < ROW_LANES; k++) total[k] += part[k];
     }
     for (int k = 0; k < 8; k++) total[k] += total[k + 8];

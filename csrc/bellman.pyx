@@ -1,7 +1,7 @@
 """A model in the form that planning sweeps. ptql.planning checks every argument first."""
 
 from libc.math cimport INFINITY
-from libc.string cimport memset
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -10,22 +10,25 @@ from ptql._dispatch cimport cpu_path
 cdef extern from "sweep.h" nogil:
     enum: ROW_LANES
     Py_ssize_t summation_depth(Py_ssize_t)
-    void sweep_narrow(const rows *, sweep *, Py_ssize_t, Py_ssize_t)
-    void sweep_wide(int, const rows *, sweep *, Py_ssize_t, Py_ssize_t)
+    void sweep_narrow(const rows *, const sweep *, Py_ssize_t, Py_ssize_t)
+    void sweep_wide(int, const rows *, const sweep *, Py_ssize_t, Py_ssize_t)
+    void measure(int, change *, const double *, const double *, Py_ssize_t)
+
+cdef enum:
+    BLOCK = 1024  # states that are swept, and then measured while they are in the cache
 
 
 cdef class Change:
     """What one sweep did to the values."""
 
     cdef readonly double low, high, residual, size
-    cdef readonly Py_ssize_t switched
 
 
 cdef class Rows:
     """The outcomes first[p]:last[p] and the mean reward of each pair p = state * actions + action.
 
     An unavailable pair has the reward -inf. `leaky` says that rows may sum to less than 1, and
-    `dense` that a row as long as the number of states lists each of them once, in order.
+    `dense` that a row as long as the number of states is known to list each once, in order.
     """
 
     def __cinit__(
@@ -39,16 +42,22 @@ cdef class Rows:
         self.first, self.last, self.next_state = first, last, next_state
         self.probability, self.reward = probability, reward
         self.states, self.actions = states, firsts.shape[0] // states
-        self.discount, self.leaky, self.dense = discount, leaky, dense
-        self.native = rows(
-            states, self.actions, &firsts[0], &lasts[0], &targets[0], &chances[0], &rewards[0],
-            discount, dense,
-        )
         with nogil:
             for pair in range(firsts.shape[0]):
                 outcomes += lasts[pair] - firsts[pair]
                 widest = max(widest, lasts[pair] - firsts[pair])
+            if widest == states and not dense:
+                dense = True
+                for pair in range(firsts.shape[0]):
+                    if dense and lasts[pair] - firsts[pair] == states:
+                        dense = lists_every_state(&targets[firsts[pair]], states)
+        self.discount, self.leaky, self.dense = discount, leaky, dense
         self.outcomes, self.widest, self.depth = outcomes, widest, summation_depth(widest)
+        self.mean_width = <double> outcomes / firsts.shape[0]
+        self.native = rows(
+            states, self.actions, &firsts[0], &lasts[0], &targets[0], &chances[0], &rewards[0],
+            discount, dense,
+        )
 
     def with_reward(self, reward):
         return Rows(
@@ -56,43 +65,48 @@ cdef class Rows:
             self.discount, self.leaky, self.dense,
         )
 
-    cdef int run(self, sweep *w) except -1 nogil:
+    cdef int run(self, sweep *w, change *c) except -1 nogil:
+        """Sweep every state, and measure the change unless `c` is NULL."""
         cdef Py_ssize_t cost = self.actions + self.outcomes // self.states, work = 0
-        cdef Py_ssize_t start, stop = 0, step = 1 + (1 << 20) // cost
-        w.low, w.high, w.size, w.switched = INFINITY, -INFINITY, 0, 0
+        cdef Py_ssize_t start, stop = 0, block = min(<Py_ssize_t> BLOCK, 1 + (1 << 20) // cost)
+        cdef double before[BLOCK]
         while stop < self.states:
-            start, stop = stop, min(stop + step, self.states)
+            start, stop = stop, min(stop + block, self.states)
+            if c:
+                memcpy(before, w.values + start, (stop - start) * sizeof(double))
             if self.widest < ROW_LANES:
                 sweep_narrow(&self.native, w, start, stop)
             else:
                 sweep_wide(cpu_path(), &self.native, w, start, stop)
+            if c:
+                measure(cpu_path(), c, before, w.out + start, stop - start)
             pace(&work, (stop - start) * cost)
         return 0
 
     def sweep(
-        self, const double[::1] values, double[::1] out, int64_t[::1] policy=None,
-        double[::1] q=None, drift=None,
+        self, const double[::1] values not None, double[::1] out not None,
+        int64_t[::1] policy=None, double[::1] q=None, drift=None, bint from_zero=False,
     ):
         """Apply the Bellman operator; in place, that is a Gauss-Seidel sweep.
 
-        Several actions need a `policy`, which becomes greedy. With a `drift`, q + drift bounds
-        each action's value from above, and actions that cannot win are skipped.
+        Several actions need a `policy`, which becomes greedy. With a `drift`, `out` comes with the
+        values of that policy's actions and q + drift with ceilings on the others', so that those
+        which cannot win are skipped. `from_zero` says that the values are 0.
         """
-        cdef sweep w
-        memset(&w, 0, sizeof(w))
-        w.values, w.out = &values[0], &out[0]
+        cdef sweep w = sweep(&values[0], &out[0], NULL, NULL, False, from_zero, 0)
         if policy is not None:
             w.policy = &policy[0]
         if q is not None:
             w.q = &q[0]
         if drift is not None:
             w.prune, w.drift = True, drift
+        cdef change c = change(INFINITY, -INFINITY, 0)
         with nogil:
-            self.run(&w)
-        cdef Change change = Change.__new__(Change)
-        change.low, change.high, change.residual = w.low, w.high, max(w.high, -w.low)
-        change.size, change.switched = w.size, w.switched
-        return change
+            self.run(&w, &c)
+        cdef Change result = Change.__new__(Change)
+        result.low, result.high, result.size = c.low, c.high, c.size
+        result.residual = max(c.high, -c.low)
+        return result
 
 
 cdef class Packer:

@@ -2,7 +2,7 @@
 
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from ptql._bellman cimport Rows, add_scaled, pace, rows, sweep
 
 cdef extern from "bellman.h" nogil:
     void inner_product(int, const double *, const double *, Py_ssize_t, double *)
+
+cdef double NEGLIGIBLE = 1e-150  # products of smaller chances are subnormal, and slow
 
 
 def envelope(Rows chain):
@@ -22,9 +24,12 @@ def envelope(Rows chain):
     with nogil:
         for s in range(m.states):
             left, right = s, max(right, s)
-            for j in range(m.first[s], m.last[s]):
-                left, right = min(left, m.next_state[j]), max(right, m.next_state[j])
-            cost += stored[s] - stored[left] + 16 * (s - left)
+            if m.last[s] - m.first[s] == m.states:
+                left, right = 0, m.states - 1
+            else:
+                for j in range(m.first[s], m.last[s]):
+                    left, right = min(left, m.next_state[j]), max(right, m.next_state[j])
+            cost += stored[s] - stored[left] + 16 * (right - left)
             stored[s + 1] = stored[s] + right - s
             pace(&work, 1 + m.last[s] - m.first[s])
     return cost, stored[m.states]
@@ -51,15 +56,16 @@ def eliminate(Rows chain, Py_ssize_t entries):
                 row[m.next_state[j]] += m.discount * m.probability[j]
                 left, right = min(left, m.next_state[j]), max(right, m.next_state[j])
             for k in range(left, s):
-                if row[k] != 0:
+                if row[k] > NEGLIGIBLE:
                     width = start[k + 1] - start[k]
                     add_scaled(path, row + k + 1, row[k], upper + start[k], width)
                     value += row[k] * values[k]
-                    row[k] = 0
                     pace(&work, 1 + width // 4)
+                row[k] = 0
             scale = 1 / max(1 - row[s], 1e-16)
             for k in range(right - s):
-                upper[start[s] + k], row[s + 1 + k] = scale * row[s + 1 + k], 0
+                upper[start[s] + k] = scale * row[s + 1 + k] if row[s + 1 + k] > NEGLIGIBLE else 0
+                row[s + 1 + k] = 0
             values[s], row[s], start[s + 1] = scale * value, 0, start[s] + right - s
             pace(&work, 1 + right - left)
         for s in range(m.states - 2, -1, -1):
@@ -74,14 +80,13 @@ cdef inline double dot(const double *x, const double *y, Py_ssize_t n) noexcept 
     return result
 
 
-cdef int apply(Rows linear, const double *x, double *out) except -1 nogil:
-    """Set out = x - (a Gauss-Seidel sweep of x)."""
+cdef int apply(Rows linear, bint in_place, double *x, double *out) except -1 nogil:
+    """Set out = x - (a sweep of x)."""
     cdef Py_ssize_t s
-    cdef sweep w
-    memset(&w, 0, sizeof(w))
-    w.values, w.out = out, out
-    memcpy(out, x, linear.states * sizeof(double))
-    linear.run(&w)
+    cdef sweep w = sweep(x, out, NULL, NULL, False, False, 0)
+    if in_place:
+        w.values = <double *> memcpy(out, x, linear.states * sizeof(double))
+    linear.run(&w, NULL)
     for s in range(linear.states):
         out[s] = x[s] - out[s]
     return 0
@@ -95,7 +100,7 @@ cdef bint within(const double *x, Py_ssize_t n, double limit) noexcept nogil:
     return True
 
 
-def bicgstab(Rows chain, double[::1] r, double aim, Py_ssize_t most):
+def bicgstab(Rows chain, bint in_place, double[::1] r, double aim, Py_ssize_t most):
     """Return x with x - (a sweep of x, without rewards) near `r`, and the sweeps spent.
 
     `r` has the greatest magnitude 1, and is overwritten. The search ends when the residual, as the
@@ -117,7 +122,7 @@ def bicgstab(Rows chain, double[::1] r, double aim, Py_ssize_t most):
             shadow[s] = p[s] = r[s]
         rho = dot(shadow, &r[0], n)
         while sweeps + 2 <= most:
-            apply(linear, p, v)
+            apply(linear, in_place, p, v)
             sweeps += 1
             alpha = rho / dot(shadow, v, n)
             if not 0 < fabs(alpha) < 1e30:
@@ -126,7 +131,7 @@ def bicgstab(Rows chain, double[::1] r, double aim, Py_ssize_t most):
             add_scaled(path, &r[0], -alpha, v, n)
             if within(&r[0], n, aim):
                 break
-            apply(linear, &r[0], t)
+            apply(linear, in_place, &r[0], t)
             sweeps += 1
             square, product = dot(t, t, n), dot(t, &r[0], n)
             omega = product / square

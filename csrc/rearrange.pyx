@@ -13,6 +13,7 @@ cdef class Follower:
     cdef Rows model
     cdef object arrays
     cdef bint packed
+    cdef readonly Py_ssize_t switched  # states whose action the last call changed
     cdef int64_t[::1] held, first, last, changed
     cdef int32_t[::1] next_state
     cdef double[::1] probability, reward
@@ -66,6 +67,7 @@ cdef class Follower:
                     n += 1
                 self.last[s] = n
                 pace(&work, 16 + n - self.first[s])
+        self.switched = count
         return Rows(m.states, *self.arrays, m.discount, self.model.leaky, m.dense)
 
 

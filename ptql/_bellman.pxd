@@ -17,10 +17,13 @@ cdef extern from "bellman.h" nogil:
         double *out
         int64_t *policy
         double *q
-        bint prune
-        double drift, low, high, size
-        Py_ssize_t switched
+        bint prune, from_zero
+        double drift
 
+    ctypedef struct change:
+        double low, high, size
+
+    bint lists_every_state(const int32_t *, int32_t)
     void add_scaled(int, double *, double, const double *, Py_ssize_t)
 
 cdef extern from *:
@@ -34,10 +37,10 @@ cdef class Rows:
     cdef rows native
     cdef readonly object first, last, next_state, probability, reward
     cdef readonly Py_ssize_t states, actions, outcomes, widest, depth
-    cdef readonly double discount
+    cdef readonly double discount, mean_width
     cdef readonly bint leaky, dense
 
-    cdef int run(self, sweep *w) except -1 nogil
+    cdef int run(self, sweep *w, change *c) except -1 nogil
 
 
 cdef class Packer:

@@ -10,7 +10,6 @@ class Change:
     high: float
     residual: float
     size: float
-    switched: int
 
 @disjoint_base
 class Rows:
@@ -25,6 +24,7 @@ class Rows:
     widest: int
     depth: int
     discount: float
+    mean_width: float
     leaky: bool
     dense: bool
     def __init__(
@@ -47,6 +47,7 @@ class Rows:
         policy: Integers | None = None,
         q: Floats | None = None,
         drift: float | None = None,
+        from_zero: bool = False,
     ) -> Change: ...
 
 @disjoint_base

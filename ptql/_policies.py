@@ -9,6 +9,8 @@ from ptql import _checks, _outcomes
 from ptql._mdp import MDP
 from ptql._types import Floats, Integers
 
+_ROUNDING = 2.0**-50  # a row whose sum is this close to 1 keeps its bits
+
 
 class HasPolicy(Protocol):
     """A run, an equilibrium or a solution."""
@@ -56,27 +58,29 @@ def choices(mdp: MDP, policy: Policy) -> tuple[Integers, Floats]:
 
 
 def _sure_choices(mdp: MDP, actions: NDArray[Any]) -> Integers:
-    good = (actions >= 0) & (actions < mdp.actions)
-    if actions.dtype.kind == "f":
-        good &= actions == np.floor(actions)
-    allowed = f"an action's index from 0 to {mdp.actions - 1:,}"
-    _checks.every("policy", actions, good, allowed, lambda s: f"state {mdp.state_labels[s]!r}")
+    if actions.dtype.kind == "f" or actions.min() < 0 or actions.max() >= mdp.actions:
+        good = (actions >= 0) & (actions < mdp.actions) & (actions == np.floor(actions))
+        allowed = f"an action's index from 0 to {mdp.actions - 1:,}"
+        _checks.every("policy", actions, good, allowed, lambda s: f"state {mdp.state_labels[s]!r}")
     return np.arange(0, mdp.states * mdp.actions, mdp.actions) + actions.astype(np.int64)
 
 
 def _random_choices(mdp: MDP, chances: Floats) -> tuple[Integers, Floats]:
-    good = (chances >= 0) & (chances <= 1 + _outcomes.ROW_SUM_TOLERANCE)
+    good = _outcomes.are_probabilities(chances)
     _checks.every("policy", chances, good, "a probability in [0, 1]", mdp._table.name_pair)
-    sums = chances.sum(axis=1)
-    _checks.every(
-        "the sum of a row of policy",
-        sums,
-        np.abs(sums - 1) <= _outcomes.ROW_SUM_TOLERANCE,
-        "1 (within 0.001)",
-        lambda s: f"state {mdp.state_labels[s]!r}",
-    )
-    pairs = np.flatnonzero(chances > 0)
-    return pairs, chances.ravel()[pairs] / sums[pairs // mdp.actions]
+    sums = np.einsum("ij->i", chances)
+    gaps = np.abs(sums - 1)
+    if gaps.max() > _ROUNDING:
+        _checks.every(
+            "the sum of a row of policy",
+            sums,
+            gaps <= _outcomes.ROW_SUM_TOLERANCE,
+            "1 (within 0.001)",
+            lambda s: f"state {mdp.state_labels[s]!r}",
+        )
+        chances = chances / np.where(gaps > _ROUNDING, sums, 1)[:, None]
+    pairs = (chances.ravel() > 0).nonzero()[0]
+    return pairs, chances.ravel()[pairs]
 
 
 def follow(mdp: MDP, policy: Policy) -> MDP:

@@ -7,6 +7,7 @@ from ptql._types import Booleans, Floats, Integers
 
 @disjoint_base
 class Follower:
+    switched: int
     def __init__(self, model: Rows, packed: bool) -> None: ...
     def follow(self, policy: Integers) -> Rows: ...
 

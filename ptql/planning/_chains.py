@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from ptql import _checks, _linear
 from ptql._bellman import Rows
 from ptql._types import Floats
-from ptql.planning import _sweeps
+from ptql.planning import _graphs, _sweeps
 from ptql.planning._problem import LONG_ROW
 from ptql.planning._search import Search
 
-FEW_STATES = 50  # elimination costs less than a few calls of anything else
+FEW_STATES = 64  # elimination costs less than a few calls of anything else
 _FIRST_ROUND = 1000  # sweeps before BiCGSTAB first restarts
 
 
@@ -22,91 +23,107 @@ def automatic(chain: Rows, values: Floats, search: Search) -> Floats:
     if chain.states <= FEW_STATES:
         return direct(chain, values, search)
     try:
-        return _sweeps.iterate(chain, values, search, only_if_fast=True)
+        return _sweeps.iterate_while_fast(chain, values, search)
     except _sweeps.SlowMixingError:
-        if chain.outcomes >= LONG_ROW * chain.states or Costs(chain).direct_is_cheap:
-            return slowly_mixing(chain, values, search)
-    order, _ = _sweeps.goal_order(chain)
-    return _sweeps.in_order(chain, order, values, lambda *start: slowly_mixing(*start, search))
+        elimination = _Elimination(chain)
+    if elimination.is_cheap:
+        return elimination.solve(search)
+    return _from_the_end(chain, values, lambda *start: slowly_mixing(*start, search))
 
 
 def slowly_mixing(chain: Rows, values: Floats, search: Search) -> Floats:
-    """Give BiCGSTAB as long as a direct solution would take, in the given order of states."""
-    costs = Costs(chain)
-    if not costs.direct_is_cheap:
-        values, done = _bicgstab(chain, values, search, costs.direct)
+    """Use BiCGSTAB unless elimination looks sooner done, in the given order of states."""
+    elimination = _Elimination(chain)
+    if not elimination.is_cheap:
+        values, done = _bicgstab(chain, values, search, elimination.cost)
         if done:
             return values
-    return direct(chain, values, search, costs)
+    return elimination.solve(search)
 
 
 def krylov(chain: Rows, values: Floats, search: Search) -> Floats:
-    """Run BiCGSTAB on Gauss-Seidel sweeps, outward from the goal."""
-    if chain.outcomes >= LONG_ROW * chain.states:
-        return _bicgstab(chain, values, search)[0]
-    order, _ = _sweeps.goal_order(chain)
-    return _sweeps.in_order(chain, order, values, lambda *start: _bicgstab(*start, search)[0])
+    return _from_the_end(chain, values, lambda *start: _bicgstab(*start, search)[0])
+
+
+def direct(chain: Rows, values: Floats, search: Search) -> Floats:
+    if chain.states <= FEW_STATES:
+        search.budget.spent += 1
+        return _linear.eliminate(chain, chain.states**2)
+    return _from_the_end(chain, values, lambda ordered, _: _Elimination(ordered).solve(search))
+
+
+def _from_the_end(chain: Rows, values: Floats, method: Callable[[Rows, Floats], Floats]) -> Floats:
+    """Run `method` with the states in the order in which news reaches them, if order can matter."""
+    if chain.mean_width >= LONG_ROW:
+        return method(chain, values)
+    # With no choice to make, news comes from the end, whether it is good or bad.
+    guide = chain.with_reward(np.full(chain.states, -1.0)) if chain.leaky else chain
+    return _sweeps.in_order(chain, _sweeps.goal_order(guide)[0], values, method)
 
 
 def _bicgstab(
-    chain: Rows, values: Floats, search: Search, most: float = math.inf
+    chain: Rows, values: Floats, search: Search, rival: float = math.inf
 ) -> tuple[Floats, bool]:
-    """Restart from the true residual until it is small, or about `most` sweeps are spent."""
-    budget, length = search.budget, _FIRST_ROUND
-    stop, previous, fallback, sweeps = budget.spent + most, math.inf, values, 0
+    """Restart from the true residual until it is small, or a `rival` number of sweeps is too few."""
+    in_place = chain.mean_width < LONG_ROW  # Gauss-Seidel would scatter clustered eigenvalues
+    budget, length = search.budget, min(_FIRST_ROUND, 2 + rival / 3)
+    start, previous, fallback, sweeps = budget.spent, math.inf, values, 0
     while budget.left > 0:
         swept = values.copy()
-        change = chain.sweep(swept, swept)
-        if search.done(change.residual, change.size) and np.isfinite(swept).all():
+        change = chain.sweep(swept if in_place else values, swept)
+        residual = change.residual if np.isfinite(swept).all() else math.inf
+        if residual < math.inf and search.done(residual, change.size):
             return swept, True
-        if budget.spent >= stop:
-            return values, False
-        if not change.residual < previous:  # a round went astray, but plain sweeps cannot
-            values, previous = fallback, math.inf
-            for _ in range(int(min(sweeps, budget.left))):
+        aim, gain = search.aim(change.size) / 2 / residual, previous / residual
+        needed = sweeps * -math.log(aim) / math.log(gain) if gain > 1 and aim > 0 else math.inf
+        spent = budget.spent - start
+        if spent > 2 * rival or (spent > rival / 4 and needed > rival):
+            return fallback, False
+        if gain > 1:
+            previous, fallback, allowed = residual, swept, int(min(length, budget.left))
+            scaled = (swept - values) / residual
+            step, sweeps = _linear.bicgstab(chain, in_place, scaled, aim, allowed)
+            values = values + residual * step if sweeps else swept
+            length = max(length, 2 * sweeps)
+        else:  # the round went astray, which plain sweeps cannot
+            values, previous, sweeps = fallback, math.inf, int(min(max(sweeps, 1), budget.left))
+            for _ in range(sweeps):
                 chain.sweep(values, values)
-                budget.spent += 1
-            continue
-        previous, fallback = change.residual, swept
-        allowed = int(min(length, stop - budget.spent + 2, budget.left - 1))
-        aim = search.aim(change.size) / 2 / previous
-        step, sweeps = _linear.bicgstab(chain, (swept - values) / previous, aim, allowed)
-        values = values + previous * step if sweeps else swept
         budget.spent += sweeps
-        length = max(length, 2 * sweeps)
     return fallback, True
 
 
-class Costs:
-    """Estimates of the direct methods' times, in sweeps of BiCGSTAB."""
+class _Elimination:
+    """Gaussian elimination within the envelope or by SuperLU, and its cost in BiCGSTAB's sweeps."""
 
     def __init__(self, chain: Rows) -> None:
-        products, self.entries = _linear.envelope(chain)
-        self.separator = math.sqrt(products / chain.states)  # states that cut the chain in two
-        sweep = chain.outcomes / (4 if chain.dense else 1) + 8 * chain.states
-        self.envelope = products / 3 / sweep
-        self.sparse = (3000 * chain.states + 4 * self.separator**3 + 4e5) / sweep
-        self.direct = min(self.envelope, self.sparse)
-        self.direct_is_cheap = self.direct <= 60
+        products, self._entries = _linear.envelope(chain)
+        self._chain = chain
+        self._separator = math.sqrt(products / chain.states)  # states that cut the chain in two
+        # Times are in units of one outcome of a sweep.
+        sweep = chain.outcomes / (2 if chain.widest == chain.states else 1) + 8 * chain.states
+        envelope, overhead = products / 3, 4e5 + 6000 * chain.states + 300 * chain.outcomes
+        self._by_envelope = envelope <= overhead
+        self.cost = min(envelope, overhead + 12 * self._separator**3) / sweep
+        self.is_cheap = self.cost <= (20 if chain.mean_width >= LONG_ROW else 60)
 
+    def solve(self, search: Search) -> Floats:
+        search.budget.spent += 1
+        chain = self._chain
+        size = 8 * self._entries if self._by_envelope else 24 * self._separator**2
+        _checks.fits(size, f"a direct solution for {chain.states:,} states", "use method='auto'")
+        if self._by_envelope:
+            return _linear.eliminate(chain, self._entries)
+        from scipy.sparse import identity
+        from scipy.sparse.linalg import splu
 
-def direct(chain: Rows, _: Floats, search: Search, costs: Costs | None = None) -> Floats:
-    """Solve (I - discount * P) v = r by Gaussian elimination."""
-    search.budget.spent += 1
-    states = chain.states
-    if states <= FEW_STATES:
-        return _linear.eliminate(chain, states * states)
-    costs = costs or Costs(chain)
-    what, advice = f"a direct solution for {states:,} states", "use method='auto'"
-    if costs.envelope <= costs.sparse:
-        _checks.fits(8 * costs.entries, what, advice)
-        return _linear.eliminate(chain, costs.entries)
-    _checks.fits(24 * costs.separator**2, what, advice)
-    from scipy.sparse import identity
-    from scipy.sparse.linalg import splu
-
-    # Transposing a CSR array is free, and diagonal dominance makes pivoting needless.
-    system = (identity(states, format="csr") - chain.discount * _sweeps.matrix(chain)).T
-    options = {"SymmetricMode": True}
-    factors = splu(system, "MMD_AT_PLUS_A", 0, relax=1, panel_size=4, options=options)
-    return factors.solve(chain.reward, "T")
+        # Transposing a CSR array is free, and diagonal dominance makes pivoting needless.
+        system = (identity(chain.states, format="csr") - chain.discount * _graphs.matrix(chain)).T
+        # Minimum degree gives the least fill, but takes quadratic time if some state is a hub.
+        degree = max(chain.widest, np.bincount(system.indices).max())
+        ordering = "COLAMD" if degree > 10 * math.sqrt(chain.states) else "MMD_AT_PLUS_A"
+        try:
+            factors = splu(system, ordering, 0, 1, 4, {"SymmetricMode": True})
+        except RuntimeError:  # singular in float64, which the error bound will show
+            return np.zeros(chain.states)
+        return factors.solve(chain.reward, "T")

@@ -12,11 +12,12 @@ from ptql import _outcomes, _rearrange
 from ptql._bellman import Rows
 from ptql._mdp import MDP
 from ptql._types import Booleans, Floats, Integers
-from ptql.planning import _chains, _improve, _sweeps
-from ptql.planning._problem import Backup, Method, Problem
+from ptql.planning import _chains, _graphs, _improve
+from ptql.planning._problem import LARGEST, Backup, Method, Problem
 from ptql.planning._search import ROUNDOFF, Budget, Search
 
 _ADVICE = "use a discount below 1 or a horizon, or mark the outcomes that end as terminated"
+_FEES = (1e-6, 1e-10, 1e-13)  # for each step, relative to the rewards
 
 
 def closed(mdp: MDP) -> MDP:
@@ -34,7 +35,7 @@ def policy_problem(mdp: MDP, choice: tuple[Integers, Floats]) -> Problem:
     problem = Problem.of(mdp, choice)
     ends = np.zeros(mdp.states, bool)
     ends[choice[0][_ending_chance(mdp)[choice[0]] > 0] // mdp.actions] = True
-    if len(stuck := _unreached(problem.rows, ends)):
+    if len(stuck := _graphs.unreached(problem.rows, ends)):
         raise ValueError(
             f"at discount 1 the policy must end, but from state {mdp.state_labels[stuck[0]]!r} "
             f"it never does; {_ADVICE}"
@@ -52,57 +53,92 @@ def policy_problem(mdp: MDP, choice: tuple[Integers, Floats]) -> Problem:
 def solve(mdp: MDP, method: Method, tol: float, budget: Budget) -> tuple[Backup, float]:
     """Return the best values of any policy that ends, in a `closed` MDP, and their error bound."""
     problem = Problem.of(mdp)
-    endings = _Endings(mdp, problem.rows)
+    endings, rows = _Endings(mdp, problem.rows), problem.rows
     policy, values = endings.safe_policy, np.zeros(mdp.states)
-    if method is not _improve.policy_iteration and budget.left > 0:
-        # From the values of a policy that ends, sweeps rise to the best such values.
-        values = endings.evaluate(problem.rows, policy, values)
-        values = method(problem.rows, values, problem.search(tol, budget))
-        policy = endings.repair(problem.backup(values).policy, policy)[0]
-    policy, values = endings.improve(problem, policy, values, budget)
+    # Where waiting is free, ties admit policies too slow to evaluate. A falling fee rules them out.
+    fees = _FEES if (rows.reward[~endings.can_end] >= 0).any() else (0,)
+    size = (
+        float(np.abs(problem.backup(values).values).max()) or max(map(abs, mdp.reward_range)) or 1
+    )
+    for fee in fees:
+        charged = replace(problem, rows=rows.with_reward(rows.reward - fee * size))
+        if fee == fees[0] and method is not _improve.policy_iteration and budget.left > 0:
+            values = method(charged.rows, values, charged.search(tol, budget))
+            policy = endings.repair(charged.backup(values).policy, policy)[0]
+        policy, values = endings.improve(charged, policy, values, fee * size / 4, budget)
     budget.spent += 1
     if budget.left < 0:
         return problem.backup(values)._replace(policy=policy), math.inf
-    first_pairs = np.arange(mdp.states) * mdp.actions
-    followed = policy_problem(mdp, (first_pairs + policy, np.ones(mdp.states)))
-    result, bound = followed.solve(_chains.automatic, tol / 16, Budget())
-    if bound < math.inf:
-        bound = max(bound, _shortfall(problem, endings, policy, result.values))
-    final = problem.backup(result.values)
-    final.q[first_pairs + policy] = result.values
-    return final._replace(values=result.values, policy=policy), bound
+    proof = _Proof(problem, endings)
+    values, bound = proof.check(policy, tol)
+    if bound > tol:
+        polished = proof.polish(policy, values)
+        if (second := proof.check(polished, ROUNDOFF * float(np.abs(values).max())))[1] < bound:
+            policy, (values, bound) = polished, second
+    final = problem.backup(values)
+    final.q[endings.first_pairs + policy] = values
+    return final._replace(values=values, policy=policy), bound
 
 
-def _shortfall(problem: Problem, endings: _Endings, policy: Integers, values: Floats) -> float:
-    """Return how far the optimum can lie above `values`.
+class _Proof:
+    """A policy's values bound the optimum from below, and any u with T u <= u does from above.
 
-    Any u with T u <= u bounds it from above. The best values under a tiny bonus for each step have
-    room to prove that despite rounding. Loops without reward get no bonus and need no proof: u is
-    level on each of them.
+    The best values under a tiny bonus for each step are such a u, with room to prove it despite
+    rounding. Loops without reward get no bonus and need no proof, because u is level on each.
     """
-    mdp, rows = problem.mdp, problem.rows
-    free = mdp.available.ravel() & (mdp.expected_reward.ravel() == 0) & ~endings.can_end
-    component, looping = _end_components(rows, free)
 
-    def level(values: Floats) -> Floats:
-        highest = np.full(mdp.states, -np.inf)
-        np.maximum.at(highest, component, values)
-        return highest[component]
+    def __init__(self, problem: Problem, endings: _Endings) -> None:
+        self._problem, self._endings = problem, endings
+        rows = problem.rows
+        free = (rows.reward == 0) & ~endings.can_end
+        self._component, self._looping = _graphs.end_components(rows, free)
+        self._others = np.flatnonzero((rows.reward > -np.inf) & ~self._looping)
 
-    base, others = level(values), np.flatnonzero(mdp.available.ravel() & ~looping)
-    gaps = problem.around(base, others, np.where(looping, 0.0, -np.inf))
-    size = float(np.abs(values).max())
-    bonus = ROUNDOFF * size * (8 if looping.any() else 1 / 64) + 8 * gaps.reward_error
-    paid = replace(gaps, rows=rows.with_reward(gaps.rows.reward + bonus * ~looping))
-    try:
-        extra = level(endings.improve(paid, policy, np.zeros(mdp.states), Budget())[1])
-    except _UnboundedError:  # a loop whose rewards cancel, up to rounding
-        return math.inf
-    check = gaps.backup(extra)
-    slack = extra[others // mdp.actions] - check.q[others]
-    if not (slack >= 2 * gaps.sweep_error(check.change)).all():
-        return math.inf
-    return float((base - values + np.abs(extra)).max()) * (1 + 8 * ROUNDOFF)
+    def check(self, policy: Integers, tol: float) -> tuple[Floats, float]:
+        """Return the values of `policy`, and how far they can be from the optimum."""
+        mdp = self._problem.mdp
+        followed = policy_problem(mdp, (self._endings.first_pairs + policy, np.ones(mdp.states)))
+        result, bound = followed.solve(_chains.automatic, tol / 16, Budget())
+        if bound == math.inf:
+            return result.values, bound
+        base, gaps, least = self._around(result.values)
+        bonus = max(least, tol / (64 * followed.amplification))
+        # Crossing a loop costs far less than one bonus, but enough to rule out dawdling.
+        pay = np.where(self._looping, -bonus / (32 * followed.amplification), bonus)
+        try:
+            extra = self._level(self._best(gaps, pay, policy)[1])
+        except _UnboundedError:  # a loop whose rewards cancel, up to rounding
+            return result.values, math.inf
+        test = gaps.backup(extra)
+        slack = extra[self._others // mdp.actions] - test.q[self._others]
+        if not (slack >= 2 * gaps.sweep_error(test.change)).all():
+            return result.values, math.inf
+        shortfall = float((base - result.values + np.abs(extra)).max()) * (1 + 8 * ROUNDOFF)
+        return result.values, max(bound, shortfall)
+
+    def polish(self, policy: Integers, values: Floats) -> Integers:
+        """Return a policy that also takes gains too small to show in the rounded `values`."""
+        _, gaps, fee = self._around(values)
+        return self._best(gaps, -fee, policy)[0]
+
+    def _around(self, values: Floats) -> tuple[Floats, Problem, float]:
+        base = self._level(values)
+        gaps = self._problem.around(base, self._others, np.where(self._looping, 0.0, -np.inf))
+        # The rows of a loop count as summing to 1, and the larger margin covers their rounding.
+        margin = ROUNDOFF * float(np.abs(values).max()) * (8 if self._looping.any() else 1 / 64)
+        return base, gaps, margin + 8 * gaps.reward_error
+
+    def _best(
+        self, gaps: Problem, pay: Floats | float, policy: Integers
+    ) -> tuple[Integers, Floats]:
+        paid = replace(gaps, rows=gaps.rows.with_reward(gaps.rows.reward + pay))
+        enough = float(np.abs(pay).min()) / 4
+        return self._endings.improve(paid, policy, np.zeros(len(policy)), enough, Budget())
+
+    def _level(self, values: Floats) -> Floats:
+        highest = np.full(len(values), -np.inf)
+        np.maximum.at(highest, self._component, values)
+        return highest[self._component]
 
 
 class _UnboundedError(ValueError):
@@ -114,12 +150,12 @@ class _Endings:
 
     def __init__(self, mdp: MDP, rows: Rows) -> None:
         self._mdp, self._chains = mdp, _improve.follower(rows)
-        self._first_pairs = np.arange(mdp.states) * mdp.actions
+        self.first_pairs = np.arange(mdp.states) * mdp.actions
         chance = _ending_chance(mdp).reshape(mdp.states, mdp.actions)
         self.can_end: Booleans = chance.ravel() > 0
         order, nearer = _rearrange.spread(rows, np.flatnonzero(chance.any(axis=1)))
         if len(order) < mdp.states:
-            stuck = mdp.state_labels[_unreached(rows, chance.any(axis=1))[0]]
+            stuck = mdp.state_labels[_graphs.unreached(rows, chance.any(axis=1))[0]]
             raise ValueError(
                 f"at discount 1 episodes must be able to end, but from state {stuck!r} "
                 f"no policy does; {_ADVICE}"
@@ -136,36 +172,38 @@ class _Endings:
         """Return `policy` with the `safe` action in its endless loops, and the states of those."""
         policy, looping = policy.copy(), np.zeros(len(policy), bool)
         while True:
-            chain, ends = self._chains.follow(policy), self.can_end[self._first_pairs + policy]
-            if not len(_unreached(chain, ends)):
+            chain, ends = self._chains.follow(policy), self.can_end[self.first_pairs + policy]
+            if not len(_graphs.unreached(chain, ends)):
                 return policy, looping
-            loops = _end_components(chain, ~ends)[1]
+            loops = _graphs.end_components(chain, ~ends)[1]
             policy[loops] = safe[loops]
             looping |= loops
 
-    def evaluate(self, rows: Rows, policy: Integers, start: Floats) -> Floats:
-        chain = self._chains.follow(policy).with_reward(rows.reward[self._first_pairs + policy])
-        return _chains.automatic(chain, start, Search(0, ROUNDOFF, math.inf, Budget()))
-
     def improve(
-        self, problem: Problem, policy: Integers, values: Floats, budget: Budget
+        self, problem: Problem, policy: Integers, values: Floats, enough: float, budget: Budget
     ) -> tuple[Integers, Floats]:
-        """Switch actions for as long as that gains more than rounding could explain."""
-        seen = set()
+        """Switch actions for as long as that gains more than `enough`, and than rounding explains."""
+        seen, evaluated = set(), policy
         while budget.left > 0 and (key := hash(policy.tobytes())) not in seen:
             seen.add(key)
             budget.spent += 1
-            values = self.evaluate(problem.rows, policy, values)
+            reward = problem.rows.reward[self.first_pairs + policy]
+            chain = self._chains.follow(policy).with_reward(reward)
+            search = Search(enough / 8, ROUNDOFF, math.inf, Budget())
+            new = _chains.automatic(chain, values.copy(), search)
+            if not np.abs(new).max() < LARGEST:  # too slow to end for float64
+                return evaluated, values
+            evaluated, values = policy, new
             best = problem.backup(values)
-            held = best.q[self._first_pairs + policy]
+            held = best.q[self.first_pairs + policy]
             gain = best.values - held
             noise = problem.rounding * best.change.size + float(np.abs(held - values).max())
-            policy, looping = self.repair(np.where(gain > 2 * noise, best.policy, policy), policy)
-            earning = looping & (gain > 1e-9 * best.change.size + 2 * noise)
-            if (
-                earning.any()
-                and (problem.rows.reward[self._first_pairs + best.policy] > 0)[looping].any()
-            ):
+            wanted = np.where(gain > max(enough, 2 * noise), best.policy, policy)
+            if np.array_equal(wanted, policy):
+                break
+            policy, looping = self.repair(wanted, policy)
+            earning = looping & (gain > 1e-9 * best.change.size + max(enough, 2 * noise))
+            if earning.any() and problem.rows.reward[self.first_pairs + wanted][looping].max() > 0:
                 self._unbounded(int(earning.argmax()))
         return policy, values
 
@@ -178,34 +216,3 @@ class _Endings:
 
 def _ending_chance(mdp: MDP) -> Floats:
     return _outcomes.row_sums(mdp.probability * mdp.terminated, mdp.offsets)
-
-
-def _unreached(rows: Rows, ends: Booleans) -> Integers:
-    """Return the states with no path to `ends`."""
-    stuck = np.ones(rows.states, bool)
-    stuck[_rearrange.spread(rows, np.flatnonzero(ends))[0]] = False
-    return np.flatnonzero(stuck)
-
-
-def _end_components(rows: Rows, allowed: Booleans) -> tuple[Integers, Booleans]:
-    """Return each state's strong component, and the `allowed` pairs that can be kept up for ever."""
-    from scipy.sparse.csgraph import connected_components
-
-    pair, index = _sweeps.outcomes_of(rows)
-    source, target = pair // rows.actions, rows.next_state[index]
-    moves = np.zeros(len(allowed), bool)
-    moves[pair[source != target]] = True
-    kept = allowed & moves
-    while True:
-        arrays = rows.next_state, rows.probability, rows.reward
-        ends = np.where(kept, rows.last, rows.first)
-        graph = Rows(rows.states, rows.first, ends, *arrays, 1, True, False)
-        options = kept.reshape(rows.states, -1).sum(axis=1, dtype=np.int32)
-        _, doomed = _rearrange.spread(
-            graph, np.flatnonzero(options == 0), None, np.maximum(options, 1)
-        )
-        component = connected_components(_sweeps.matrix(graph), connection="strong")[1]
-        doomed[pair[component[source] != component[target]]] = True
-        if not (kept & doomed).any():
-            return component.astype(np.int64), kept | (allowed & ~moves)
-        kept &= ~doomed

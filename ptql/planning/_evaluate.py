@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
 
@@ -16,7 +16,7 @@ from ptql.planning import _chains, _episodic, _horizon, _sweeps
 from ptql.planning._problem import Backup, Method, Problem, check_range
 from ptql.planning._search import Budget
 
-_METHODS: dict[str, Method] = {
+METHODS: dict[str, Method] = {
     "auto": _chains.automatic,
     "direct": _chains.direct,
     "iteration": _sweeps.iterate,
@@ -24,7 +24,7 @@ _METHODS: dict[str, Method] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     """The expected discounted return, with the first reward undiscounted.
 
@@ -42,12 +42,18 @@ class Evaluation:
     horizon : int or None
     """
 
-    values: Floats = field(repr=False)
+    values: Floats
     initial_value: float
     error_bound: float
     converged: bool
     iterations: int
     horizon: int | None
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}(initial_value={self.initial_value:.6g}, "
+            f"error_bound={self.error_bound:.2g}, converged={self.converged})"
+        )
 
 
 def bellman(mdp: MDP, values: ArrayLike, policy: Policy | None = None) -> Floats:
@@ -111,7 +117,7 @@ def evaluate(
     [95.1923, 104.8077]
     """
     tol, budget = _checks.positive("tol", tol), Budget.of(max_iterations)
-    method = _checks.choice("method", method, tuple(_METHODS))
+    method = _checks.choice("method", method, tuple(METHODS))
     if horizon is None and isinstance(policy, Evaluation):
         horizon = policy.horizon
     if horizon is None:
@@ -133,7 +139,7 @@ def policy_values(
         problem = _episodic.policy_problem(_episodic.closed(mdp), choice)
     else:
         problem = Problem.of(mdp, choice)
-    return problem.solve(_METHODS[method], tol, budget)
+    return problem.solve(METHODS[method], tol, budget)
 
 
 def stack_of(mdp: MDP, policy: Policy) -> NDArray[Any] | None:

@@ -5,22 +5,23 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ptql import _rearrange
 from ptql._bellman import Rows
 from ptql._types import Floats
 from ptql.planning import _chains, _sweeps
-from ptql.planning._problem import Method, is_packed
+from ptql.planning._problem import LONG_ROW, Method, is_packed
 from ptql.planning._search import Search
 
 _PLAIN_SWEEPS = 20  # for each policy of modified policy iteration
 _ORDERED_SWEEPS = 6
+_SETTLED = 0.01  # the share of states that switch action, below which a policy is worth solving for
+_PRUNED_OUTCOMES = 20_000  # in a smaller model, skipping actions costs more than it saves
 
 
 def follower(rows: Rows) -> _rearrange.Follower:
-    return _rearrange.Follower(
-        rows, is_packed(rows.states, rows.outcomes / (rows.states * rows.actions))
-    )
+    return _rearrange.Follower(rows, is_packed(rows.states, rows.mean_width))
 
 
 def policy_iteration(rows: Rows, values: Floats, search: Search) -> Floats:
@@ -33,27 +34,46 @@ def modified_policy_iteration(rows: Rows, values: Floats, search: Search) -> Flo
 
 def automatic(rows: Rows, values: Floats, search: Search) -> Floats:
     """Use plain sweeps while they are fast, and otherwise sweep outward from the goal."""
-    if rows.states <= _chains.FEW_STATES and rows.discount < 1:
+    if rows.discount == 1:  # a policy on the way may never end, so none is solved for
+        order, values = _sweeps.goal_order(rows)
+        return _ordered(rows, order, values, search, _first_rounds(rows), _sweep_in_place)[0]
+    if rows.states <= _chains.FEW_STATES:
         return policy_iteration(rows, values, search)
     try:
-        if rows.discount < 1:
-            return _improve(rows, values, search, _sweep_if_fast)[0]
+        return _improve(rows, values, search, _sweeps.iterate_while_fast)[0]
     except _sweeps.SlowMixingError:
-        pass
-    order, floor = _sweeps.goal_order(rows)
-    values = values if floor is None else floor
-    rounds, evaluate = 12 + math.isqrt(rows.states) // 12, _sweep_in_place
-    while True:
-        ordered = _rearrange.renumber(rows, order)
-        values[order], done = _improve(ordered, values[order], search, evaluate, rounds, True)
-        if done or rows.discount == 1:  # where only a policy that ends can be evaluated in full
-            return values
-        order = np.argsort(-values, kind="stable").astype(np.int32)
-        rounds, evaluate = 2 * rounds, _chains.slowly_mixing
+        if rows.mean_width >= LONG_ROW or rows.states <= 2 * _chains.FEW_STATES:
+            return _improve(rows, values, search, _chains.slowly_mixing)[0]
+    order, values = _sweeps.goal_order(rows)
+    rounds = _first_rounds(rows)
+    values, done = _ordered(
+        rows, order, values, search, rounds, _sweep_in_place, _chains.slowly_mixing
+    )
+    while not done:  # by now the values show better than distance where the goals are
+        order, rounds = np.argsort(-values, kind="stable").astype(np.int32), 2 * rounds
+        values, done = _ordered(rows, order, values, search, rounds, _chains.slowly_mixing)
+    return values
 
 
-def _sweep_if_fast(chain: Rows, values: Floats, search: Search) -> Floats:
-    return _sweeps.iterate(chain, values, search, only_if_fast=True)
+def _first_rounds(rows: Rows) -> int:
+    """Return enough rounds of sweeps for a grid with a goal."""
+    return 12 + math.isqrt(rows.states) // 12
+
+
+def _ordered(
+    rows: Rows,
+    order: NDArray[np.int32],
+    values: Floats,
+    search: Search,
+    most: int,
+    evaluate: Method,
+    once_settled: Method | None = None,
+) -> tuple[Floats, bool]:
+    ordered = _rearrange.renumber(rows, order)
+    values[order], done = _improve(
+        ordered, values[order], search, evaluate, once_settled, most, in_place=True
+    )
+    return values, done
 
 
 def _sweep_in_place(chain: Rows, values: Floats, search: Search) -> Floats:
@@ -69,29 +89,39 @@ def _improve(
     values: Floats,
     search: Search,
     evaluate: Method,
+    once_settled: Method | None = None,
     most: float = math.inf,
+    *,
     in_place: bool = False,
     exact: bool = False,
 ) -> tuple[Floats, bool]:
     """Improve and evaluate in turn, at most `most` times; also return whether the search ended."""
     policy, chains = np.zeros(rows.states, np.int64), follower(rows)
-    prune = rows.outcomes >= 16 * rows.states * rows.actions and not in_place
+    prune = not in_place and rows.outcomes >= _PRUNED_OUTCOMES
     ceilings = np.empty(rows.states * rows.actions) if prune else None
-    rounds, aim, drift = 0, math.inf, None
+    rounds, aim, drift, chain = 0, math.inf, 0.0, None
     while rounds < most and search.budget.left > 0:
         improved = values if in_place else np.empty(rows.states)
-        change = rows.sweep(values, improved, policy, ceilings, drift)
+        if prune and chain is not None:
+            chain.sweep(values, improved)
+            change = rows.sweep(values, improved, policy, ceilings, drift)
+        else:
+            from_zero = prune and not values.any()
+            change = rows.sweep(values, improved, policy, ceilings, None, from_zero)
         residual, shift = _sweeps.centre(rows, change)
         size = change.size + abs(shift)
         if search.done(residual, size):
             return improved + shift, True
+        chain = chains.follow(policy)
         # Evaluate roughly while many actions still change, but ever more exactly.
-        share = 0 if exact else min(0.1, change.switched / rows.states)
+        share = 0 if exact else min(0.1, chains.switched / rows.states)
         aim = min(0.8 * aim, share * residual)
         inner = search.inner(max(aim, search.aim(size) / 2))
-        before, values = values, evaluate(chains.follow(policy), improved, inner)
-        if prune:
+        if once_settled and share < _SETTLED:
+            evaluate = once_settled
+        before, values = values, evaluate(chain, improved, inner)
+        if prune:  # no action's value can have risen by more than this
             rise = float((values - before).max())
-            drift = (drift or 0) + rows.discount * (max(rise, 0) if rows.leaky else rise)
+            drift += rows.discount * (max(rise, 0) if rows.leaky else rise)
         rounds += 1
     return values, search.budget.left <= 0

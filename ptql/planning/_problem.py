@@ -19,7 +19,7 @@ Method: TypeAlias = Callable[[Rows, Floats, Search], Floats]
 
 LONG_ROW = 32  # from here on, rows are read where they lie: a packed copy is no faster
 ROW_SUM_EXCESS = 2e-12  # no row of an MDP, or mixture of rows, sums to more above 1
-_LARGEST = 1e250  # leaves room for exact products, and for a Krylov method to stray
+LARGEST = 1e250  # leaves room for exact products, and for a Krylov method to stray
 _UNDERFLOW = 1e-300
 _REFINEMENTS = 4
 
@@ -49,18 +49,20 @@ class Problem:
 
     @classmethod
     def of(cls, mdp: MDP, choice: tuple[Integers, Floats] | None = None) -> Problem:
-        rows = _all_rows(mdp) if choice is None else _policy_rows(mdp, *choice)
-        roundings = _mixing(mdp, choice)
-        if mdp.rewards_vary:  # means of rewards are rounded, and so are merged outcomes
-            roundings += rows.widest if choice is None else _widest(mdp, choice[0])
-        reward_size = max(map(abs, mdp.reward_range)) if roundings else 0
+        rows, merging = (_all_rows(mdp), 0) if choice is None else _policy_rows(mdp, *choice)
+        if choice is not None and len(choice[0]) > mdp.states:
+            merging += mdp.actions + 9  # by so many roundings may the weights' sum differ from 1
+        averaging = merging
+        if mdp.rewards_vary:
+            averaging += rows.widest if choice is None else _widest(mdp, choice[0])
+        reward_size = max(map(abs, mdp.reward_range)) if averaging else 0
         margin = 1 - mdp.discount - mdp.discount * ROW_SUM_EXCESS
         return cls(
             mdp,
             choice,
             rows,
-            (rows.depth + 3 + (0 if choice is None else roundings)) * ROUNDOFF,
-            (roundings * ROUNDOFF + _UNDERFLOW) * reward_size + min(reward_size, _UNDERFLOW),
+            (rows.depth + 3 + merging) * ROUNDOFF,
+            averaging * ROUNDOFF * reward_size + min(reward_size, _UNDERFLOW),
             1 / margin if margin > 0 else math.inf,
         )
 
@@ -84,16 +86,16 @@ class Problem:
 
         Its rewards are the advantages: precise ones at `pairs`, and elsewhere those in `rough`.
         """
-        exact, reward_size = _stored.advantages(self.mdp, pairs, values)
-        size = reward_size + 2 * float(np.abs(values).max())
-        error = ((2 * _widest(self.mdp, pairs) + 4) * ROUNDOFF) ** 2 * size + min(size, _UNDERFLOW)
-        if self.choice is None:
+        weights = None if self.choice is None else self.choice[1]
+        reward, reward_size = _stored.advantages(self.mdp, pairs, values, weights)
+        if weights is None:
+            rough[pairs] = reward
             reward = rough
-            reward[pairs] = exact
-        else:
-            reward = np.bincount(pairs // self.mdp.actions, self.choice[1] * exact)
-            error += _mixing(self.mdp, self.choice) * ROUNDOFF * float(np.abs(exact).max())
-        rows, rounding = self.rows.with_reward(reward), self.rounding + 4 * ROUNDOFF
+        size = reward_size + 2 * float(np.abs(values).max())
+        terms = 2 * _widest(self.mdp, pairs) + self.mdp.actions + 4
+        error = (terms * ROUNDOFF) ** 2 * size + min(size, _UNDERFLOW)
+        # The advantages that matter are within twice the size of the solution, and are rounded too.
+        rows, rounding = self.rows.with_reward(reward), 3 * self.rounding
         return replace(self, rows=rows, rounding=rounding, reward_error=error)
 
     def solve(self, method: Method, tol: float, budget: Budget) -> tuple[Backup, float]:
@@ -139,9 +141,9 @@ class Problem:
 def check_range(mdp: MDP, horizon: int | None = None) -> None:
     """Refuse rewards whose sum could overflow."""
     low, high = _checks.instance("mdp", mdp, MDP).reward_range
-    if max(-low, high) * (horizon or 1 / max(1 - mdp.discount, 1e-16)) > _LARGEST:
+    if max(-low, high) * (horizon or 1 / max(1 - mdp.discount, 1e-16)) > LARGEST:
         raise ValueError(
-            f"rewards from {low:g} to {high:g} could sum past {_LARGEST:g}; scale them down, "
+            f"rewards from {low:g} to {high:g} could sum past {LARGEST:g}; scale them down, "
             "and forbid an action with `available` instead of a huge penalty"
         )
 
@@ -155,16 +157,6 @@ def _widest(mdp: MDP, pairs: Integers) -> int:
     return int((mdp.offsets[1:][pairs] - mdp.offsets[pairs]).max())
 
 
-def _mixing(mdp: MDP, choice: tuple[Integers, Floats] | None) -> int:
-    """Return the roundings in normalising a policy's chances and averaging over them."""
-    return 0 if choice is None or len(choice[0]) == mdp.states else 2 * mdp.actions + 2
-
-
-def _distinct(mdp: MDP) -> bool:
-    """Return whether no pair can have two outcomes with one next state."""
-    return not (mdp.episodic or mdp.rewards_vary)
-
-
 def _all_rows(mdp: MDP) -> Rows:
     chances = np.where(mdp.terminated, 0.0, mdp.probability) if mdp.episodic else mdp.probability
     reward = mdp.expected_reward
@@ -173,17 +165,21 @@ def _all_rows(mdp: MDP) -> Rows:
     return _view(mdp, mdp.offsets[:-1], mdp.offsets[1:], chances, reward.ravel())
 
 
-def _policy_rows(mdp: MDP, pairs: Integers, weights: Floats) -> Rows:
+def _policy_rows(mdp: MDP, pairs: Integers, weights: Floats) -> tuple[Rows, int]:
+    """Return the rows of a policy, and the roundings in one of their probabilities."""
     mean_width = len(mdp.probability) / (mdp.states * mdp.actions)
     if len(pairs) == mdp.states and not mdp.episodic and not is_packed(mdp.states, mean_width):
         reward = mdp.expected_reward.ravel()[pairs]
-        return _view(mdp, mdp.offsets[pairs], mdp.offsets[1:][pairs], mdp.probability, reward)
-    return _stored.mix(mdp, pairs, weights, mean_width * len(pairs) >= mdp.states**2)
+        return _view(mdp, mdp.offsets[pairs], mdp.offsets[1:][pairs], mdp.probability, reward), 0
+    if len(pairs) == mdp.states:
+        weights = np.ones(mdp.states)
+    return _stored.mix(mdp, pairs, weights, 2 * mean_width * len(pairs) >= mdp.states**2)
 
 
 def _view(mdp: MDP, first: Integers, last: Integers, chances: Floats, reward: Floats) -> Rows:
     arrays = first, last, mdp.next_state, chances, reward
-    return Rows(mdp.states, *arrays, mdp.discount, mdp.episodic, _distinct(mdp))
+    distinct = not (mdp.episodic or mdp.rewards_vary)  # else two outcomes may share a next state
+    return Rows(mdp.states, *arrays, mdp.discount, mdp.episodic, distinct)
 
 
 def is_packed(states: int, mean_width: float) -> bool:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ptql import _checks
 from ptql._mdp import MDP
@@ -79,13 +81,7 @@ def regret(mdp: MDP, policy: Policy, *, tol: float = 1e-8) -> Regret:
         result, bound = policy_values(mdp, policy, share, Budget())
         values = result.values
     else:
-        solved = {}  # runs often agree
-        for row in stack:
-            if row.tobytes() not in solved:
-                result, bound = policy_values(mdp, row, share, Budget())
-                solved[row.tobytes()] = result.values, bound
-        values = np.array([solved[row.tobytes()][0] for row in stack])
-        bound = max(bound for _, bound in solved.values())
+        values, bound = _each_run(mdp, stack, share)
     best, best_bound = optimum(mdp, share, Budget())
     loss = np.maximum(best.values - values, 0)
     bound = (bound + best_bound) * (1 + 4 * ROUNDOFF) + ROUNDOFF * float(loss.max())
@@ -99,3 +95,18 @@ def regret(mdp: MDP, policy: Policy, *, tol: float = 1e-8) -> Regret:
         bound,
         Budget().settle(bound, tol),
     )
+
+
+def _each_run(mdp: MDP, stack: NDArray[Any], tol: float) -> tuple[Floats, float]:
+    values, bound = np.empty(stack.shape), 0.0
+    first_with: dict[bytes, int] = {}  # runs often agree
+    for run, actions in enumerate(stack):
+        if (twin := first_with.setdefault(actions.tobytes(), run)) < run:
+            values[run] = values[twin]
+            continue
+        try:
+            result, run_bound = policy_values(mdp, actions, tol, Budget())
+        except ValueError as error:
+            raise type(error)(f"run {run}: {error}") from None
+        values[run], bound = result.values, max(bound, run_bound)
+    return values, bound

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import repeat
 
 import numpy as np
@@ -15,7 +15,7 @@ from ptql.planning._evaluate import Evaluation
 from ptql.planning._problem import Backup, Method, Problem, check_range
 from ptql.planning._search import Budget
 
-_METHODS: dict[str, Method] = {
+METHODS: dict[str, Method] = {
     "auto": _improve.automatic,
     "value_iteration": _sweeps.iterate,
     "gauss_seidel": _sweeps.gauss_seidel,
@@ -24,7 +24,7 @@ _METHODS: dict[str, Method] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Solution(Evaluation):
     """The optimum: an `Evaluation`, with the policy that attains it.
 
@@ -36,8 +36,8 @@ class Solution(Evaluation):
         The value of each first action; -inf where it is unavailable.
     """
 
-    policy: Integers = field(repr=False)
-    q: Floats = field(repr=False)
+    policy: Integers
+    q: Floats
 
 
 def solve(
@@ -77,7 +77,7 @@ def solve(
     ([74.6496, 78.1056, 82.1056], [0, 0, 0], True)
     """
     tol, budget = _checks.positive("tol", tol), Budget.of(max_iterations)
-    method = _checks.choice("method", method, tuple(_METHODS))
+    method = _checks.choice("method", method, tuple(METHODS))
     if horizon is None:
         result, bound = optimum(mdp, tol, budget, method)
         policy = result.policy
@@ -103,5 +103,5 @@ def optimum(mdp: MDP, tol: float, budget: Budget, method: str = "auto") -> tuple
     """Return the optimum of an infinite horizon, and its error bound."""
     check_range(mdp)
     if mdp.discount == 1:
-        return _episodic.solve(_episodic.closed(mdp), _METHODS[method], tol, budget)
-    return Problem.of(mdp).solve(_METHODS[method], tol, budget)
+        return _episodic.solve(_episodic.closed(mdp), METHODS[method], tol, budget)
+    return Problem.of(mdp).solve(METHODS[method], tol, budget)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +12,6 @@ from ptql import _rearrange
 from ptql._bellman import Change, Rows
 from ptql._types import Floats, Integers
 from ptql.planning._search import Search
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 
 class SlowMixingError(Exception):
@@ -37,27 +33,36 @@ def centre(rows: Rows, change: Change) -> tuple[float, float]:
     return change.high - middle, middle * rows.discount / (1 - rows.discount)
 
 
+def iterate_while_fast(chain: Rows, values: Floats, search: Search) -> Floats:
+    """Iterate, but raise `SlowMixingError` once another method would gain ten digits sooner."""
+    elimination = chain.states**3 / (4 * chain.outcomes + 100 * chain.states + 60_000)
+    return iterate(chain, values, search, slowest=1e-10 ** (1 / min(200, 1 + elimination)))
+
+
 def iterate(
-    rows: Rows, values: Floats, search: Search, most: float = math.inf, only_if_fast: bool = False
+    rows: Rows, values: Floats, search: Search, most: float = math.inf, slowest: float = math.inf
 ) -> Floats:
     """Run value iteration from `values`, which are overwritten, for at most `most` sweeps."""
     out, policy = np.empty(rows.states), blank_policy(rows)
-    sweeps, checkpoint = 0, math.inf
+    sweeps, checkpoint, previous = 0, math.inf, 0.0
     while sweeps < most and search.budget.left > 0:
-        change = rows.sweep(values, out, policy)
+        change = rows.sweep(values, out, policy, None, None, not (sweeps or values.any()))
         values, out = out, values
         residual, shift = centre(rows, change)
-        if search.done(residual, change.size + abs(shift)):
+        # That residual belongs to the old values. After a large gain, count on part of another.
+        gain = 3 * residual / previous if 3 * residual < previous else 1
+        if search.done(gain * residual, change.size + abs(shift)):
             return values + shift if shift else values
-        if only_if_fast and sweeps % 3 == 0:
-            if residual > 0.6 * checkpoint:
+        if sweeps % 3 == 0:
+            if residual > slowest**3 * checkpoint:
                 raise SlowMixingError
             checkpoint = residual
+        previous = residual
         sweeps += 1
     return values
 
 
-def gauss_seidel(rows: Rows, values: Floats, search: Search) -> Floats:
+def gauss_seidel(rows: Rows, _: Floats, search: Search) -> Floats:
     """Sweep in place, outward from the goal."""
 
     def sweep(ordered: Rows, values: Floats) -> Floats:
@@ -69,23 +74,25 @@ def gauss_seidel(rows: Rows, values: Floats, search: Search) -> Floats:
         return values
 
     order, floor = goal_order(rows)
-    return in_order(rows, order, values if floor is None else floor, sweep)
+    return in_order(rows, order, floor, sweep)
 
 
-def goal_order(rows: Rows) -> tuple[NDArray[np.int32], Floats | None]:
+def goal_order(rows: Rows) -> tuple[NDArray[np.int32], Floats]:
     """Return the states by their distance to the best of them, and values below the fixed point.
 
     From below, a sweep prefers the neighbours that it has just updated, which carries good news
-    across the whole model at once. At discount 1 there is no such constant start.
+    across the whole model at once.
     """
     policy, prospects = blank_policy(rows), np.empty(rows.states)
-    rows.sweep(np.zeros(rows.states), prospects, policy)
-    least = min(float(prospects.min()), 0 if rows.leaky else math.inf)
-    floor = np.full(rows.states, least / max(1 - rows.discount, 1e-12))
+    rows.sweep(np.zeros(rows.states), prospects, policy, from_zero=True)
+    least = min(float(prospects.min()), 0.0 if rows.leaky else math.inf)
+    floor = np.full(
+        rows.states, least / (1 - rows.discount) if rows.discount < 1 else least * rows.states
+    )
     rows.sweep(floor, prospects, policy)
     seeds = np.argsort(-prospects, kind="stable")
     order, _ = _rearrange.spread(rows, seeds, prospects[seeds])
-    return order, floor if rows.discount < 1 else None
+    return order, floor
 
 
 def in_order(
@@ -94,21 +101,3 @@ def in_order(
     """Run `method` with the states renumbered in this order."""
     values[order] = method(_rearrange.renumber(rows, order), values[order])
     return values
-
-
-def outcomes_of(rows: Rows) -> tuple[Integers, Integers]:
-    """Return the pair and the index of each outcome that goes on."""
-    counts = rows.last - rows.first
-    pair = np.repeat(np.arange(len(counts)), counts)
-    index = np.arange(len(pair)) + (rows.last - np.cumsum(counts))[pair]
-    going_on = rows.probability[index] > 0
-    return pair[going_on], index[going_on]
-
-
-def matrix(rows: Rows) -> csr_array[np.float64]:
-    """Return the (S, S) chances of going on, added over the actions."""
-    from scipy.sparse import csr_array
-
-    pair, index = outcomes_of(rows)
-    places = (pair // rows.actions).astype(np.int32), rows.next_state[index]
-    return csr_array((rows.probability[index], places), (rows.states, rows.states))

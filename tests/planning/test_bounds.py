@@ -11,14 +11,9 @@ from hypothesis import strategies as st
 
 from ptql import MDP, mdps
 from ptql.planning import ConvergenceWarning, bellman, evaluate, solve
+from ptql.planning._evaluate import METHODS as EVALUATORS
+from ptql.planning._solve import METHODS as SOLVERS
 
-SOLVERS = [
-    "auto",
-    "value_iteration",
-    "gauss_seidel",
-    "policy_iteration",
-    "modified_policy_iteration",
-]
 TOLERANCES = st.sampled_from([1.0, 1e-3, 1e-8, 1e-13, 1e-30])
 LIMITS = st.sampled_from([None, None, None, 1, 2, 5])
 SEEDS = st.integers(0, 2**32 - 1)
@@ -115,7 +110,7 @@ def assert_within_bound(result, exact):
 
 
 @settings(max_examples=200)
-@given(models(), st.sampled_from(SOLVERS), TOLERANCES, LIMITS)
+@given(models(), st.sampled_from(list(SOLVERS)), TOLERANCES, LIMITS)
 def test_the_bound_of_solve_holds(mdp, method, tol, limit):
     result = run(solve, mdp, method=method, tol=tol, max_iterations=limit)
     exact = exact_optimum(mdp)
@@ -132,7 +127,7 @@ def test_the_bound_of_solve_holds(mdp, method, tol, limit):
 @given(
     models((0, 0.9, 0.99, 1)),
     SEEDS,
-    st.sampled_from(["auto", "direct", "iteration", "krylov"]),
+    st.sampled_from(list(EVALUATORS)),
     TOLERANCES,
     LIMITS,
 )
@@ -155,7 +150,7 @@ def test_the_bound_holds_near_discount_one(mdp, tol):
 
 
 @settings(max_examples=200)
-@given(models((1,)), st.sampled_from(SOLVERS))
+@given(models((1,)), st.sampled_from(list(SOLVERS)))
 def test_the_bound_holds_at_discount_one(mdp, method):
     exact, scale = exact_optimum(mdp), np.abs(mdp.reward).max() or 1
     if exact is None:

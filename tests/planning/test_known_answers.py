@@ -1,20 +1,15 @@
 """Inputs that other libraries get wrong, and published values."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse
 
 from ptql import MDP, mdps
 from ptql.planning import ConvergenceWarning, bellman, evaluate, solve
-
-SOLVERS = [
-    "auto",
-    "value_iteration",
-    "gauss_seidel",
-    "policy_iteration",
-    "modified_policy_iteration",
-]
-EVALUATORS = ["auto", "direct", "iteration", "krylov"]
+from ptql.planning._evaluate import METHODS as EVALUATORS
+from ptql.planning._solve import METHODS as SOLVERS
 
 
 @pytest.fixture(params=[*SOLVERS, *(f"evaluate {method}" for method in EVALUATORS)])
@@ -96,8 +91,6 @@ def large():
     "container", ["csr_array", "csc_matrix", "coo_array", "bsr_array", "lil_array"]
 )
 def test_a_large_sparse_model_takes_linear_memory(large, container):
-    import tracemalloc
-
     matrix = large.transition_matrix()
     mdp = MDP(getattr(scipy.sparse, container)(matrix), large.expected_reward, 0.95)
     tracemalloc.start()

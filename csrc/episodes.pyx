@@ -23,6 +23,7 @@ cdef extern from "episodes.h" nogil:
 
     ctypedef struct batch:
         double total[BATCH]
+        int32_t state[BATCH]
         int32_t episode[BATCH]
         int32_t count
 
@@ -70,9 +71,12 @@ cdef class Runner:
 
     def simulate(
         self, Chain model not None, double discount, Py_ssize_t steps, double rest, seed,
-        double[::1] returns,
+        double[::1] returns, uint64_t done=0, bint in_turn=False,
     ):
-        """Fill `returns`. An episode that is still going after `steps` gets `rest` on top."""
+        """Fill `returns`. An episode that is still going after `steps` gets `rest` on top.
+
+        Episodes are numbered from `done`. With `in_turn` they start in each state in turn.
+        """
         cdef uint64_t low = seed[0], high = seed[1]
         cdef Py_ssize_t first = 0, count, step, i
         cdef double work = 0, weight
@@ -81,7 +85,10 @@ cdef class Runner:
         with nogil:
             while first < returns.shape[0]:
                 count, weight = min(<Py_ssize_t> BATCH, returns.shape[0] - first), 1
-                begin_episodes(&b, &model.native, low, high, first, count, self.start)
+                begin_episodes(&b, &model.native, low, high, done + first, count, self.start)
+                if in_turn:
+                    for i in range(count):
+                        b.state[i] = (done + first + i) % self.actions.shape[1]
                 for step in range(steps):
                     d = self.at(step)
                     pace(&work, 20 + 10 * b.count)

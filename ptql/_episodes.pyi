@@ -18,5 +18,7 @@ class Runner:
         rest: float,
         seed: tuple[int, int],
         returns: Floats,
+        done: int = 0,
+        in_turn: bool = False,
     ) -> None: ...
     def spread(self, problem: Problem, steps: int) -> tuple[Integers, Integers, Floats]: ...

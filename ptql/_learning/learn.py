@@ -25,9 +25,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 
-class Options(TypedDict, total=False):
-    """The keywords that `learn_many` shares with the classical learners."""
-
+class _Settings(TypedDict, total=False):
     q0: ArrayLike | str | None
     step_size: Schedule | float | None
     restart: int | str | None
@@ -36,6 +34,12 @@ class Options(TypedDict, total=False):
     progress: bool | None
     workers: int | None
     executor: Executor | None
+
+
+class Options(_Settings, total=False):
+    """The keywords that `learn_many` shares with the classical learners."""
+
+    reduce: Reducer | None
 
 
 def learn(
@@ -96,17 +100,17 @@ def learn(
     options = Options(
         q0=q0, step_size=step_size, restart=restart, seed=seed, record=record, progress=progress
     )
-    run: Run = launch(_checks.instance("model", model, Model), steps, None, None, None, options)
+    run: Run = launch(_checks.instance("model", model, Model), steps, None, None, options)
     return run
 
 
 @overload
 def learn_many(
-    model: Model, steps: int, runs: int, *, reduce: None = None, **options: Unpack[Options]
+    model: Model, steps: int, runs: int, *, reduce: None = None, **options: Unpack[_Settings]
 ) -> Ensemble: ...
 @overload
 def learn_many(
-    model: Model, steps: int, runs: int, *, reduce: Reducer, **options: Unpack[Options]
+    model: Model, steps: int, runs: int, *, reduce: Reducer, **options: Unpack[_Settings]
 ) -> Summary: ...
 @overload
 def learn_many(
@@ -115,19 +119,26 @@ def learn_many(
     runs: int,
     *,
     reduce: None = None,
-    **options: Unpack[Options],
+    **options: Unpack[_Settings],
 ) -> Sweep[Ensemble]: ...
 @overload
 def learn_many(
-    model: Sequence[Model], steps: int, runs: int, *, reduce: Reducer, **options: Unpack[Options]
+    model: Sequence[Model], steps: int, runs: int, *, reduce: Reducer, **options: Unpack[_Settings]
 ) -> Sweep[Summary]: ...
 def learn_many(
     model: Model | Sequence[Model],
     steps: int,
     runs: int,
     *,
+    q0: ArrayLike | str | None = None,
+    step_size: Schedule | float | None = None,
+    restart: int | str | None = "auto",
+    seed: Seed = None,
+    record: Record | int | None = None,
+    progress: bool | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
     reduce: Reducer | None = None,
-    **options: Unpack[Options],
 ) -> Any:
     """Make independent runs, several at a time in SIMD lanes.
 
@@ -163,7 +174,11 @@ def learn_many(
     >>> ptql.learn_many(model, 1000, runs=64, q0="random", seed=1).q.shape
     (64, 4, 2)
     """
-    return launch(model, steps, _checks.integer("runs", runs, 1, 2**40), None, reduce, options)
+    options = Options(
+        q0=q0, step_size=step_size, restart=restart, seed=seed, record=record, progress=progress,
+        workers=workers, executor=executor, reduce=reduce,
+    )  # fmt: skip
+    return launch(model, steps, _checks.integer("runs", runs, 1), None, options)
 
 
 def launch(
@@ -171,7 +186,6 @@ def launch(
     steps: int,
     runs: int | None,
     rule: ErrorRule | None,
-    reduce: Reducer | None,
     options: Options,
 ) -> Any:
     """Do the work of any learner on a model; `runs` None asks for a `Run`."""
@@ -179,7 +193,8 @@ def launch(
         known = ", ".join(sorted(Options.__optional_keys__))
         raise TypeError(f"unexpected keyword {unknown.pop()!r}; the shared ones are {known}")
     models = _as_models(model)
-    steps, count = _checks.integer("steps", steps, 0, MOST_STEPS), runs or 1
+    steps, reduce = _checks.integer("steps", steps, 0, MOST_STEPS), options.get("reduce")
+    count = 1 if runs is None else _checks.integer("runs", runs, 1, 2**40)
     crew = Crew.of(options.get("workers"), options.get("executor"))
     pairs = sum(each.mdp.available.size for each in models)
     state.check_room(1 if reduce is not None else count, pairs)

@@ -1,12 +1,12 @@
 /* Find every fixed point of a small monotone map in a box, by pruning and bisecting it.
  *
  * The map is G(x) = collect(z(table(x))), where table and collect are affine and non-negative. A
- * box goes when monotonicity or interval Newton shows it empty, or when Krawczyk's test shows that
- * it holds exactly one fixed point. */
+ * box goes when monotonicity or an affine expansion of G shows it empty, or when Krawczyk's test
+ * shows that it holds exactly one fixed point. */
 #ifndef PTQL_SEARCH_H
 #define PTQL_SEARCH_H
 
-#include "slope_bounds.h"
+#include "relaxation.h"
 
 #define MOST_UNKNOWNS 40
 #define SQUARE (MOST_UNKNOWNS * MOST_UNKNOWNS)
@@ -56,42 +56,71 @@ static void apply(const problem *s, const double *x, double *image) {
     }
 }
 
-/* G near a box: its value at the centre, and its Jacobian as middle +- spread over the box. */
+/* At a fixed point centre + d, with |d| <= radius, G is within `doubt` of image + slope d. */
 typedef struct {
     double centre[MOST_UNKNOWNS], radius[MOST_UNKNOWNS], image[MOST_UNKNOWNS];
-    double middle[SQUARE], spread[SQUARE];
+    double doubt[MOST_UNKNOWNS], slope[SQUARE];
 } expansion;
 
-static void expand(const problem *s, expansion *e) {
-    ptrdiff_t n = s->size, actions = s->p.actions;
-    double *least = e->middle, *most = e->spread;
+static void start_expansion(const problem *s, const box *b, double margin, expansion *e) {
+    ptrdiff_t n = s->size;
+    for (ptrdiff_t i = 0; i < n; i++) {
+        e->centre[i] = (b->low[i] + b->high[i]) / 2;
+        e->radius[i] = (b->high[i] - b->low[i]) / 2 + margin;
+        e->doubt[i] = 0;
+    }
     fill_table(s, e->centre);
-    for (ptrdiff_t pair = 0; pair < s->states * actions; pair++)
+    for (ptrdiff_t pair = 0; pair < s->states * s->p.actions; pair++)
         s->reach[pair] = inner_product(s->inner + pair * n, e->radius, n);
     start_image(s, e->image);
-    memset(least, 0, n * n * sizeof(double));
-    memset(most, 0, n * n * sizeof(double));
+    if (s->outer) memset(e->slope, 0, n * n * sizeof(double));
+}
+
+PTQL_INLINE moving_row row_of(const problem *s, const expansion *e, ptrdiff_t outlook) {
+    ptrdiff_t first = s->state[outlook] * s->p.actions, n = s->size;
+    return (moving_row){s->q + first, s->reach + first, s->inner + first * n, e->radius, n};
+}
+
+/* Expand G by the mean value theorem, with bounds on its Jacobian over the box. */
+static void expand_by_slopes(const problem *s, expansion *e) {
+    ptrdiff_t n = s->size;
     for (ptrdiff_t i = 0; i < s->outlooks; i++) {
-        ptrdiff_t first = s->state[i] * actions;
-        double z = expect(&s->p, s->q + first, s->shift[i], s->gradient);
+        moving_row row = row_of(s, e, i);
+        double z = expect(&s->p, row.q, s->shift[i], s->gradient), doubt = 0;
         double rows[4 * MOST_UNKNOWNS];
-        moving_row row = {s->q + first, s->reach + first, s->inner + first * n, e->radius, n};
         bound_gradient(&s->p, &row, s->shift[i], s->gradient, s->bounds, rows);
+        for (ptrdiff_t j = 0; j < n; j++) {
+            doubt += (fabs(rows[n + j] - rows[j]) / 2 + 1e-10 * rows[n + j]) * e->radius[j];
+            rows[j] = (rows[j] + rows[n + j]) / 2;
+        }
         collect(s, i, &z, 1, e->image);
-        collect(s, i, rows, n, least);
-        collect(s, i, rows + n, n, most);
-    }
-    for (ptrdiff_t k = 0; k < n * n; k++) {
-        double low = least[k], high = greater(most[k], low);
-        e->middle[k] = (low + high) / 2;
-        e->spread[k] = (high - low) / 2 + 1e-10 * high;
+        collect(s, i, &doubt, 1, e->doubt);
+        collect(s, i, rows, n, e->slope);
     }
 }
 
-/* Invert I - middle by Gauss-Jordan elimination; return whether that is regular. */
-static int invert(ptrdiff_t n, const double *middle, double *a) {
+/* Expand G by affine bands, and fill `range` with bounds on it. */
+static void expand_by_bands(const problem *s, const box *b, expansion *e, box *range) {
+    start_image(s, range->low);
+    start_image(s, range->high);
+    for (ptrdiff_t i = 0; i < s->outlooks; i++) {
+        double coefficients[MOST_UNKNOWNS], scratch[MOST_UNKNOWNS];
+        band z = {0, 0, -HUGE_VAL, HUGE_VAL, coefficients};
+        if (!s->outer) z.low = b->low[i] - s->slack, z.high = b->high[i] + s->slack;
+        moving_row row = row_of(s, e, i);
+        relax_outlook(&s->p, &row, s->shift[i], scratch, &z);
+        collect(s, i, &z.centre, 1, e->image);
+        collect(s, i, &z.error, 1, e->doubt);
+        collect(s, i, &z.low, 1, range->low);
+        collect(s, i, &z.high, 1, range->high);
+        collect(s, i, coefficients, s->size, e->slope);
+    }
+}
+
+/* Invert I - slope by Gauss-Jordan elimination; return whether that is regular. */
+static int invert(ptrdiff_t n, const double *slope, double *a) {
     ptrdiff_t swaps[MOST_UNKNOWNS];
-    for (ptrdiff_t k = 0; k < n * n; k++) a[k] = -middle[k];
+    for (ptrdiff_t k = 0; k < n * n; k++) a[k] = -slope[k];
     for (ptrdiff_t k = 0; k < n; k++) a[k * n + k] += 1;
     for (ptrdiff_t k = 0; k < n; k++) {
         ptrdiff_t pivot = k;
@@ -141,55 +170,104 @@ static int prune_by_order(const problem *s, box *b) {
 static int prune_by_newton(const problem *s, const expansion *e, box *b) {
     ptrdiff_t n = s->size;
     double inverse[SQUARE], drift[MOST_UNKNOWNS], doubt[MOST_UNKNOWNS];
-    if (!invert(n, e->middle, inverse)) return SPLIT;
+    if (!invert(n, e->slope, inverse)) return SPLIT;
     for (ptrdiff_t i = 0; i < n; i++) {
         drift[i] = e->image[i] - e->centre[i];
-        doubt[i] = inner_product(e->spread + i * n, e->radius, n) + 1e-13 * e->radius[i] + s->slack;
+        doubt[i] = e->doubt[i] + 1e-13 * e->radius[i] + s->slack;
     }
-    int inside = 1;
+    int inside = 1, left = 1;
     for (ptrdiff_t i = 0; i < n; i++) {
         double step = inner_product(inverse + i * n, drift, n), error = 0;
         for (ptrdiff_t j = 0; j < n; j++) error += fabs(inverse[i * n + j]) * doubt[j];
         inside &= fabs(step) + error < e->radius[i];
-        if (!cut(b, i, e->centre[i] + step - error, e->centre[i] + step + error)) return EMPTY;
+        left &= cut(b, i, e->centre[i] + step - error, e->centre[i] + step + error);
     }
-    return inside ? FOUND : SPLIT;
+    return !left ? EMPTY : inside ? FOUND : SPLIT;
 }
 
-static double widest(const problem *s, const box *b, ptrdiff_t *which) {
-    *which = 0;
-    for (ptrdiff_t i = 1; i < s->size; i++)
-        if (b->high[i] - b->low[i] > b->high[*which] - b->low[*which]) *which = i;
-    return b->high[*which] - b->low[*which];
+/* Cut each side of the box by each row of the expansion. Return whether anything is left. */
+static int prune_by_rows(const problem *s, const expansion *e, box *b) {
+    ptrdiff_t n = s->size;
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double row[MOST_UNKNOWNS], level = e->image[i] - e->centre[i];
+        double room = e->doubt[i] + s->slack;
+        for (ptrdiff_t j = 0; j < n; j++) {
+            row[j] = e->slope[i * n + j] - (i == j);
+            level += row[j] * ((b->low[j] + b->high[j]) / 2 - e->centre[j]);
+            room += fabs(row[j]) * (b->high[j] - b->low[j]) * (0.5 + 1e-13);
+        }
+        double spare = room - fabs(level); /* how far the row may be from its most favourable */
+        if (spare < 0) return 0;
+        for (ptrdiff_t j = 0; j < n; j++) {
+            if (!(fabs(row[j]) * (b->high[j] - b->low[j]) > spare)) continue;
+            if (row[j] * level > 0) b->high[j] = b->low[j] + spare / fabs(row[j]);
+            else b->low[j] = b->high[j] - spare / fabs(row[j]);
+        }
+    }
+    return 1;
+}
+
+static int prune_by_bands(const problem *s, box *b, expansion *e) {
+    box range;
+    start_expansion(s, b, 0, e);
+    expand_by_bands(s, b, e, &range);
+    for (ptrdiff_t i = 0; i < s->size; i++)
+        if (!cut(b, i, range.low[i] - s->slack, range.high[i] + s->slack)) return 0;
+    return prune_by_rows(s, e, b) && prune_by_newton(s, e, b) != EMPTY;
+}
+
+static double girth(const problem *s, const box *b) {
+    double sum = 0;
+    for (ptrdiff_t i = 0; i < s->size; i++) sum += b->high[i] - b->low[i];
+    return sum / (double)s->size;
+}
+
+/* Run Krawczyk's test while it shrinks the box. On FOUND, the box is a tight enclosure. */
+static int isolate(const problem *s, box *b, expansion *e) {
+    double before, width = girth(s, b);
+    int verdict;
+    do {
+        before = width;
+        if (!prune_by_order(s, b)) return EMPTY;
+        /* The margin lets the test succeed for a fixed point on the box's wall. */
+        start_expansion(s, b, 0.02 * girth(s, b) + 64 * s->slack, e);
+        expand_by_slopes(s, e);
+        verdict = prune_by_newton(s, e, b);
+        width = girth(s, b);
+    } while (verdict == SPLIT && width < 0.7 * before);
+    if (verdict != FOUND) return verdict;
+    for (ptrdiff_t i = 0; i < s->size; i++) b->low[i] = -HUGE_VAL, b->high[i] = HUGE_VAL;
+    prune_by_newton(s, e, b); /* the fixed point may lie in the margin */
+    for (before = HUGE_VAL; (width = girth(s, b)) < 0.99 * before && width > 64 * s->slack;) {
+        before = width;
+        start_expansion(s, b, 0, e);
+        expand_by_slopes(s, e);
+        prune_by_newton(s, e, b);
+    }
+    return FOUND;
 }
 
 /* Shrink a box as far as it pays. On SPLIT, `which` is the side to halve. */
 static int examine(const problem *s, box *b, double finest, ptrdiff_t *which) {
     expansion e;
-    int found = 0;
-    for (double width = widest(s, b, which), before = HUGE_VAL; width < (found ? 0.99 : 0.7) * before;) {
+    double before, width = girth(s, b);
+    do {
         before = width;
-        if (!found && !prune_by_order(s, b)) return EMPTY;
-        /* The margin lets the test succeed for a fixed point on the box's wall. */
-        double margin = found ? 0 : 0.01 * widest(s, b, which) + 64 * s->slack;
-        for (ptrdiff_t i = 0; i < s->size; i++) {
-            e.centre[i] = (b->low[i] + b->high[i]) / 2;
-            e.radius[i] = (b->high[i] - b->low[i]) / 2 + margin;
-        }
-        expand(s, &e);
-        box whole = *b;
-        int verdict = prune_by_newton(s, &e, b);
-        if (verdict == EMPTY) return EMPTY;
-        if (verdict == FOUND && !found) { /* the fixed point may lie in the margin */
-            for (ptrdiff_t i = 0; i < s->size; i++)
-                b->low[i] = whole.low[i] - margin, b->high[i] = whole.high[i] + margin;
-            prune_by_newton(s, &e, b);
-            found = 1, before = HUGE_VAL;
-        }
-        width = widest(s, b, which);
-        if (found && width < 64 * s->slack) break;
+        if (!prune_by_bands(s, b, &e)) return EMPTY;
+        width = girth(s, b);
+    } while (width < 0.8 * before && width > finest);
+    /* Bands treat the noise as an interval, and prove no existence. */
+    int verdict = width < 10 * s->p.half_width + 1e4 * finest ? isolate(s, b, &e) : SPLIT;
+    if (verdict != SPLIT) return verdict;
+    double best = -1;
+    *which = -1;
+    for (ptrdiff_t j = 0; j < s->size; j++) {
+        double weight = 1, side = b->high[j] - b->low[j]; /* by its effect on G */
+        for (ptrdiff_t i = 0; i < s->size; i++)
+            weight += lesser(100, fabs(e.slope[i * s->size + j]));
+        if (side > finest && weight * side > best) best = weight * side, *which = j;
     }
-    return found ? FOUND : widest(s, b, which) > finest ? SPLIT : UNDECIDED;
+    return *which < 0 ? UNDECIDED : SPLIT;
 }
 
 #endif

@@ -19,7 +19,7 @@ from ptql.meanfield._equilibrium import Equilibrium, describe, newton, settle
 from ptql.meanfield._extremes import NoExtremeError, extreme
 from ptql.meanfield._field import ROUNDING, SMALL, Field, Point
 
-_SAME = 1e-6  # unchecked equilibria closer than this share of the box are one
+_SAME = 1e-6  # unchecked equilibria closer than this share of their size are one
 _FRUITLESS_STARTS = 40
 
 
@@ -117,7 +117,9 @@ class Catalogue:
         return np.asarray(np.abs(self._values - values).max(axis=1))
 
     def is_new(self, q: Floats) -> bool:
-        return bool((self.gaps(self.field.pack(q)) > _SAME * self.scale).all())
+        values = self.field.pack(q)
+        size = max(np.abs(values).max(), min(self.scale, 1e-3))
+        return bool((self.gaps(values) > _SAME * size).all())
 
     def extend(self, new: Sequence[Equilibrium]) -> None:
         """Add equilibria that are known to be distinct, unless they lie outside the box."""
@@ -237,7 +239,7 @@ def _starts(catalogue: Catalogue, ends: list[Equilibrium]) -> Iterator[Floats]:
                 share = 1.0 * (share < generator.random())
             x = low + share * (high - low)
             for _ in range(iterations):
-                x = field.collect(field.outlooks(field.table(x)))
+                x = field.image(x)
             yield x
 
 
@@ -250,7 +252,7 @@ def _divide(catalogue: Catalogue, low: Equilibrium, high: Equilibrium) -> None:
     field = catalogue.field
 
     def relax(x: Floats) -> Floats:  # a whole step would cycle on a periodic chain
-        return x + 0.8 * (field.collect(field.outlooks(field.table(x))) - x)
+        return x + 0.8 * (field.image(x) - x)
 
     def lies_between() -> bool:
         others = (other for other in catalogue.found if other is not low and other is not high)
@@ -267,7 +269,7 @@ def _divide(catalogue: Catalogue, low: Equilibrium, high: Equilibrium) -> None:
 
     below, above = bottom, _ = field.reduce(low.q), field.reduce(high.q)
     span = np.abs(above - below).max()
-    for _ in range(12):
+    for _ in range(100):
         if lies_between():
             return
         while np.abs(above - below).max() > 1e-4 * span:
@@ -277,4 +279,5 @@ def _divide(catalogue: Catalogue, low: Equilibrium, high: Equilibrium) -> None:
             if np.abs(above - below).max() > 1e-2 * span:
                 break
             below, above = relax(below), relax(above)
-        catalogue.add_near((below + above) / 2)
+        if np.abs(relax(middle := (below + above) / 2) - middle).max() < 0.01 * span:
+            catalogue.add_near(middle)

@@ -150,8 +150,7 @@ def settle(field: Field, point: Point) -> Equilibrium:
 
 def _least_stable_gradients(field: Field, q: Floats) -> Floats:
     """Break exact ties so as to amplify a disturbance most, by a power iteration on I + J."""
-    counts = field.available.sum(axis=1, keepdims=True)
-    favour = np.where(field.model.epsilon * counts <= counts - 1, 1, -1)
+    favour = np.where(field.favours_best, 1, -1)[:, None]
     tied, vector = q == q.max(axis=1, keepdims=True), np.ones(field.size)
     slopes = np.minimum(field.linearise(q)[1], STEEPEST)
     chances = field.choices(q, 0)[field.state]
@@ -160,7 +159,7 @@ def _least_stable_gradients(field: Field, q: Floats) -> Floats:
         change = field.table_change(vector)
         order = np.where(tied, favour * change, np.where(field.available, -2 * change.max() - 1, q))
         gradients = slopes * field.choices(order, 0)[field.state]
-        previous, vector = vector, vector + field.collect_change(field.along(gradients, change))
+        previous, vector = vector, vector + field.product(gradients, vector)
         vector /= vector.max()
         if np.abs(vector - previous).max() < 1e-9:
             break

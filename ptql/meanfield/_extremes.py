@@ -117,14 +117,16 @@ def _approach(field: Field, x: Floats, box: Box, heading: int) -> tuple[Point, b
 def _leap(field: Field, point: Point, heading: int, radius: float) -> tuple[Floats, float]:
     """Return a step that passes no equilibrium, and the radius to trust next time.
 
-    Along a step d, each outlook moves by at least its steadiness times the lesser of its tangent
-    and its chord, in proportion. That gain g makes G(x + t d) - (x + t d) >= rise - t (d - g).
+    Along a step d, each outlook moves by at least its steadiness times its tangent (where the
+    choice is convex that way) or its chord, in proportion. That gain g makes
+    G(x + t d) - (x + t d) >= rise - t (d - g).
     """
     rise, slack = np.maximum(heading * point.drift, 0), field.slack(point)
-    caution = _steadiness(field, point.q, point.q + heading * radius)[:, None] ** 2
-    gradients, best = point.gradients, np.zeros(field.size)
+    caution = _steadiness(field, point.q, point.q + heading * radius) ** 2
+    concave = field.favours_best[field.state] == (heading < 0)
+    gradients, right, best = point.gradients, rise, np.zeros(field.size)
     for _ in range(40):  # policy iteration, where the best action changes along the step
-        step = _linear.solve(field.matrix(caution * gradients), rise - 1e-7 * rise.max())
+        step = _linear.solve(field.matrix(caution[:, None] * gradients), right - 1e-7 * rise.max())
         if not step.max() > -100 * step.min():
             return best, 4 * radius  # the slopes amplify: more caution makes them contract
         step[step < slack] = 0
@@ -134,12 +136,14 @@ def _leap(field: Field, point: Point, heading: int, radius: float) -> tuple[Floa
         end, change = field.point(point.x + heading * step), field.table_change(step)
         tangent = field.along(point.gradients, change)
         chord = heading * (end.outlooks - point.outlooks)
-        gain = field.collect_change(_steadiness(field, point.q, end.q) * np.minimum(tangent, chord))
+        moved = np.where(concave, chord, tangent)
+        gain = field.collect_change(_steadiness(field, point.q, end.q) * moved)
         share = 1 / np.maximum(((step - gain) / (rise + slack)).max(), 1)
         best = np.fmax(best, share * step)
         if not share < 0.5:
             break
-        gradients = np.where((chord < tangent)[:, None], end.gradients, point.gradients)
+        gradients = np.where(concave[:, None], end.gradients, point.gradients)
+        right = rise + field.collect_change(caution * (moved - field.along(gradients, change)))
     return best, math.sqrt(radius * length)
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,19 +20,19 @@ from ptql._curve import Curve
 from ptql._expectation import Outlooks
 from ptql._invariance import Box
 from ptql._model import Model
-from ptql._types import Floats, Integers
+from ptql._types import Booleans, Floats
+from ptql.meanfield import _weights
+from ptql.meanfield._weights import Matrix
 
-Matrix: TypeAlias = Any  # an ndarray or a SciPy sparse array
 STEEPEST = 1e30  # stands for an infinite slope in linear algebra
 ROUNDING = 2e-14  # the relative error allowed for in G
 SMALL = 40  # unknowns, up to which everything is dense and the exhaustive search is tried
-_FEW_ENTRIES = 2**14  # entries of a matrix that is faster dense, however empty
 
 
 class Field:
     """The mean field of one model."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, *, interpolate: bool = True) -> None:
         self.model = _checks.instance("model", model, Model)
         mdp, u = model.mdp, model.valuation
         self.shape, self.available = mdp.available.shape, mdp.available
@@ -43,24 +43,35 @@ class Field:
         if len(ended):
             offsets = offsets - np.searchsorted(ended, offsets)
         self.base = np.where(self.available, 0, -np.inf).ravel()
-        if model.distort == "future":
-            self.gain, self.scale = mdp.discount, 1.0
-            self.state, self.shift = np.arange(mdp.states), np.zeros(mdp.states)
+        self.pairs, future = np.flatnonzero(self.available), model.distort == "future"
+        self.gain, self.scale = (mdp.discount, 1.0) if future else (1.0, mdp.discount)
+        interpolate = interpolate and not future and len(self.pairs) > SMALL
+        nodes = _weights.reward_nodes(model) if interpolate else None
+        self.state, self.shift = np.arange(mdp.states), np.zeros(mdp.states)
+        if future:
             self.base += mdp.expected_reward.ravel()
-        else:
-            self.gain, self.scale = 1.0, mdp.discount
-            self.state, self.shift, column = _distinct(column, mdp.reward[going_on])
+        elif nodes is None:
+            self.state, self.shift, column = _weights.distinct(column, mdp.reward[going_on])
+        self.chances = _weights.from_rows(chance, column, offsets, len(self.state))  # W / gain
+        if nodes is not None:
+            self.chances = _weights.interpolating(self.chances, mdp.expected_reward.ravel(), nodes)
+            self.state, self.shift = np.repeat(self.state, len(nodes)), np.tile(nodes, mdp.states)
         if len(ended):
-            felt = self.gain * u(0.0 if model.distort == "future" else mdp.reward[ended])
+            felt = self.gain * u(0.0 if future else mdp.reward[ended])
             pair = np.searchsorted(mdp.offsets, ended, "right") - 1
             self.base += np.bincount(pair, mdp.probability[ended] * felt, len(self.base))
-        self.chances = _matrix(chance, column, offsets, len(self.state))  # W is gain * chances
         self.kernel = Outlooks(
             u._native, self.scale, model.half_width, model.epsilon, self.state, self.shift
         )
-        self.pairs = np.flatnonzero(self.available)
-        self.by_outlook = len(self.state) <= len(self.pairs)
-        self.size = min(len(self.state), len(self.pairs))
+        self.interpolated = nodes is not None  # then W has negative entries too
+        self.by_outlook = len(self.state) <= len(self.pairs) and not self.interpolated
+        self.size = len(self.state if self.by_outlook else self.pairs)
+
+    @cached_property
+    def favours_best(self) -> Booleans:
+        """For each state, whether the choice is convex in q rather than concave."""
+        counts = self.available.sum(axis=1)
+        return np.asarray(self.model.epsilon * counts <= counts - 1)
 
     def read(self, name: str, q: ArrayLike) -> Floats:
         """Return a user's number or (S, A) table as a new table with -inf where unavailable."""
@@ -173,6 +184,14 @@ class Field:
     def collect_change(self, change: Floats) -> Floats:
         return change if self.by_outlook else self.pack(self.spread(change))
 
+    def product(self, gradients: Floats, change: Floats) -> Floats:
+        """Return the Jacobian of G times a change of the unknowns."""
+        return self.collect_change(self.along(gradients, self.table_change(change)))
+
+    def image(self, x: Floats) -> Floats:
+        """Return G(x)."""
+        return self.collect(self.outlooks(self.table(x)))
+
     def point(self, x: Floats) -> Point:
         """Evaluate G and its derivative."""
         q = self.table(x)
@@ -202,10 +221,17 @@ class Field:
             inner, outer = self.factors
             product = (gradients[..., None, :] @ inner[self.state])[..., 0, :]
             return product if outer is None else outer @ product
+        if self.interpolated or (not self.by_outlook and gradients.size > 2**22):
+            from scipy.sparse.linalg import LinearOperator
+
+            return LinearOperator(
+                (self.size, self.size), lambda v: self.product(gradients, v.ravel()), dtype=float
+            )
         block = self.block_matrix(self.gain * gradients)
         if self.by_outlook:
             return block @ self.chances
-        return (self.chances @ block)[self.pairs][:, self.pairs]
+        product = self.chances @ block
+        return product[self.pairs][:, self.pairs]
 
 
 class Point(NamedTuple):
@@ -216,30 +242,3 @@ class Point(NamedTuple):
     outlooks: Floats
     gradients: Floats
     drift: Floats
-
-
-def _distinct(state: Any, reward: Floats) -> tuple[Integers, Floats, Integers]:
-    """Return the distinct (state, reward) pairs, and which of them each entry is."""
-    if not len(state):  # every outcome ends the episode; kernels still want one outlook
-        return np.zeros(1, np.int64), np.zeros(1), state
-    rewards, rank = np.unique(reward, return_inverse=True)
-    keys, column = np.unique(state.astype(np.int64) * len(rewards) + rank, return_inverse=True)
-    return keys // len(rewards), rewards[keys % len(rewards)], column
-
-
-def _matrix(entries: Floats, column: Any, offsets: Integers, width: int) -> Matrix:
-    """Return the rows as a dense array if that is faster, and else as a sparse one."""
-    height = len(offsets) - 1
-    if len(entries) == height * width and _in_order(column, offsets, width):
-        return entries.reshape(height, width)
-    if height * width <= max(_FEW_ENTRIES, 3 * len(entries)):
-        spots = np.repeat(np.arange(height) * width, np.diff(offsets)) + column
-        return np.bincount(spots, entries, height * width).astype(float).reshape(height, width)
-    from scipy.sparse import csr_array
-
-    return csr_array((entries, column.astype(np.int32), offsets.astype(np.int32)), (height, width))
-
-
-def _in_order(column: Any, offsets: Integers, width: int) -> bool:
-    rows = column.reshape(-1, width)
-    return bool((np.diff(offsets) == width).all() and (rows == np.arange(width, dtype="i4")).all())

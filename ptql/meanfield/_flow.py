@@ -11,7 +11,8 @@ from ptql import _checks
 from ptql._model import Model
 from ptql._types import Floats
 from ptql.meanfield import _linear
-from ptql.meanfield._field import Field, Matrix
+from ptql.meanfield._field import Field
+from ptql.meanfield._weights import Matrix
 
 _RESTART = 1e-11  # a chance of starting afresh, which gives every chain one limit law
 _LONGEST = 1e6  # the time after which a flow is given up, times the pairs if it is weighted

@@ -1,61 +1,68 @@
-"""Linear algebra for a non-negative Jacobian J, dense or sparse."""
+"""Linear algebra for a non-negative Jacobian J: dense, sparse or matrix-free."""
 
 from __future__ import annotations
 
-import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ptql._types import Floats
-from ptql.meanfield._field import Matrix
+from ptql.meanfield._weights import Matrix
 
-_MOST_DIRECT = 1500  # unknowns that are factorised whatever their fill-in
-_MOST_BAND_WORK = 1e11  # unknowns times bandwidth squared, up to which fill-in is affordable
+_MOST_DIRECT = 600  # unknowns that are factorised whatever their fill-in
+_MOST_BAND_WORK = 2e11  # unknowns times bandwidth squared, up to which fill-in is affordable
 
 
 def solve(jacobian: Matrix, right: Floats) -> Floats:
     """Solve (I - J) x = right, with NaN if that is singular. Callers check what they rely on."""
     try:
         if isinstance(jacobian, np.ndarray):
-            return np.linalg.solve(np.eye(len(right)) - jacobian, right)  # type: ignore[no-any-return]
-        return _solve_sparse(jacobian, right)
+            return np.asarray(np.linalg.solve(np.eye(len(right)) - jacobian, right), float)
+        # Chains that mix fast suit Krylov and fill in; those that mix slowly tend to be banded.
+        x, converged = np.zeros(len(right)), False
+        if len(right) > _MOST_DIRECT:
+            x, converged = _krylov(jacobian, right, x, 40)
+        if converged or not _can_factorise(jacobian):
+            return x if converged else _krylov(jacobian, right, x, 400)[0]
+        return _factorise(jacobian)(right)
     except (np.linalg.LinAlgError, RuntimeError):
         return np.full(right.shape, np.nan)
 
 
-def _solve_sparse(jacobian: Matrix, right: Floats) -> Floats:
-    from scipy.sparse import csr_array, identity
-    from scipy.sparse.linalg import bicgstab, splu
+def _krylov(jacobian: Matrix, right: Floats, x: Floats, iterations: int) -> tuple[Floats, bool]:
+    from scipy.sparse.linalg import LinearOperator, bicgstab
 
-    size, unit = len(right), np.abs(right).max() or 1
-    system: Any = csr_array(identity(size)) - jacobian
-    if size > _MOST_DIRECT:
-        # Chains that mix fast suit Krylov and fill in; those that mix slowly tend to be banded.
-        x = np.zeros(size)
-        for iterations in (60, 2000):
-            with np.errstate(all="ignore"):
-                x = bicgstab(system, right / unit, x, rtol=1e-11, maxiter=iterations)[0]
-                converged = np.abs(system @ x - right / unit).max() < 1e-8
-            if converged:
-                return unit * x
-            if size * _bandwidth(system) ** 2 < _MOST_BAND_WORK:
-                break
-        else:
-            return unit * x
-    return np.asarray(splu(system.tocsc()).solve(right), float)
+    unit = np.abs(right).max() or 1
+    system: Any = LinearOperator(jacobian.shape, lambda v: v - jacobian @ v, dtype=float)
+    with np.errstate(all="ignore"):
+        x = unit * bicgstab(system, right / unit, x / unit, rtol=1e-11, maxiter=iterations)[0]
+        return x, bool(np.abs(system @ x - right).max() < 1e-8 * unit)
 
 
-def _bandwidth(matrix: Matrix) -> float:
-    """Return the reach of a typical row after reordering; a few full columns do no harm."""
+def _factorise(jacobian: Matrix) -> Callable[[Floats], Floats]:
+    from scipy.sparse import csc_array, identity
+    from scipy.sparse.linalg import splu
+
+    system = csc_array(identity(jacobian.shape[0])) - csc_array(jacobian)
+    solver: Callable[[Floats], Floats] = splu(system, diag_pivot_thresh=0.01).solve
+    return solver
+
+
+def _can_factorise(matrix: Matrix) -> bool:
+    """Return whether the matrix is small, or banded but for a few full columns."""
     from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-    light = np.bincount(matrix.indices, minlength=matrix.shape[0]) < 10 * matrix.shape[0] ** 0.5
-    core = matrix[light][:, light]
-    if not core.nnz:
-        return float(matrix.shape[0])
-    place, entries = np.argsort(reverse_cuthill_mckee(core)), core.tocoo()
-    return float(np.abs(place[entries.row] - place[entries.col]).max() + np.sum(~light))
+    size = matrix.shape[0]
+    if not hasattr(matrix, "tocsr") or size <= _MOST_DIRECT:
+        return hasattr(matrix, "tocsr") or isinstance(matrix, np.ndarray)
+    matrix = matrix.tocsr()
+    light = np.bincount(matrix.indices, minlength=size) < 10 * size**0.5
+    core, band = matrix[light][:, light], float(np.sum(~light))
+    if core.nnz:
+        place, entries = np.argsort(reverse_cuthill_mckee(core)), core.tocoo()
+        band += float(np.abs(place[entries.row] - place[entries.col]).max())
+    return band < size / 8 and size * band**2 < _MOST_BAND_WORK
 
 
 def small_spectra(jacobians: Floats) -> tuple[Any, Any]:
@@ -67,19 +74,18 @@ def small_spectra(jacobians: Floats) -> tuple[Any, Any]:
 def spectrum(jacobian: Matrix) -> tuple[float, int]:
     """Return the Perron root, and the number of eigenvalues to the right of 1."""
     size, root = jacobian.shape[0], _by_powers(jacobian)
-    if root is not None and root <= 1:
-        return root, 0
-    dense = isinstance(jacobian, np.ndarray)
-    if dense or size <= 400:
-        root, count = small_spectra(jacobian if dense else jacobian.toarray())
-        return float(root), int(count)
     if root is None:
-        leading = _rightmost(jacobian, 1, 12)
+        # ARPACK is misled by slow, drifting chains; those are the ones that factorise well.
+        leading = [] if _can_factorise(jacobian) else _rightmost(jacobian, 1)
         root = max(float(leading[0]), 0) if len(leading) else _by_inverse_iteration(jacobian)
-    count, wanted = int(root > 1), 4
-    while count and wanted < size / 2:
-        parts = _rightmost(jacobian, wanted, 100)
-        count, wanted = max(count, int((parts > 1).sum())), 2 * wanted
+    if root <= 1:
+        return root, 0
+    if size <= _MOST_DIRECT or isinstance(jacobian, np.ndarray):
+        return root, max(int(small_spectra(jacobian @ np.eye(size))[1]), 1)
+    count, wanted = 1, 2
+    while wanted < size / 2:
+        parts = _rightmost(jacobian, wanted)
+        count, wanted = max(count, int((parts > 1).sum())), 4 * wanted
         if not len(parts) or parts.min() <= 1:
             break
     return root, count
@@ -102,32 +108,46 @@ def _by_powers(jacobian: Matrix) -> float | None:
     return None
 
 
-def _rightmost(jacobian: Matrix, count: int, restarts: int) -> Floats:
+def _rightmost(jacobian: Matrix, count: int) -> Floats:
     """Return the real parts of the rightmost eigenvalues that ARPACK finds."""
     from scipy.sparse.linalg import ArpackError, eigs
 
     start = 1 + np.cos(np.arange(jacobian.shape[0])) / 4  # fixed, positive and unsymmetric
-    scale = jacobian.sum(axis=1).max()
+    scale = (jacobian @ start).max()
     try:
-        with warnings.catch_warnings(action="ignore"):
-            values = eigs(
-                jacobian / scale, count, which="LR", v0=start, tol=1e-10, maxiter=restarts,
-                return_eigenvectors=False,
-            )  # fmt: skip
+        values = eigs(
+            jacobian / scale, count, which="LR", v0=start, tol=1e-10 if count == 1 else 1e-4,
+            maxiter=100, return_eigenvectors=False,
+        )  # fmt: skip
     except ArpackError as error:
         values = getattr(error, "eigenvalues", np.empty(0))
     return np.asarray(scale * values.real, float)
 
 
 def _by_inverse_iteration(jacobian: Matrix) -> float:
-    """Noda's iteration, whose upper bound falls to the root on periodic and slow chains too."""
-    vector, bound = np.ones(jacobian.shape[0]), np.inf
-    for _ in range(100):
-        previous, bound = bound, min(bound, float((jacobian @ vector / vector).max()))
-        if previous - bound <= 1e-10 * bound:
+    """Noda's iteration: an upper bound that falls to the root, on periodic and slow chains too."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    size = jacobian.shape[0]
+    matrix = csr_array(jacobian if hasattr(jacobian, "tocsr") else jacobian @ np.eye(size)).copy()
+    matrix.eliminate_zeros()
+    row = np.repeat(np.arange(size), np.diff(matrix.indptr))
+    component = connected_components(matrix, connection="strong")[1]
+    matrix.data[component[row] != component[matrix.indices]] = 0  # which changes no eigenvalue
+    bound, direct = np.inf, _can_factorise(matrix)
+    for _ in range(200):
+        previous, bound = bound, min(bound, float(matrix.sum(axis=1).max()))
+        if not previous - bound > 1e-11 * bound > 0:
             break
-        vector = solve(jacobian / (bound * (1 + 1e-11)), vector)
-        if not vector.max() > 0:
+        shifted, vector = matrix / (bound * (1 + 1e-12)), np.ones(size)
+        inverse = _factorise(shifted) if direct else None
+        for _ in range(24 if direct else 1):
+            vector = inverse(vector) if inverse else solve(shifted, vector)
+            if not 1e-200 < vector.min() <= vector.max() < 1e200:
+                break
+        if not 0 < vector.min() <= vector.max() < np.inf:
             break
-        vector = np.maximum(vector / vector.max(), 1e-200)
+        # Rescaling the matrix keeps a Perron vector of any range within floating point.
+        matrix.data *= vector[matrix.indices] / vector[row]
     return bound

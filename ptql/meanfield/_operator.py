@@ -72,8 +72,9 @@ def jacobian(model: Model, q: ArrayLike, *, form: str = "auto") -> Any:
         form = "dense" if pairs**2 <= _MOST_DENSE else sparse
     size = {"dense": 8 * pairs**2 + 12 * entries, "sparse": 12 * entries, "operator": 0}[form]
     _checks.fits(size, f"a {form} Jacobian of {pairs:,} pairs", 'use form="operator"')
-    outer = field.gain * csr_array(field.chances)
-    outer.eliminate_zeros()
+    if field.interpolated and form != "operator":
+        field = Field(model, interpolate=False)
+    outer = field.chances if field.interpolated else csr_array(field.gain * field.chances)
     inner = field.block_matrix(field.linearise(field.read("q", q))[1])
     if form == "operator":
         return aslinearoperator(outer) @ aslinearoperator(inner)

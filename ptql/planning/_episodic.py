@@ -18,6 +18,7 @@ from ptql.planning._search import ROUNDOFF, Budget, Search
 
 _ADVICE = "use a discount below 1 or a horizon, or mark the outcomes that end as terminated"
 _FEES = (1e-6, 1e-10, 1e-13)  # for each step, relative to the rewards
+_BONUSES = 3  # tried in a proof, each far larger than the last
 
 
 def closed(mdp: MDP) -> MDP:
@@ -103,18 +104,21 @@ class _Proof:
             return result.values, bound
         base, gaps, least = self._around(result.values)
         bonus = max(least, tol / (64 * followed.amplification))
-        # Crossing a loop costs far less than one bonus, but enough to rule out dawdling.
-        pay = np.where(self._looping, -bonus / (32 * followed.amplification), bonus)
-        try:
-            extra = self._level(self._best(gaps, pay, policy)[1])
-        except _UnboundedError:  # a loop whose rewards cancel, up to rounding
-            return result.values, math.inf
-        test = gaps.backup(extra)
-        slack = extra[self._others // mdp.actions] - test.q[self._others]
-        if not (slack >= 2 * gaps.sweep_error(test.change)).all():
-            return result.values, math.inf
-        shortfall = float((base - result.values + np.abs(extra)).max()) * (1 + 8 * ROUNDOFF)
-        return result.values, max(bound, shortfall)
+        for _ in range(_BONUSES):
+            # Crossing a loop costs far less than one bonus, but enough to rule out dawdling.
+            pay = np.where(self._looping, -bonus / (32 * followed.amplification), bonus)
+            try:
+                extra = self._level(self._best(gaps, pay, policy)[1])
+            except _UnboundedError:  # a loop whose rewards cancel, up to rounding
+                break
+            test = gaps.backup(extra)
+            slack = extra[self._others // mdp.actions] - test.q[self._others]
+            noise = gaps.sweep_error(test.change)
+            if (slack >= 2 * noise).all():
+                shortfall = float((base - result.values + np.abs(extra)).max())
+                return result.values, max(bound, shortfall * (1 + 8 * ROUNDOFF))
+            bonus = max(1024 * bonus, 64 * noise)
+        return result.values, math.inf
 
     def polish(self, policy: Integers, values: Floats) -> Integers:
         """Return a policy that also takes gains too small to show in the rounded `values`."""
@@ -125,8 +129,8 @@ class _Proof:
         base = self._level(values)
         gaps = self._problem.around(base, self._others, np.where(self._looping, 0.0, -np.inf))
         # The rows of a loop count as summing to 1, and the larger margin covers their rounding.
-        margin = ROUNDOFF * float(np.abs(values).max()) * (8 if self._looping.any() else 1 / 64)
-        return base, gaps, margin + 8 * gaps.reward_error
+        share = 8 if self._looping.any() else 1024 * gaps.rounding
+        return base, gaps, share * ROUNDOFF * float(np.abs(values).max()) + 8 * gaps.reward_error
 
     def _best(
         self, gaps: Problem, pay: Floats | float, policy: Integers

@@ -1,0 +1,30 @@
+"""``ptql info``."""
+
+import os
+import platform
+from argparse import Namespace
+from importlib import metadata
+
+import ptql
+from ptql.cli._report import Report
+
+
+def run(options: Namespace, report: Report) -> None:
+    packages = ("numpy", "scipy", "matplotlib", "gymnasium")
+    facts = {
+        "version": ptql.__version__,
+        "cpu_path": ptql.cpu.current(),
+        "cpu_paths": ptql.cpu.available(),
+        "cores": os.cpu_count(),
+        "python": platform.python_version(),
+        **{name: _version(name) for name in packages},
+        "c_headers": ptql.get_include(),
+    }
+    report.facts("info", facts)
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None

@@ -1,0 +1,121 @@
+"""Run one subcommand, and turn whatever stops it into a line and an exit status."""
+
+import io
+import os
+import re
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Sequence
+from importlib import import_module
+
+from ptql.cli._parser import parser
+
+_MISTAKES = (ValueError, TypeError, OSError, MemoryError, ArithmeticError, ImportError)
+_INTERRUPTED, _CLOSED_PIPE = 130, 141  # what a shell reports for these signals
+_OPTION_FOR = {"half_width": "noise", "rate": "step_size"}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the ``ptql`` command.
+
+    Parameters
+    ----------
+    arguments : sequence of str, optional
+        The words after ``ptql``; by default, those of this process.
+
+    Returns
+    -------
+    int
+        0 on success, 1 for input that is refused, 2 for a wrong use of options, 130 after Ctrl-C
+        and 141 if the reader of the output has gone.
+
+    Examples
+    --------
+    >>> main(["--version"])
+    ptql 0.1.0
+    0
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    options = Namespace()
+    try:
+        try:
+            parser().parse_args(arguments, options)
+            return _run(options)
+        finally:
+            _flush()
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except BrokenPipeError:
+        return _CLOSED_PIPE
+    except KeyboardInterrupt:
+        _tell("interrupted")
+        return _INTERRUPTED
+    except _MISTAKES as error:
+        _tell(f"error: {_explain(error, options)}")
+        return 1
+
+
+def _run(options: Namespace) -> int:
+    from ptql.cli import _saving
+    from ptql.cli._report import Report
+
+    report = Report()
+    with warnings.catch_warnings(record=True) as caught:
+        _saving.check(options)
+        try:
+            import_module(f"ptql.cli._{options.command}").run(options, report)
+        except KeyboardInterrupt:
+            if not report.has_results:
+                raise
+            report.interrupted = True
+        report.notes += [_plain(warning.message) for warning in caught]
+        caught.clear()
+        try:  # files first, so that a closed pipe loses nothing
+            _saving.save(options, report)
+        finally:
+            print(report.json() if options.json else report.text(options.rows))
+    for message in dict.fromkeys(_plain(warning.message) for warning in caught):
+        _tell(f"warning: {message}")
+    if report.interrupted:
+        _tell("interrupted; the results are those of the work so far")
+    return _INTERRUPTED if report.interrupted else 0
+
+
+def _flush() -> None:
+    try:
+        print(end="", flush=True)
+    except OSError:
+        # Python would try again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
+def _explain(error: Exception, options: Namespace) -> str:
+    """Return the library's message, with its Python arguments spelled as our options."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, ModuleNotFoundError):
+        extra = {"matplotlib": "plot", "gymnasium": "gymnasium"}.get(str(error.name).split(".")[0])
+        if extra:
+            return f'{error}; in the folder of ptql, run: pip install ".[{extra}]"'
+
+    def respell(found: re.Match[str]) -> str:
+        name = _OPTION_FOR.get(word := found[1] or found[2], word)
+        if name not in options or name in ("model", "command", "policy", "rows"):
+            return found[0]
+        return "--" + name.replace("_", "-") + " " * bool(found[2])
+
+    message = re.sub(r"^(\w+)(?= must )|(?:^|(?<= ))(\w+)=", respell, _plain(error))
+    return message.replace("(low, high)", "LOW HIGH") or "out of memory"
+
+
+def _plain(message: object) -> str:
+    return re.sub(r"\x1b\[[0-9;]*m(WARN: )?", "", str(message))  # Gymnasium colours its warnings
+
+
+def _tell(message: str) -> None:
+    from ptql.cli._text import printable
+
+    print("ptql:", printable(" ".join(message.splitlines())), file=sys.stderr)

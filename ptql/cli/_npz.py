@@ -1,0 +1,46 @@
+"""Read an .npz file: what ptql saved, or arrays that NumPy saved."""
+
+import zipfile
+
+import numpy as np
+
+from ptql import MDP, Ensemble, Run, _archive, _checks
+
+
+def read(path: str, discount: float) -> MDP | Run | Ensemble:
+    """Return what the file holds. `discount` is for arrays that come without one."""
+    if _is_foreign(path):
+        return _from_arrays(path, discount)
+    kind, header, arrays = _archive.read(path)
+    if kind == "MDP":
+        return MDP._unpack(header, arrays)
+    return Ensemble.load(path) if kind == "Ensemble" else Run.load(path)
+
+
+def _is_foreign(path: str) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if f"{_archive._HEADER}.npy" in archive.namelist():
+                return False
+            _checks.fits(sum(info.file_size for info in archive.infolist()), f"loading {path}")
+    except zipfile.BadZipFile:
+        return False  # the library's reader says what is wrong
+    return True
+
+
+def _from_arrays(path: str, discount: float) -> MDP:
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            arrays = dict(file)
+    except Exception as error:  # zipfile, zlib and NumPy each have their own kinds
+        raise ValueError(f"cannot load {path}: {error}") from None
+    discount = arrays.get("discount", discount)
+    if {"P", "R"} <= arrays.keys():
+        return MDP.from_toolbox(arrays["P"], arrays["R"], discount)
+    if {"transitions", "rewards"} <= arrays.keys():
+        others = {name: arrays.get(name) for name in ("available", "initial")}
+        return MDP(arrays["transitions"], arrays["rewards"], discount, **others)
+    raise ValueError(
+        f"{path} must hold the arrays transitions and rewards, or pymdptoolbox's P and R; "
+        f"it holds {', '.join(list(arrays)[:10]) or 'none'}"
+    )

@@ -1,0 +1,225 @@
+"""The options and their help."""
+
+import argparse
+import re
+from typing import Any, NoReturn
+
+from ptql import __version__
+
+BUILT_IN = ("forest", "four_equilibria", "gridworld", "random", "riverswim")
+VALUATIONS = {
+    "logistic": ("height", "steepness", "midpoint", "floor"),
+    "tversky-kahneman": ("reference", "loss_aversion", "gain_exponent", "loss_exponent"),
+    "exponential": ("aversion",),
+    "identity": (),
+}
+
+_MODELS = f"""\
+MODEL is one of
+  a CSV file with one row for each outcome, such as
+      state,action,next_state,probability,reward
+      idle,wait,idle,1,0
+      idle,try,busy,0.6,2
+      idle,try,idle,0.4,-1
+      busy,work,idle,1,3
+  an .npz file: a saved MDP or run, or the arrays transitions and rewards
+  a Gymnasium id, such as FrozenLake-v1, CliffWalking-v1 or Taxi-v4
+  a built-in name: {", ".join(BUILT_IN)}
+"""
+_EXAMPLES = """\
+examples
+  ptql learn FrozenLake-v1
+  ptql equilibria model.csv --discount 0.9
+  ptql branches model.csv --discount 0.9 --plot diagram.png
+
+`ptql COMMAND --help` lists a command's options. Every default in use is printed.
+"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        layout = argparse.RawDescriptionHelpFormatter
+        super().__init__(formatter_class=layout, allow_abbrev=False, **settings)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # argparse takes -1e3 for an option
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"ptql: error: {' '.join(message.split())} (see `{self.prog} --help`)\n")
+
+
+def number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a number such as 0.5, got {text!r}") from None
+
+
+def count(text: str) -> int:
+    """Read a whole number, also as 1e6 or 1,000,000."""
+    digits = text.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", text) else text
+    if digits.isdecimal():
+        return int(digits)
+    if re.fullmatch(r"\d[\d_.]*([eE]\+?\d+)?", digits) and number(digits).is_integer():
+        return int(number(digits))
+    raise argparse.ArgumentTypeError(f"expected a whole number such as 500 or 1e6, got {text!r}")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(
+        prog="ptql",
+        description="Prospect-theoretic Q-learning on finite Markov decision processes.",
+        epilog=f"{_MODELS}\n{_EXAMPLES}",
+    )
+    top.add_argument("--version", action="version", version=f"ptql {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary, declare in (
+        ("learn", "run the learner, and compare its policy with the optimum", _learn),
+        ("equilibria", "list the tables at which the learner can come to rest", _equilibria),
+        ("branches", "follow the equilibria as a parameter varies, and draw them", _branches),
+        ("solve", "find the optimal values and policy of a rational agent", _solve),
+        ("risk", "measure the risk of policies, and find the one with the least", _risk),
+        ("reproduce", "run the paper's experiments, and check each claim", _reproduce),
+        ("info", "show the version and the CPU path in use", _output),
+    ):
+        description = f"{summary[0].upper()}{summary[1:]}."
+        declare(commands.add_parser(name, help=summary, description=description))
+    return top
+
+
+def _learn(command: argparse.ArgumentParser) -> None:
+    _model(command, "ptql learn FrozenLake-v1 --save run.npz", "ptql learn run.npz --steps 1e8")
+    _agent(command)
+    add = command.add_argument_group("learning (a saved run as MODEL is continued)").add_argument
+    add("--steps", type=count, metavar="N", help="updates; by default, to suit the model's size")
+    add("--q0", metavar="START", help="a number, low, high or random (default: nearest to 0)")
+    add("--step-size", metavar="RULE", help="polynomial (default), harmonic, or a constant")
+    add("--restart", metavar="N", help="steps between exploring restarts, auto (default) or never")
+    add("--seed", type=count, metavar="N", help="default 0")
+    add("--runs", type=count, metavar="N", help="make N independent runs, on all cores")
+    pictures = ("errors", "runs", "grid", "valuation")
+    _output(command, "the policy as .csv, everything as .json, or the run as .npz", pictures)
+
+
+def _equilibria(command: argparse.ArgumentParser) -> None:
+    _model(command, "ptql equilibria four_equilibria --steepness 2 --midpoint 6 --plot curve.png")
+    _agent(command)
+    add = _search(command, 5.0).add_argument
+    add("--theory", action="store_true", help="also check the paper's hypotheses and theorems")
+    _output(command, "every Q table as .csv, or everything as .json", ("valuation", "portrait"))
+
+
+def _branches(command: argparse.ArgumentParser) -> None:
+    _model(
+        command,
+        "ptql branches model.csv --plot diagram.png",
+        "ptql branches four_equilibria --steepness 2 --vary midpoint --range 2 10",
+    )
+    _agent(command)
+    add = command.add_argument_group("the parameter").add_argument
+    add("--vary", metavar="NAME", help="steepness by default; discount, epsilon, noise, or any "
+        "parameter of the valuation")  # fmt: skip
+    add("--range", type=number, nargs=2, metavar=("LOW", "HIGH"), help="default: around its value")
+    add = _search(command, 1.0).add_argument
+    add("--samples", type=count, default=5, metavar="N", help="values to search at (default 5)")
+    _output(command, "every point as .csv, or everything as .json", ("bifurcation",))
+
+
+def _solve(command: argparse.ArgumentParser) -> None:
+    _model(command, "ptql solve model.csv --discount 0.9 --save policy.csv")
+    add = command.add_argument_group("planning").add_argument
+    add("--horizon", type=count, metavar="N", help="the number of steps (default: no limit)")
+    add(
+        "--tol", type=number, metavar="X", help="the error allowed; by default, to suit the rewards"
+    )
+    add("--method", default="auto", help="auto (default), value_iteration, gauss_seidel, "
+        "policy_iteration or modified_policy_iteration")  # fmt: skip
+    _output(command, "the policy as .csv, or everything as .json", ("grid",))
+
+
+def _risk(command: argparse.ArgumentParser) -> None:
+    _model(command, "ptql risk model.csv --measure cvar --tail 0.05", "ptql risk run.npz")
+    add = command.add_argument_group("risk (a saved run as MODEL adds its policy)").add_argument
+    add("--tail", type=number, default=0.1, metavar="P", help="0.1, the worst tenth, by default")
+    add("--measure", choices=("var", "cvar", "evar", "none"), default="evar",
+        help="what to optimise (default evar, the quickest)")  # fmt: skip
+    add("--horizon", type=count, metavar="N", help="the number of steps (default: no limit)")
+    add("--tol", type=number, metavar="X", help="the widest bracket on the optimum; by default, "
+        "to suit the spread of the return")  # fmt: skip
+    add("--front", action="store_true", help="also list the policy for each risk aversion beta")
+    _output(command, "the measures as .csv, or everything as .json", ("returns", "front"))
+
+
+def _reproduce(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("folder", nargs="?", default="reproduction", help="for the figures (default: reproduction)")
+    add("--quick", action="store_true", help="smaller experiments")
+    _output(command)
+
+
+def _model(command: argparse.ArgumentParser, *examples: str) -> None:
+    command.usage = "%(prog)s MODEL [options]"
+    command.epilog = _MODELS + "\n  ".join(["\nexamples", *examples])
+    command.add_argument("model", metavar="MODEL", help="a file or a name; see below")
+    add = command.add_argument_group("model").add_argument
+    add("--discount", type=number, metavar="X",
+        help="default: the model's own, 0.95 for CSV, 0.99 for Gymnasium")  # fmt: skip
+    add("--initial", metavar="STATE", help="the start (default: the model's own, or uniform)")
+    add("--terminal", action="append", metavar="STATE", help="CSV: a state that ends the episode")
+    add("--encoding", metavar="NAME", help="CSV: if not UTF-8")
+    add("--decimal", choices=".,", metavar="MARK", help="CSV: . or , if no number shows which")
+    add("--set", action="append", metavar="NAME=VALUE",
+        help="an argument of a built-in or Gymnasium model, such as states=20")  # fmt: skip
+
+
+def _agent(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group(
+        "agent",
+        "It feels a future value x as u(x), by default the S-curve\n"
+        "  floor + height / (1 + exp(-steepness (x - midpoint)))\n"
+        "that spans the model's optimal values. A steeper curve can trap it.",
+    ).add_argument
+    add("--valuation", choices=VALUATIONS, metavar="NAME", help=", ".join(VALUATIONS))
+    for name, meaning in {
+        "height": "logistic: by default, the span of 0 and the optimal Q",
+        "steepness": "logistic: by default 4 / height, a slope of 1 at the midpoint",
+        "midpoint": "logistic: the reference point, by default halfway up",
+        "floor": "logistic: 0, unless height is left out and some optimal Q is negative",
+        "reference": "tversky-kahneman: default 0",
+        "loss-aversion": "tversky-kahneman: default 2.25",
+        "gain-exponent": "tversky-kahneman: default 0.88",
+        "loss-exponent": "tversky-kahneman: default 0.88",
+        "aversion": "exponential: by default, 1 / the span of the optimal Q",
+        "noise": "the half-width of the noise on what it sees (default 0)",
+        "epsilon": "the chance of exploring (default 0.05)",
+    }.items():
+        add(f"--{name}", type=number, metavar="X", help=meaning)
+    add("--distort", choices=("future", "total"),
+        help="apply u to the future value (default), or to it and the reward")  # fmt: skip
+
+
+def _search(command: argparse.ArgumentParser, seconds: float) -> Any:
+    group = command.add_argument_group("search")
+    add = group.add_argument
+    add("--box", type=number, nargs=2, metavar=("LOW", "HIGH"),
+        help="where to look (default: the interval that Q never leaves)")  # fmt: skip
+    add("--time-limit", type=number, default=seconds, metavar="S",
+        help=f"seconds to spend looking for more equilibria (default {seconds:g})")  # fmt: skip
+    return group
+
+
+def _output(
+    command: argparse.ArgumentParser, saved: str = "", pictures: tuple[str, ...] = ()
+) -> None:
+    command.set_defaults(model=None, rows=0, save=None, plot=None, picture=None)
+    add = command.add_argument_group("output").add_argument
+    add("--json", action="store_true", help="print JSON, with every row and every digit")
+    if not saved:
+        return
+    add("--rows", type=count, default=20, metavar="N", help="of each table (default 20; 0 for all)")
+    add("--save", action="append", metavar="FILE", help=f"write {saved}")
+    add("--plot", metavar="FILE", help=f"draw the {pictures[0]} picture as .png, .svg or .pdf")
+    command.set_defaults(picture=pictures[0])
+    if len(pictures) > 1:
+        add("--picture", choices=pictures, default=pictures[0], help="what --plot draws")
+    if "grid" in pictures:
+        add("--grid", type=count, nargs=2, metavar=("ROWS", "COLUMNS"),
+            help="lay the states out on a grid, row by row")  # fmt: skip

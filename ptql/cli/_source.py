@@ -1,0 +1,181 @@
+"""The MODEL argument: a file, a Gymnasium id or a built-in name."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import os
+import re
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import ptql
+from ptql import MDP, Ensemble, Run, _spelling
+from ptql._types import Integers, Label
+from ptql.cli._parser import BUILT_IN
+from ptql.cli._report import Report
+
+if TYPE_CHECKING:
+    from ptql.planning import Solution
+
+_FILE_DISCOUNT, _GYMNASIUM_DISCOUNT = 0.95, 0.99
+_CSV_OPTIONS = ("terminal", "encoding", "decimal")
+_BUILT_IN_DEFAULTS: dict[str, dict[str, Any]] = {
+    "gridworld": {"rows": 5, "columns": 5},
+    "random": {"states": 10, "actions": 3, "seed": 0},
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """An MDP, and what else its source tells."""
+
+    mdp: MDP
+    arguments: dict[str, Any] = field(default_factory=dict)
+    saved: Run | Ensemble | None = None
+    grid: tuple[int, int] | None = None
+    headings: str = ""  # on a grid, an arrow for each action
+
+    @property
+    def tol(self) -> float:
+        """An error that is negligible beside this model's values, and that float64 can reach."""
+        largest = max(map(abs, self.mdp.reward_range)) or 1
+        return rounded(1e-9 * largest / (1 - self.mdp.discount or 1), 1)
+
+    @cached_property
+    def optimum(self) -> Solution:
+        return ptql.planning.solve(self.mdp, tol=self.tol)
+
+    def actions(self, indices: Integers) -> NDArray[Any]:
+        """Return the labels of these actions."""
+        return np.array(self.mdp.action_labels, object)[indices]
+
+
+def rounded(number: float, digits: int) -> float:
+    """Return a default with few digits, so that it can be read and typed again."""
+    return float(f"{number:.{digits}g}")
+
+
+def refuse(options: Namespace, names: Iterable[str], reason: str) -> None:
+    """Raise if one of these options was given, rather than ignore it."""
+    for name in names:
+        if getattr(options, name, None) is not None:
+            raise ValueError(f"--{name.replace('_', '-')} {reason}")
+
+
+def load(options: Namespace, report: Report) -> Source:
+    """Read the model that the options name, and describe it in the report."""
+    source = _read(options)
+    mdp = source.mdp
+    if options.discount is not None or options.initial is not None:
+        initial = None if options.initial is None else _state(options.initial, mdp.state_labels)
+        mdp = mdp.replace(discount=options.discount, initial=initial)
+    grid = getattr(options, "grid", None) or source.grid
+    if grid and grid[0] * grid[1] != mdp.states:
+        raise ValueError(f"--grid must have {mdp.states:,} cells, got {grid[0]} x {grid[1]}")
+    if options.plot is not None and options.picture == "grid" and not grid:
+        raise ValueError("the grid picture needs the layout of the states: --grid ROWS COLUMNS")
+    report.settings(
+        "model",
+        source=options.model,
+        **source.arguments | {"states": mdp.states, "actions": mdp.actions},
+        discount=mdp.discount,
+        initial=_start(mdp),
+    )
+    report.details |= {"state_labels": mdp.state_labels, "action_labels": mdp.action_labels}
+    return replace(source, mdp=mdp, grid=grid and (grid[0], grid[1]))
+
+
+def _read(options: Namespace) -> Source:
+    name = options.model
+    if os.path.exists(name) and not os.path.isdir(name):
+        refuse(options, ["set"], "is for built-in and Gymnasium models, not for files")
+        if not name.lower().endswith(".npz"):
+            given = {key: value for key in _CSV_OPTIONS if (value := getattr(options, key))}
+            return Source(MDP.from_csv(name, _FILE_DISCOUNT, **given), given)
+        read = _archive
+    elif name.replace("-", "_") in BUILT_IN:
+        read = _built_in
+    elif re.search(r"-v\d+$", name):
+        read = _gymnasium
+    else:
+        raise ValueError(
+            f"{name!r} is not a file, a Gymnasium id such as FrozenLake-v1, or a built-in model "
+            f"({', '.join(BUILT_IN)})"
+        )
+    refuse(options, _CSV_OPTIONS, "is for CSV files only")
+    return read(name, dict(map(_argument, options.set or ())))
+
+
+def _argument(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    name = name.replace("-", "_")
+    if not equals or not name.isidentifier():
+        raise ValueError(f"--set must be NAME=VALUE, such as states=20; got {text!r}")
+    if name in ("discount", "initial", "source"):
+        raise ValueError(f"--set cannot change {name}; see --discount and --initial")
+    try:  # as text, "false" would count as true
+        return name, ast.literal_eval({"true": "True", "false": "False"}.get(value.lower(), value))
+    except (ValueError, SyntaxError):
+        return name, value
+
+
+def _archive(path: str, arguments: dict[str, Any]) -> Source:
+    from ptql.cli import _npz
+
+    found = _npz.read(path, _FILE_DISCOUNT)
+    return Source(found) if isinstance(found, MDP) else Source(found.model.mdp, saved=found)
+
+
+def _built_in(name: str, given: dict[str, Any]) -> Source:
+    build = getattr(ptql.mdps, name.replace("-", "_"))
+    known = [key for key in inspect.signature(build).parameters if key != "discount"]
+    for key in given:
+        if key not in known:
+            raise ValueError(f"--set for {name} takes {', '.join(known) or 'nothing'}; got {key}")
+    arguments = _BUILT_IN_DEFAULTS.get(name, {}) | given
+    mdp = build(**arguments)
+    if name != "gridworld":
+        return Source(mdp, arguments)
+    grid = int(arguments["rows"]), int(arguments["columns"])
+    return Source(mdp, arguments, grid=grid, headings="^>v<")
+
+
+def _gymnasium(name: str, arguments: dict[str, Any]) -> Source:
+    import gymnasium
+
+    try:
+        env = gymnasium.make(name, **arguments)
+    except Exception as error:  # an environment's constructor may raise anything
+        cause = str(error).partition(" was raised from")[0]
+        raise ValueError(f"Gymnasium cannot make {name}: {type(error).__name__}: {cause}") from None
+    with env:
+        source = Source(MDP.from_gymnasium(env, _GYMNASIUM_DISCOUNT), arguments)
+    base: Any = env.unwrapped
+    if type(base).__name__ == "FrozenLakeEnv":
+        return replace(source, grid=base.desc.shape, headings="<v>^")
+    if type(base).__name__ == "CliffWalkingEnv":
+        return replace(source, grid=base.shape, headings="^>v<")
+    return source
+
+
+def _state(text: str, labels: Sequence[Label]) -> int:
+    for label in (text, _spelling.label(text)):
+        if label in labels:
+            return labels.index(label)
+    known = ", ".join(map(repr, labels[:5])) + f", ..., {labels[-1]!r}" * (len(labels) > 5)
+    raise ValueError(f"--initial must be a state of the model ({known}), got {text!r}")
+
+
+def _start(mdp: MDP) -> Label:
+    starts = np.flatnonzero(mdp.initial)
+    if len(starts) == 1:
+        return mdp.state_labels[starts[0]]
+    even = np.ptp(mdp.initial[starts]) < 1e-12
+    return f"{'uniform' if even else 'spread'} over {len(starts):,} states"

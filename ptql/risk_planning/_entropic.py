@@ -93,10 +93,10 @@ def ending(problem: Problem, most_beta: float, tol: float) -> Ending:
         return Ending(problem.horizon, np.zeros(mdp.states), np.empty((0, mdp.states), np.int32), 0)
     # By Hoeffding's lemma, a remainder of width w is worth its mean to within β w² / 8.
     steps = 0
-    if most_beta:
+    if most_beta and not problem.deterministic:
         steps = problem.steps_within(max(tol / 2, math.sqrt(4 * tol / most_beta)))
     width, weight = problem.spread(steps), mdp.discount**steps
-    error = min(width, most_beta * width**2 / 8) if width else 0.0
+    error = min(width, most_beta * width**2 / 8) if width and steps else 0.0
     neutral = planning.solve(mdp, tol=min(tol / 2 / max(weight, 1e-100), problem.magnitude * 1e-9))
     actions = neutral.policy.astype(np.int32)[None]
     return Ending(steps, neutral.values, actions, error + weight * neutral.error_bound)

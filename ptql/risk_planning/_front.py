@@ -14,6 +14,8 @@ from ptql.risk_planning._policies import TimedPolicy
 from ptql.risk_planning._problem import Problem
 
 DEFAULT_SHARE = 1e-5  # of the gap between the best and the worst case
+DEFAULT_BACKUPS = 1e5  # outcomes in one sweep, past which the default is relaxed
+LOOSEST_SHARE = 1e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,8 +77,8 @@ def front(
         The range of β; all of it by default.
     horizon : int, optional
     tol : float, optional
-        By default 1e-5 of the gap between the best and the worst case. Time grows as its inverse
-        square root.
+        By default 1e-5 of the gap between the best and the worst case, and up to 1e-3 where that
+        would be slow. Time grows as its inverse square root.
 
     Examples
     --------
@@ -95,14 +97,18 @@ def front(
     problem = Problem(mdp, horizon)
     rough = Planner(problem, math.inf, problem.scale * DEFAULT_SHARE)
     gap = max(rough.plan(-math.inf).value - rough.plan(math.inf).value, problem.scale * 1e-6)
-    least = 16 * problem.least_tol
-    tol = max(gap * DEFAULT_SHARE, least) if tol is None else _checks.real("tol", tol, least)
+    least = 1024 * problem.least_entropic_tol
+    if tol is None:
+        excess = max(rough.ending.steps * (len(mdp.probability) + 50) / DEFAULT_BACKUPS, 1)
+        tol = max(gap * min(DEFAULT_SHARE * excess**2, LOOSEST_SHARE), least)
+    tol = _checks.real("tol", tol, least)
     planner = Planner(problem, max(-low, high), tol / 8)
     tracer = _Tracer(planner, tol - 2 * planner.ending.error, gap)
     policies, edges, visited = tracer.trace(low, high)
     means = [planner.evaluate(policy, 0) for policy in policies]
-    columns = (_checks.frozen(np.array(each)) for each in (edges, means, *np.transpose(visited)))
-    return Front(tuple(policies), *columns, tol=tol)
+    seen, values = _checks.frozen(np.transpose(visited))
+    ends, expected = (_checks.frozen(np.array(each)) for each in (edges, means))
+    return Front(tuple(policies), ends, expected, seen, values, tol)
 
 
 class _Tracer:

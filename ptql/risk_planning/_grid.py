@@ -37,7 +37,7 @@ def survey(problem: Problem, sweeper: _grid_sweeps.Sweeper, cell: float, steps: 
 
 
 def choose(problem: Problem, sweeper: _grid_sweeps.Sweeper, width: float) -> Grid:
-    """Return a coarse grid whose error spans at most `width`, which is at least `problem.least_tol`."""
+    """Return a coarse grid whose error spans at most `width`, from `problem.least_tol` up."""
     steps = problem.steps_within(width * TRUNCATION_SHARE)
     if (unit := _common_unit(problem, steps)) * steps >= width / 2:
         grid = survey(problem, sweeper, unit, steps)

@@ -89,13 +89,14 @@ def optimize(
     tail, tol = checked_tail(tail, measure), _checks.positive("tol", tol)
     limit = min(_checks.integer("memory_limit", memory_limit, 1), _checks.memory_limit())
     problem = Problem(mdp, horizon)
-    if tol < (least := problem.least_tol):
+    beta = _same_as_entropic(measure, tail)
+    is_entropic = beta is not None or measure == "evar"
+    if tol < (least := problem.least_entropic_tol if is_entropic else problem.least_tol):
         raise ValueError(
             f"tol must be at least {_rounded_up(least):g}, the rounding error of float64 for "
             f"this return; got {tol:g}"
         )
-    beta = _same_as_entropic(measure, tail)
-    if beta is not None or measure == "evar":
+    if is_entropic:
         _require(lambda tol: _entropic_memory(problem, tol), tol, limit, problem.scale)
         entropic = Planner(problem, math.inf, tol / 4)
         if beta is None:
@@ -123,7 +124,7 @@ def _same_as_entropic(measure: str, tail: float) -> float | None:
 
 
 def _entropic_memory(problem: Problem, tol: float) -> float:
-    steps = problem.horizon or problem.steps_within(tol / 8) + 1
+    steps = problem.horizon or (0 if problem.deterministic else problem.steps_within(tol / 8)) + 1
     return POLICIES_HELD * 4 * steps * problem.mdp.states
 
 

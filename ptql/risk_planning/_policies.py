@@ -14,7 +14,6 @@ from ptql._types import Booleans, Floats, Integers
 from ptql.risk_planning._problem import MOST_CELLS, Problem, checked_horizon
 
 
-
 @dataclass(frozen=True, eq=False, repr=False)
 class TimedPolicy:
     """An action for each step and state.

@@ -70,7 +70,9 @@ class Problem:
     def _weight(self, steps: float) -> float:
         """Return 1 + γ + … over this many steps."""
         discount = self.mdp.discount
-        return steps if discount == 1 else (1 - discount**steps) / (1 - discount)
+        if discount in (0, 1):
+            return steps if discount else min(steps, 1)
+        return -math.expm1(steps * math.log(discount)) / (1 - discount)
 
     @cached_property
     def _extreme_rewards(self) -> list[list[float]]:
@@ -103,9 +105,19 @@ class Problem:
 
     @cached_property
     def least_tol(self) -> float:
-        """A tolerance that float64 can still guarantee."""
+        """A tolerance that float64 can still guarantee on a grid."""
         finest = self.magnitude / MOST_CELLS
         return 64 * finest * self.steps_within(finest)
+
+    @property
+    def least_entropic_tol(self) -> float:
+        """The same for entropic backups, whose rounding errors are discounted."""
+        return 2.0**-48 * self.magnitude * (self._weight(self.length) + 4)
+
+    @cached_property
+    def deterministic(self) -> bool:
+        """Whether only the start is left to chance."""
+        return len(self.mdp.probability) == np.count_nonzero(self.mdp.available)
 
     def steps_within(self, width: float) -> int:
         """Return a number of steps, at least 1, after which the return is known to this width."""

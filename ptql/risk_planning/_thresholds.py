@@ -65,8 +65,9 @@ class ThresholdPlanner:
             place = int(row.argmax())
             reached = float(row[place])
         start, value = first + place, (first + reached) * grid.cell
+        floors, extents, actions = map(_checks.frozen, table)
         rows = Rows(
-            start, grid.cell, grid.scales, *map(_checks.frozen, table), mdp.available, mdp.discount
+            start, grid.cell, grid.scales, floors, extents, actions, mdp.available, mdp.discount
         )
         policy = ThresholdPolicy(start * grid.cell, grid.cell, problem.horizon, rows, neutral)
         return value + grid.under, value + grid.over, policy

@@ -106,6 +106,13 @@ def test_going_neutral_loses_what_hoeffding_allows(bandit):
     assert bound / 4 < plan.value - truth <= bound <= plan.error_bound
 
 
+def test_without_chance_every_beta_takes_the_neutral_policy():
+    mdp = MDP.from_outcomes([0, 0, 1], [0, 1, 0], [0, 1, 1], [1, 1, 1], [1, 0, 2], 0.999)
+    plan = rp.entropic(mdp, 0.3)
+    assert plan.policy.actions.tolist() == [[1, 0]]
+    assert plan.value == pytest.approx(risk.entropic(rewards=[1998, 2000], beta=0.3), abs=1e-8)
+
+
 def test_discount_one_needs_no_horizon_if_episodes_are_bounded():
     mdp = MDP.from_outcomes([0, 1], [0, 0], [1, 2], [1, 1], [-1, -1], 1, terminated=[0, 1])
     plan = pickle.loads(pickle.dumps(rp.entropic(mdp, 1)))

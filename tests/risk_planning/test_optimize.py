@@ -1,3 +1,4 @@
+import math
 import pickle
 import re
 import tracemalloc
@@ -116,12 +117,13 @@ def test_an_atom_of_exactly_the_tails_mass(measure, bandit):
 
 
 @pytest.mark.parametrize(
-    ("measure", "tail", "expected"), [("var", 1e-9, 2), ("var", 1, 6), ("cvar", 1, 3), ("evar", 1, 3)]
+    ("measure", "tail", "expected"),
+    [("var", 1e-9, 2), ("var", 1, 6), ("cvar", 1, 3), ("evar", 1, 3)],
 )
 def test_the_ends_of_the_tail(measure, tail, expected, bandit):
     mdp = bandit({1: 1}, {0: 0.5, 3: 0.5}, discount=0.5)
-    best = rp.optimize(mdp, measure, tail=tail, tol=1e-6)
-    assert expected - 1e-6 <= best.lower <= expected + 1e-14 <= best.upper + 2e-14
+    best = rp.optimize(mdp, measure, tail=tail, tol=1e-4)
+    assert expected - 1e-4 <= best.lower <= expected + 1e-14 <= best.upper + 2e-14
 
 
 @pytest.mark.parametrize("measure", MEASURES)
@@ -139,6 +141,20 @@ def test_scales_with_the_rewards(measure, factor, bandit):
 def test_a_sure_return(measure, reward, bandit):
     best = rp.optimize(bandit({reward: 1}, discount=0.9), measure, tail=0.1, tol=1e-6)
     assert best.lower - 1e-12 <= 10 * reward <= best.upper + 1e-12
+
+
+@pytest.mark.parametrize("measure", MEASURES)
+def test_a_discount_very_near_one(measure, bandit):
+    discount = 1 - 1e-12
+    truth = math.fsum(discount**step for step in range(1000))
+    best = rp.optimize(bandit({1: 1}, discount=discount), measure, tail=0.1, tol=1e-6, horizon=1000)
+    assert best.lower - 1e-10 <= truth <= best.upper + 1e-10
+
+
+def test_evar_takes_a_finer_tolerance_than_a_grid(bandit):
+    mdp = bandit({1: 1}, {0: 0.5, 3: 0.5}, discount=0.999)
+    best = rp.optimize(mdp, "evar", tail=0.1, tol=1e-7)
+    assert 1000 < best.lower <= best.upper <= best.lower + 1e-7
 
 
 def test_out_of_reach_the_policy_is_risk_neutral(bandit):

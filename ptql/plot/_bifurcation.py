@@ -1,0 +1,104 @@
+"""Equilibria against a parameter."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ptql import _checks
+from ptql._mdp import MDP
+from ptql._types import Booleans, Floats, Label
+from ptql.meanfield import Branch, Branches
+from ptql.plot import _labels, _style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def bifurcation(
+    branches: Branches,
+    *,
+    state: Label | None = None,
+    action: Label | None = None,
+    mdp: MDP | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a bifurcation diagram: stable branches solid, unstable ones dashed, and folds as dots.
+
+    Crosses mark the ends of a branch that could not be followed to the end of the range.
+
+    Parameters
+    ----------
+    branches : Branches
+        From `ptql.meanfield.branches`.
+    state, action : optional
+        The entry of Q to show. Without `action` it is the state's best, and without either it is
+        the mean of that over the states. They are indices, or with `mdp` its labels.
+    mdp : MDP, optional
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ptql
+    >>> model = ptql.Model(ptql.MDP([[[1]]], [2], 0.8), ptql.Logistic(10, 2, 6))
+    >>> bifurcation(ptql.meanfield.branches(model, "midpoint", 2, 10)).get_xlabel()
+    'midpoint'
+    """
+    if not len(_checks.instance("branches", branches, Branches)):
+        raise ValueError("branches is empty: no equilibrium was found in the range")
+    height, name = _height(branches[0].q[0], state, action, mdp)
+    ax = _style.canvas(ax, branches.name, name)
+    for branch in branches:
+        x, y, stable = branch.parameter, height(branch.q), _stable_segments(branch)
+        cuts = [0, *(np.flatnonzero(np.diff(stable)) + 1), len(stable)]
+        for start, stop in zip(cuts, cuts[1:], strict=False) if len(stable) else ():
+            piece = x[start : stop + 1], y[start : stop + 1]
+            if stable[start]:
+                ax.plot(*piece, color=_style.BLUE, lw=2.2, label="stable", zorder=3)
+            else:
+                ax.plot(*piece, "--", color=_style.VERMILION, lw=1.2, label="unstable")
+        if not branch.finished:
+            ax.plot(x[[0, -1]], y[[0, -1]], "x", color=_style.INK, label="unfinished", zorder=4)
+    if folds := branches.folds:
+        ax.plot(
+            [fold.parameter for fold in folds], height(np.array([fold.q for fold in folds])), "o",
+            mfc="white", mec=_style.INK, ms=5.5, label="fold", zorder=5,
+        )  # fmt: skip
+    ax.margins(x=0.01)
+    _style.legend(ax, 4)
+    return ax
+
+
+def _height(
+    table: Floats, state: Label | None, action: Label | None, mdp: MDP | None
+) -> tuple[Callable[[Floats], Floats], str]:
+    """Return the function that gives each table its height in the picture, and its name."""
+    if mdp is not None:
+        shape = _checks.instance("mdp", mdp, MDP).available.shape
+        _checks.shaped("the tables of branches", table, shape, "(states, actions) of mdp")
+    states = mdp.state_labels if mdp else range(table.shape[0])
+    actions = mdp.action_labels if mdp else range(table.shape[1])
+    if state is None:
+        if action is not None:
+            raise ValueError(f"action={action!r} needs a state")
+        return lambda q: q.max(axis=2).mean(axis=1), "best Q, mean over states"
+    (row,) = _labels.places("state", [state], states)
+    if action is None:
+        return lambda q: q[:, row].max(axis=1), f"best Q in state {_labels.shown(state)}"
+    (column,) = _labels.places("action", [action], actions)
+    if table[row, column] == -np.inf:
+        raise ValueError(f"action must be available in state {state!r}, got {action!r}")
+    return lambda q: q[:, row, column], f"Q({_labels.shown(state)}, {_labels.shown(action)})"
+
+
+def _stable_segments(branch: Branch) -> Booleans:
+    """Return whether each segment is stable. A fold is marginal, so the other end decides."""
+    fold = np.isin(branch.parameter, [fold.parameter for fold in branch.folds])
+    stable = branch.stable | fold
+    return np.asarray(stable[:-1] & stable[1:] & ~(fold[:-1] & fold[1:]))

@@ -1,0 +1,73 @@
+"""How a run converges."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ptql._learning.results import Ensemble, Run, residual
+from ptql.plot import _style
+from ptql.plot._recorded import recorded, thinned
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_RUNS = 8
+
+
+def errors(run: Run | Ensemble, *, ax: Axes | None = None) -> Axes:
+    """Draw the Bellman error, its moving average, and the residual, against the updates made.
+
+    The Bellman error ``|Q_after - Q_before|`` shrinks with the step size whether or not Q
+    converges. The residual ``max |F(Q) - Q|`` vanishes only at an equilibrium. Both axes are
+    logarithmic, so an error of exactly 0 is left out.
+
+    Parameters
+    ----------
+    run : Run or Ensemble
+        Learned with ``record=``. Without recorded tables only the last residual is known. Of an
+        ensemble, the first 8 runs are drawn.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ptql
+    >>> model = ptql.Model(ptql.mdps.four_equilibria(), ptql.Logistic(10, 2, 6))
+    >>> errors(ptql.learn(model, 10_000, q0=7, seed=1, record=True)).get_yscale()
+    'log'
+    """
+    members = recorded("run", run, _MOST_RUNS)
+    ax = _style.canvas(ax, "updates", "error")
+    width, positive = 1.8 if len(members) == 1 else 0.9, False
+    for member, history in members:
+        assert member._job.record is not None
+        if history.q is None:
+            steps, residuals = np.array([member.steps]), np.array([member.residual])
+        else:
+            rows = thinned(len(history), 120)
+            steps = history.step[rows]
+            residuals = np.array([residual(member._job, history.q[row]) for row in rows])
+        rows = thinned(len(history), 5000)
+        ax.plot(
+            history.step[rows], history.bellman_error[rows], ".", color=_style.SKY, ms=3, mew=0,
+            alpha=0.7, label="Bellman error",
+        )  # fmt: skip
+        ax.plot(
+            history.step[rows], history.moving_average[rows], color=_style.BLUE, lw=width,
+            label=f"its mean over {member._job.record.window:,} updates",
+        )  # fmt: skip
+        ax.plot(
+            steps, residuals, "o" if len(steps) == 1 else "--", color=_style.VERMILION, lw=width,
+            label="residual, max |F(Q) − Q|",
+        )  # fmt: skip
+        positive |= bool(residuals.any() or history.moving_average[rows].any())
+    ax.set_xscale("log")
+    if positive:
+        ax.set_yscale("log", nonpositive="mask")
+    _style.legend(ax, 3)
+    return ax

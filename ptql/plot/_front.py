@@ -1,0 +1,73 @@
+"""The entropic-optimal policies against β."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ptql import _checks
+from ptql.plot import _style
+from ptql.risk_planning import Front
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def front(front: Front, *, ax: Axes | None = None) -> Axes:
+    """Draw the optimal entropic value against β, with each policy's interval and mean return.
+
+    The intervals are shaded in turn, and carry their index in ``front.policies`` where there is
+    room. The β axis is linear near 0 and logarithmic beyond. At an infinite end of the range, a
+    dotted line gives the limit: the best or the worst case.
+
+    Parameters
+    ----------
+    front : Front
+        From `ptql.risk_planning.front`.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ptql
+    >>> mdp = ptql.MDP.from_outcomes([0, 0, 0], [0, 1, 1], [0, 0, 0], [1, 0.5, 0.5], [1, 0, 3], 1)
+    >>> [text.get_text() for text in front(ptql.risk_planning.front(mdp, horizon=1)).texts]
+    ['0', '1']
+    """
+    finite = np.isfinite(_checks.instance("front", front, Front).betas)
+    betas, values = front.betas[finite], front.values[finite]
+    # β matters once it is about 1 over the spread of the return.
+    unit = 1 / (np.ptp(front.values) or 1)
+    known = np.append(front.edges[np.isfinite(front.edges)], 0)
+    reach = max(3 * np.abs(known).max(), 100 * unit)
+    edges = np.clip(front.edges, -reach, reach)
+    linear = 10 ** np.floor(np.log10(min(unit, np.abs(edges).max())))
+
+    ax = _style.canvas(ax, "β (risk-seeking below 0, averse above)", "return")
+    if np.abs(edges).max() > 10 * linear:
+        ax.set_xscale("symlog", linthresh=linear)
+    ax.plot(betas, values, ".-", color=_style.BLUE, ms=4, label="optimal entropic value", zorder=3)
+    ax.stairs(
+        front.means, edges, baseline=None, color=_style.VERMILION, lw=1.5, ls="--",
+        label="mean return of the policy", zorder=2,
+    )  # fmt: skip
+    for limit in front.values[~finite]:
+        ax.axhline(limit, color=_style.GREY, ls=":", lw=1, label="limit at infinite β")
+    ax.set_xlim(edges[0], edges[-1])
+    ax.broken_barh(
+        list(zip(edges[1:-1:2], np.diff(edges)[1::2], strict=True)), (0, 1), lw=0, alpha=0.15,
+        color=_style.GREY, transform=ax.get_xaxis_transform(),
+    )  # fmt: skip
+    places = ax.xaxis.get_transform().transform(edges)
+    places = (places - places[0]) / np.ptp(places)
+    for i in np.flatnonzero(np.diff(places) > 0.018 * len(str(len(front)))).tolist():
+        middle = (places[i] + places[i + 1]) / 2
+        ax.text(
+            middle, 1.01, str(i), transform=ax.transAxes, ha="center", va="bottom", size="small"
+        )
+    _style.legend(ax, 3)
+    return ax

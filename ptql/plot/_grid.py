@@ -1,0 +1,187 @@
+"""Values and a policy on a grid world."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ptql import _checks
+from ptql._mdp import MDP
+from ptql._types import Booleans, Floats, Integers
+from ptql.plot import _labels, _style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOVES = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}
+_MOST_NUMBERS, _MOST_ARROWS = 12, 50  # cells a side
+
+
+def grid(
+    values: Any,
+    shape: tuple[int, int],
+    *,
+    mdp: MDP | None = None,
+    policy: ArrayLike | None = None,
+    moves: Sequence[str] | None = None,
+    states: ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw values as colours and a policy as arrows, on a grid of states.
+
+    Environments number their directions differently, so arrows need `mdp` or `moves`. Without
+    either, and for an action that goes nowhere, a cell shows the action's label.
+
+    Parameters
+    ----------
+    values : array_like of shape (S,), (S, A) or `shape`, or a result
+        A result is anything with ``.values`` or ``.q``: a solution, an evaluation, a run or an
+        equilibrium. Of a Q table, each state's best entry is shown. NaN leaves a cell blank.
+    shape : (rows, columns)
+        The cell (row, column) is the state ``row * columns + column``, and row 0 is at the top.
+    mdp : MDP, optional
+        A run's own by default. Its transitions give each action's direction, and the cells in
+        which nothing more happens (goals, holes, walls), which are grey.
+    policy : array_like of int, shape (S,), optional
+        Indices of actions. By default the result's, at its first step, or the best of a Q table.
+    moves : sequence of str, optional
+        For each action "up", "right", "down" or "left", or any other text to show instead.
+    states : array_like of int, optional
+        The index of the state in each cell, where the grid is a part of the states, as in Taxi.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ptql
+    >>> world = ptql.mdps.gridworld(3, 4, goal=(0, 3), pits=[(1, 3)], walls=[(1, 1)])
+    >>> grid(ptql.planning.solve(world), (3, 4), mdp=world).get_xlabel()
+    'column'
+    """
+    if np.shape(shape) != (2,):
+        raise ValueError(f"shape must be a pair (rows, columns), got {shape!r}")
+    shape = _checks.integer("rows", shape[0], 1), _checks.integer("columns", shape[1], 1)
+    if mdp is None and hasattr(values, "model"):
+        mdp = values.model.mdp
+    heights, best = _read(values, shape)
+    cells = _cells(states, shape, len(heights))
+    final = np.zeros(shape, bool)
+    if mdp is not None:
+        size = (_checks.instance("mdp", mdp, MDP).states,)
+        _checks.shaped("values", heights, size, "(states,) of mdp")
+        final = _final(mdp)[cells]
+    moves = _directions(mdp, cells) if moves is None and mdp is not None else moves
+    if isinstance(moves, str):
+        raise TypeError(f"moves must be a list with a text for each action, got {moves!r}")
+    if (policy := best if policy is None else policy) is not None:
+        policy = _checks.indices("policy", policy, 2**31 if moves is None else len(moves))
+        actions = _checks.shaped("policy", policy, heights.shape, "(states,)")[cells]
+    shown = np.ma.masked_where(final | ~np.isfinite(heights[cells]), heights[cells])
+
+    ax = _style.canvas(ax, "column", "row")
+    image = ax.imshow(shown, cmap="cividis", interpolation="nearest")
+    ax.set_facecolor("#E4E4E4")
+    ax.spines[:].set_visible(False)
+    ax.locator_params(integer=True, min_n_ticks=1)
+    assert ax.figure is not None
+    ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label="value")
+    rows, columns = np.nonzero(~np.ma.getmaskarray(shown))
+    if max(shape) > _MOST_ARROWS or not len(rows):
+        return ax
+    inks = np.where(image.norm(shown[rows, columns]) > 0.5, "black", "white")
+    numbered = max(shape) <= _MOST_NUMBERS
+    font: dict[str, Any] = {"ha": "center", "va": "center", "size": min(10, 90 / max(shape))}
+    for row, column, ink in zip(rows, columns, inks, strict=True) if numbered else ():
+        lower = 0 if policy is None else 0.3
+        ax.text(column, row + lower, _number(shown[row, column]), color=ink, **font)
+    if policy is not None:
+        names = [str(a if moves is None else moves[a]) for a in actions[rows, columns]]
+        _draw_actions(ax, columns, rows - 0.12 * numbered, names, inks, 0.7 - 0.25 * numbered, font)
+    return ax
+
+
+def _number(value: float) -> str:
+    return (f"{value:.0f}" if 1000 <= abs(value) < 1e5 else f"{value:.3g}").replace("-", "−")
+
+
+def _draw_actions(
+    ax: Axes, x: Any, y: Any, names: list[str], inks: Any, length: float, font: dict[str, Any]
+) -> None:
+    down, right = length * np.array([_MOVES.get(name, (0, 0)) for name in names]).T
+    arrow = (down != 0) | (right != 0)
+    if arrow.any():
+        ax.quiver(
+            x[arrow], y[arrow], right[arrow], down[arrow], color=inks[arrow], pivot="middle",
+            angles="xy", scale_units="xy", scale=1, units="xy", width=length / 11, headwidth=4,
+            headlength=4, headaxislength=3.5,
+        )  # fmt: skip
+    for i in np.flatnonzero(~arrow):
+        text = _labels.shown(names[i])
+        ax.text(x[i], y[i], text, color=inks[i], weight="bold", **font, **_style.VERBATIM)
+
+
+def _read(given: Any, shape: tuple[int, int]) -> tuple[Floats, Integers | None]:
+    """Return the value of each state, and its action if that is known."""
+    policy = getattr(given, "policy", None)
+    values = _checks.floats("values", getattr(given, "values", getattr(given, "q", given)))
+    if values.ndim not in (1, 2) or not values.size:
+        raise ValueError(
+            "values must have shape (states,) or (states, actions), or be one result; "
+            f"got shape {values.shape}"
+        )
+    if isinstance(policy, np.ndarray):
+        policy = policy[0] if policy.ndim == 2 and len(policy) else policy
+        return values if values.ndim == 1 else values.max(axis=1), policy
+    if values.ndim == 1 or values.shape == shape:
+        return values.ravel(), None
+    return values.max(axis=1), values.argmax(axis=1)
+
+
+def _cells(states: ArrayLike | None, shape: tuple[int, int], count: int) -> Integers:
+    if states is None and shape[0] * shape[1] != count:
+        raise ValueError(
+            f"shape must have a cell for each of the {count:,} states, got {shape}; "
+            "states= draws a part of them"
+        )
+    cells = np.arange(count) if states is None else _checks.indices("states", states, count)
+    return _checks.shaped("states", cells.ravel(), (shape[0] * shape[1],), "(cells,)").reshape(
+        shape
+    )
+
+
+def _pairs(mdp: MDP) -> tuple[Integers, Integers]:
+    """Return the state and the action of each outcome."""
+    return np.divmod(np.repeat(np.arange(mdp.available.size), np.diff(mdp.offsets)), mdp.actions)
+
+
+def _final(mdp: MDP) -> Booleans:
+    """Return whether each state only ever leads to itself, for no reward."""
+    state = _pairs(mdp)[0]
+    eventful = (mdp.next_state != state) | (mdp.reward != 0)
+    return np.asarray(np.bincount(state[eventful], minlength=mdp.states) == 0)
+
+
+def _directions(mdp: MDP, cells: Integers) -> list[str]:
+    """Name each action by its direction if it has one, and else by its label.
+
+    The direction is that of the mean step, counting each of the four kinds by its greatest chance
+    in any cell, so that walls and borders do not tilt it.
+    """
+    (state, action), place = _pairs(mdp), np.full((mdp.states, 2), np.nan)
+    place[cells.ravel()] = np.indices(cells.shape).reshape(2, -1).T
+    steps, chances = place[mdp.next_state] - place[state], np.zeros((4, mdp.actions))
+    for chance, move in zip(chances, _MOVES.values(), strict=True):
+        made = (steps == move).all(axis=1)
+        np.maximum.at(chance, action[made], mdp.probability[made])
+    pull = chances - np.roll(chances, 2, axis=0)  # each direction less its opposite
+    runner_up, strongest = np.sort(pull, axis=0)[-2:]
+    return [
+        list(_MOVES)[pull[:, a].argmax()] if strongest[a] > runner_up[a] + 1e-9 else str(label)
+        for a, label in enumerate(mdp.action_labels)
+    ]

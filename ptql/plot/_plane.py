@@ -1,0 +1,103 @@
+"""A plane through the space of Q tables, and the basins that cut it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ptql import meanfield
+from ptql._model import Model
+from ptql._types import Booleans, Floats, Integers, Label
+from ptql.plot import _labels
+
+_COARSE = 8  # cells a side before any is halved
+_PENDING = -2
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The tables that differ from `base` by a constant on each of two groups of pairs.
+
+    A table's coordinates are its means over the groups.
+    """
+
+    model: Model
+    groups: tuple[Booleans, Booleans]
+    names: tuple[str, str]
+    base: Floats
+
+    @classmethod
+    def through(
+        cls, model: Model, found: meanfield.Equilibria, states: Iterable[Label] | Label | None
+    ) -> Plane:
+        """Return the plane through the mean stable equilibrium, with `states` as one group."""
+        mdp, tables = model.mdp, np.array([each.q for each in found.stable or found])
+        if states is None and mdp.states == 1:
+            noun, labels, axis = "action", mdp.action_labels, 0
+            first = np.arange(mdp.actions) == mdp.available[0].argmax()
+        else:
+            noun, labels, axis = "state", mdp.state_labels, 1
+            first = _cluster(tables.max(axis=2))
+        if states is not None:
+            given = [states] if isinstance(states, str) or not np.iterable(states) else states
+            first = np.isin(np.arange(mdp.states), _labels.places("states", given, labels))
+        across, up = (mdp.available & np.expand_dims(side, axis) for side in (first, ~first))
+        if not (across.any() and up.any()):
+            raise ValueError(f"states must be some of the states but not all, got {states!r}")
+        x, y = (
+            f"mean Q of {_labels.listed(noun, np.flatnonzero(group.any(axis=axis)), labels)}"
+            for group in (across, up)
+        )
+        return cls(model, (across, up), (x, y), tables.mean(axis=0))
+
+    def project(self, tables: Floats) -> Floats:
+        """Return the coordinates of tables, of shape (2, ...)."""
+        return np.array([tables[..., group].mean(axis=-1) for group in self.groups])
+
+    def tables(self, x: Floats, y: Floats) -> Floats:
+        x0, y0 = self.project(self.base)
+        shifts = np.multiply.outer(x - x0, self.groups[0]) + np.multiply.outer(
+            y - y0, self.groups[1]
+        )
+        return np.asarray(self.base + shifts)
+
+    def basins(
+        self, x: Floats, y: Floats, found: meanfield.Equilibria, weighted: bool
+    ) -> tuple[Integers, meanfield.Equilibria]:
+        """Return the equilibrium reached from each point, by y and then x, or -1 for none.
+
+        There are 2**k + 1 points a side. The plain flow keeps the order of tables, so a cell whose
+        corners agree lies in one basin, and only the others are halved.
+        """
+        index, stride = np.full((len(y), len(x)), _PENDING), max((len(x) - 1) // _COARSE, 1)
+        while True:
+            level = index[::stride, ::stride]
+            row, column = np.nonzero(level == _PENDING)
+            if len(row):
+                starts = self.tables(x[::stride][column], y[::stride][row])
+                reached = meanfield.basins(self.model, starts, weighted=weighted, equilibria=found)
+                places = [*map(reached.equilibria.found.index, found), _PENDING, -1]
+                index[:], found = np.array(places)[index], reached.equilibria
+                level[row, column] = reached.index
+            if stride == 1:
+                return index, found
+            stride //= 2
+            finer = index[::stride, ::stride]
+            before, after = np.arange(len(finer)) // 2, np.arange(1, len(finer) + 1) // 2
+            corners = np.array(
+                [level[np.ix_(i, j)] for i in (before, after) for j in (before, after)]
+            )
+            finer[:] = np.where((corners == corners[0]).all(axis=0), corners[0], _PENDING)
+
+
+def _cluster(values: Floats) -> Booleans:
+    """Return states that are high or low together at the equilibria, or else the first half."""
+    if len(values) > 2:
+        spread = values - values.mean(axis=0)
+        direction = np.linalg.svd(spread - spread.mean(axis=1, keepdims=True), False)[2][0]
+        together: Booleans = (direction > 0) == (direction[0] > 0)
+        if not together.all():
+            return together
+    return np.arange(values.shape[1]) < values.shape[1] / 2

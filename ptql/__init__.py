@@ -20,12 +20,12 @@ from ptql._noise import CosineNoise, epsilon_greedy
 from ptql.valuations import Exponential, Identity, Logistic, TverskyKahneman
 
 if TYPE_CHECKING:
-    from ptql import gym, mdps, meanfield, planning, plot, risk, risk_planning, td
+    from ptql import gym, mdps, meanfield, planning, plot, reproduce, risk, risk_planning, td
 
 __version__ = "0.1.0"
 
 # Loaded on first use, which keeps SciPy and Matplotlib out of `import ptql`.
-_LAZY = ("gym", "mdps", "meanfield", "planning", "plot", "risk", "risk_planning", "td")
+_LAZY = ("gym", "mdps", "meanfield", "planning", "plot", "reproduce", "risk", "risk_planning", "td")
 
 __all__ = [
     "MDP",
@@ -56,6 +56,7 @@ __all__ = [
     "meanfield",
     "planning",
     "plot",
+    "reproduce",
     "risk",
     "risk_planning",
     "schedules",

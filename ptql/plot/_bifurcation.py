@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -57,7 +58,7 @@ def bifurcation(
     for branch in branches:
         x, y, stable = branch.parameter, height(branch.q), _stable_segments(branch)
         cuts = [0, *(np.flatnonzero(np.diff(stable)) + 1), len(stable)]
-        for start, stop in zip(cuts, cuts[1:], strict=False) if len(stable) else ():
+        for start, stop in pairwise(cuts) if len(stable) else ():
             piece = x[start : stop + 1], y[start : stop + 1]
             if stable[start]:
                 ax.plot(*piece, color=_style.BLUE, lw=2.2, label="stable", zorder=3)

@@ -85,7 +85,7 @@ def _settings_of(model: Model) -> dict[str, Any]:
 
 def _curve(kind: str, given: dict[str, float], source: Source) -> dict[str, float]:
     if kind == "logistic":
-        low, height = (0.0, given["height"]) if "height" in given else _span(source, "height")
+        low, height = (0.0, given["height"]) if "height" in given else span(source, "height")
         floor, height = given.get("floor", low), _checks.positive("height", height)
         # With a slope of at most 1 there is one equilibrium, whatever the start.
         steepness = float(Context(3, ROUND_DOWN).divide(4, Decimal(str(height))))
@@ -93,11 +93,11 @@ def _curve(kind: str, given: dict[str, float], source: Source) -> dict[str, floa
         fitted = {"height": height, "steepness": steepness, "midpoint": midpoint, "floor": floor}
         return fitted | given
     if kind == "exponential":
-        return given or {"aversion": rounded(1 / _span(source, "aversion")[1], 2)}
+        return given or {"aversion": rounded(1 / span(source, "aversion")[1], 2)}
     return asdict(valuations.TverskyKahneman(**given)) if kind == "tversky-kahneman" else {}
 
 
-def _span(source: Source, parameter: str) -> tuple[float, float]:
+def span(source: Source, parameter: str) -> tuple[float, float]:
     """Return the bottom and the length of the interval that holds 0 and every optimal Q."""
     try:
         q = source.optimum.q[source.mdp.available]

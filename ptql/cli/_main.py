@@ -60,6 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(options: Namespace) -> int:
     from ptql.cli import _saving
     from ptql.cli._report import Report
+    from ptql.cli._waiting import waiting
 
     report = Report()
     with warnings.catch_warnings(record=True) as caught:
@@ -73,7 +74,8 @@ def _run(options: Namespace) -> int:
         report.notes += [_plain(warning.message) for warning in caught]
         caught.clear()
         try:  # files first, so that a closed pipe loses nothing
-            _saving.save(options, report)
+            with waiting("saving"):
+                _saving.save(options, report)
         finally:
             print(report.json() if options.json else report.text(options.rows))
     for message in dict.fromkeys(_plain(warning.message) for warning in caught):

@@ -129,8 +129,10 @@ class Report:
     def has_results(self) -> bool:
         return self.archive is not None or not all(isinstance(p, Settings) for p in self.parts)
 
-    def settings(self, name: str, /, **values: Any) -> None:
+    def settings(self, name: str, /, **values: Any) -> dict[str, Any]:
+        """Add settings, and return them for a default that is known only later."""
         self.parts.append(Settings(name, values))
+        return values
 
     def facts(self, name: str, values: Mapping[str, Any], /, **remarks: str) -> None:
         self.parts.append(Facts(name, values, remarks))

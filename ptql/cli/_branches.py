@@ -1,0 +1,123 @@
+"""``ptql branches``."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+import ptql
+from ptql import _checks, meanfield
+from ptql.cli import _agent, _parser, _policy, _source
+from ptql.cli._agent import Agent
+from ptql.cli._report import Columns, Report
+from ptql.cli._source import Source, rounded
+from ptql.cli._waiting import waiting
+
+_USUAL = {"logistic": "steepness", "tversky-kahneman": "loss_aversion", "exponential": "aversion"}
+
+
+def run(options: Namespace, report: Report) -> None:
+    source = _source.load(options, report)
+    agent = _agent.choose(options, source, report)
+    model, name = agent.model(), _parameter(options.vary, agent.settings["valuation"])
+    low, high = options.range or _usual_range(name, agent, source)
+    if not _checks.real("range", low) < _checks.real("range", high):
+        raise ValueError(f"range must go from low to high, got {low:g} and {high:g}")
+    search = {"samples": options.samples, "time_limit": options.time_limit}
+    report.settings("search", vary=name.replace("_", "-"), range=[low, high], **search)
+    with waiting("following the branches"):
+        found = meanfield.branches(
+            model, lambda x: agent.having(name, x).model(), low, high, box=options.box, **search
+        )
+    if not found:
+        raise ValueError("no equilibrium was found in this range; widen --box or change --range")
+    found = replace(found, name=name)
+    report.draw = lambda ax: ptql.plot.bifurcation(found, ax=ax)
+    report.spreadsheet = lambda: _points(source, found)
+    report.details["branches"] = [
+        {key: getattr(branch, key) for key in ("parameter", "stable", "perron_root", "q")}
+        for branch in found
+    ]
+    report.facts(
+        "result",
+        {"branches": len(found), "folds": len(found.folds)},
+        folds="values at which two equilibria meet and vanish",
+    )
+    report.table(
+        "folds",
+        "Folds, with the felt value of the start",
+        {
+            name: [fold.parameter for fold in found.folds],
+            "felt_value": [float(_policy.felt(source, fold.q)) for fold in found.folds],
+        },
+    )
+    report.table("stretches", f"Stretches of {name} along the branches", _stretches(source, found))
+    if stalled := sum(not branch.finished for branch in found):
+        report.notes.append(f"{stalled} of the branches could not be followed to the range's end")
+
+
+def _parameter(given: str | None, kind: str) -> str:
+    name = _USUAL.get(kind, "discount") if given is None else given.replace("-", "_")
+    own = [name for name in _parser.VALUATIONS.get(kind, ()) if name != "floor"]
+    allowed = [*own, "discount", "epsilon", "noise"]
+    if name not in allowed:
+        listed = ", ".join(allowed).replace("_", "-")
+        raise ValueError(f"--vary takes {listed} with the {kind} valuation; got {given!r}")
+    return name
+
+
+def _usual_range(name: str, agent: Agent, source: Source) -> tuple[float, float]:
+    """Return a range that holds the present value and, for most models, the first folds."""
+    settings = agent.settings | {"discount": source.mdp.discount}
+    value = settings[name]
+    match name:
+        case "steepness":  # slopes from 0.5 to 4 at the midpoint
+            low, high = 2 / settings["height"], 16 / settings["height"]
+        case "midpoint":
+            low, high = settings["floor"], settings["floor"] + settings["height"]
+        case "reference":
+            low, length = _agent.span(source, "range")
+            high = low + length
+        case "noise":
+            low, high = 0, _agent.span(source, "range")[1] / 10
+        case "discount":
+            low, high = 0.1, 0.99
+        case "epsilon":
+            low, high = 0, 0.5
+        case "gain_exponent" | "loss_exponent":
+            low, high = 0.5, 0.95
+        case _:
+            low, high = sorted((value / 2, 2 * value or 1))
+    return min(rounded(low, 2), value), max(rounded(high, 2), value)
+
+
+def _stretches(source: Source, found: meanfield.Branches) -> Columns:
+    """Cut each branch where its stability changes. A fold ends one stretch and begins the next."""
+    rows = []
+    for number, branch in enumerate(found):
+        felt = _policy.felt(source, branch.q)
+        at_fold = np.isin(branch.parameter, [fold.parameter for fold in branch.folds])
+        inner = np.flatnonzero(~at_fold).tolist()
+        for (stable, _), places in groupby(inner, lambda i: (branch.stable[i], at_fold[:i].sum())):
+            points: Any = list(places)
+            first = points[0] - bool(points[0] and at_fold[points[0] - 1])
+            last = points[-1] + bool(at_fold[points[-1] + 1 :][:1].any())
+            first, last = sorted((first, last), key=branch.parameter.__getitem__)
+            ends = [first, last]
+            rows.append((number, bool(stable), *branch.parameter[ends].tolist(), *felt[ends].tolist()))
+    names = ("branch", "stable", "from", "to", "felt_value_from", "felt_value_to")
+    return {name: [row[place] for row in rows] for place, name in enumerate(names)}
+
+
+def _points(source: Source, found: meanfield.Branches) -> Columns:
+    return {
+        "branch": np.repeat(range(len(found)), [len(branch.parameter) for branch in found]),
+        found.name: np.concatenate([branch.parameter for branch in found]),
+        "stable": np.concatenate([branch.stable for branch in found]),
+        "perron_root": np.concatenate([branch.perron_root for branch in found]),
+        "felt_value": np.concatenate([_policy.felt(source, branch.q) for branch in found]),
+    }

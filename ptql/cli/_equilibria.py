@@ -1,0 +1,95 @@
+"""``ptql equilibria``."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+import ptql
+from ptql import Model, meanfield
+from ptql.cli import _agent, _policy, _source
+from ptql.cli._report import Columns, Report
+from ptql.cli._source import Source
+from ptql.cli._waiting import waiting
+
+_MOST_POLICIES = 6  # side by side
+
+
+def run(options: Namespace, report: Report) -> None:
+    source = _source.load(options, report)
+    model = _agent.choose(options, source, report).model()
+    with waiting("looking for equilibria"):
+        found = meanfield.equilibria(model, box=options.box, time_limit=options.time_limit)
+    report.settings("search", box=list(found.box), time_limit=options.time_limit)
+    report.details["q"] = found.q
+    report.spreadsheet = lambda: _entries(source, found)
+    report.draw = lambda ax: _draw(options, model, found, ax)
+    report.facts(
+        "result",
+        {"found": len(found), "stable": len(found.stable), "complete": found.complete},
+        stable="a learner can end at these",
+        complete="there is no other in the box" if found.complete else "there may be others",
+    )
+    if found:
+        with waiting("evaluating their policies"):
+            _describe(source, found, report)
+    if options.theory:
+        _theory(model, options.box, report)
+
+
+def _describe(source: Source, found: meanfield.Equilibria, report: Report) -> None:
+    mdp, policies = source.mdp, np.array([each.policy for each in found])
+    best, values = _policy.best_values(source, report), _policy.true_values(source, policies, report)
+    tables = found.q
+    entries = tables[:, mdp.available]
+    report.details["policies"] = source.actions(policies)
+    report.table(
+        "equilibria",
+        "Equilibria from low to high, with values from the start",
+        {
+            "number": range(len(found)),
+            "stable": [each.stable for each in found],
+            "perron_root": [each.perron_root for each in found],
+            "least_q": entries.min(axis=1),
+            "greatest_q": entries.max(axis=1),
+            "felt_value": _policy.felt(source, tables),
+            "true_value": values @ mdp.initial,
+            "regret": _policy.regrets(source, best, values) @ mdp.initial,
+        },
+    )
+    stable = [place for place, each in enumerate(found) if each.stable]
+    shown = stable[:_MOST_POLICIES][:-1] + stable[-1:]
+    columns = {f"number_{place}": source.actions(policies[place]) for place in shown}
+    if columns:
+        which = "the" if shown == stable else f"{len(shown)} of the"
+        title = f"Policies at {which} stable equilibria"
+        report.table("stable_policies", title, {"state": mdp.state_labels, **columns})
+
+
+def _entries(source: Source, found: meanfield.Equilibria) -> Columns:
+    mdp = source.mdp
+    tables = found.q.reshape(-1, *mdp.available.shape)
+    place, state, action = np.nonzero(np.broadcast_to(mdp.available, tables.shape))
+    return {
+        "number": place,
+        "stable": np.array([each.stable for each in found], bool)[place],
+        "state": np.array(mdp.state_labels, object)[state],
+        "action": source.actions(action),
+        "q": tables[place, state, action],
+    }
+
+
+def _theory(model: Model, box: list[float] | None, report: Report) -> None:
+    for name, verdicts in (("hypotheses", model.check()), ("theorems", meanfield.regions(model, box=box))):
+        text = [name.capitalize(), *map(str, verdicts)]
+        report.passage(name, text, list(map(asdict, verdicts)))
+
+
+def _draw(options: Namespace, model: Model, found: meanfield.Equilibria, ax: Any) -> None:
+    if options.picture == "portrait":
+        ptql.plot.portrait(model, equilibria=found, box=options.box, ax=ax)
+    else:
+        ptql.plot.valuation(model, box=options.box, ax=ax)

@@ -1,0 +1,91 @@
+"""``ptql risk``."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+import ptql
+from ptql import Ensemble, Run, planning, risk, risk_planning
+from ptql.cli import _source
+from ptql.cli._report import Report
+from ptql.cli._source import Source, rounded
+from ptql.cli._waiting import waiting
+
+_MEASURES = {"var": risk.var, "cvar": risk.cvar, "evar": risk.evar}
+_TOL_SHARE = {"var": 0.05, "cvar": 0.05, "evar": 0.001}  # of the return's standard deviation
+_HEADINGS = ("policy", "mean", "std", *_MEASURES, "error_bound")
+
+
+def run(options: Namespace, report: Report) -> None:
+    source = _source.load(options, report)
+    mdp, horizon, measure, tail = source.mdp, options.horizon, options.measure, options.tail
+    risk.cvar(rewards=[0.0], tail=tail)  # refuses a wrong tail before the work
+    settings = report.settings("risk", tail=tail, measure=measure, horizon=horizon)
+    measures: dict[str, list[Any]] = {name: [] for name in _HEADINGS}
+    first_actions: dict[str, Any] = {"state": mdp.state_labels}
+
+    def add(name: str, policy: Any, actions: Any) -> risk.Distribution:
+        with waiting(f"measuring the policy ({name})"):
+            returns = risk_planning.return_distribution(mdp, policy, horizon=horizon)
+        tails = [float(of(rewards=returns, tail=tail)) for of in _MEASURES.values()]
+        row = (name, returns.mean, returns.std, *tails, returns.error_bound)
+        for column, value in zip(measures.values(), row, strict=True):
+            column.append(value)
+        first_actions[name.replace(" ", "_")] = source.actions(actions)
+        report.draw = lambda ax: _draw_returns(name, returns, tail, ax)
+        return returns
+
+    with waiting("planning"):
+        neutral = planning.solve(mdp, horizon=horizon, tol=source.tol)
+    usual = add("best mean", neutral, np.atleast_2d(neutral.policy)[0])
+    # Both tables grow below, so that Ctrl-C keeps the rows that are done.
+    report.table("measures", f"The return from the start, and its worst {100 * tail:g}%", measures)
+    report.table("first_actions", "Each policy's first action", first_actions)
+    if measure != "none":
+        tol = _default_tol(measure, usual, source) if options.tol is None else options.tol
+        settings["tol"] = tol
+        with waiting(f"optimising {measure}"):
+            best = risk_planning.optimize(mdp, measure, tail=tail, tol=tol, horizon=horizon)
+        report.facts(
+            "optimum",
+            {"lower": best.lower, "upper": best.upper},
+            lower=f"the {measure} that the best {measure} policy is proved to reach",
+            upper="what no policy can pass",
+        )
+        add(f"best {measure}", best, [best.policy.action(state) for state in range(mdp.states)])
+    if source.saved:
+        learned: Run = source.saved[0] if isinstance(source.saved, Ensemble) else source.saved
+        add("learned" if learned is source.saved else "run 0", learned, learned.policy)
+    if options.front or (options.plot and options.picture == "front"):
+        _front(options, source, report)
+
+
+def _default_tol(measure: str, usual: risk.Distribution, source: Source) -> float:
+    largest = max(map(abs, source.mdp.reward_range)) or 1
+    return rounded(_TOL_SHARE[measure] * max(usual.std, abs(usual.mean) / 5 or largest), 1)
+
+
+def _front(options: Namespace, source: Source, report: Report) -> None:
+    if options.picture == "front":
+        report.draw = None
+    with waiting("tracing the front"):
+        front = risk_planning.front(source.mdp, horizon=options.horizon)
+    if options.picture == "front":
+        report.draw = lambda ax: ptql.plot.front(front, ax=ax)
+    report.table(
+        "front",
+        "The best policy for each risk aversion beta, from bold to cautious",
+        {
+            "policy": range(len(front)),
+            "from_beta": front.edges[:-1],
+            "to_beta": front.edges[1:],
+            "mean": front.means,
+        },
+    )
+
+
+def _draw_returns(name: str, returns: risk.Distribution, tail: float, ax: Any) -> None:
+    ptql.plot.returns(returns, tail=tail, ax=ax).set_title(f"Policy: {name}")

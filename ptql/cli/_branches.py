@@ -108,7 +108,9 @@ def _stretches(source: Source, found: meanfield.Branches) -> Columns:
             last = points[-1] + bool(at_fold[points[-1] + 1 :][:1].any())
             first, last = sorted((first, last), key=branch.parameter.__getitem__)
             ends = [first, last]
-            rows.append((number, bool(stable), *branch.parameter[ends].tolist(), *felt[ends].tolist()))
+            rows.append(
+                (number, bool(stable), *branch.parameter[ends].tolist(), *felt[ends].tolist())
+            )
     names = ("branch", "stable", "from", "to", "felt_value_from", "felt_value_to")
     return {name: [row[place] for row in rows] for place, name in enumerate(names)}
 

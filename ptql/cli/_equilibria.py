@@ -42,7 +42,10 @@ def run(options: Namespace, report: Report) -> None:
 
 def _describe(source: Source, found: meanfield.Equilibria, report: Report) -> None:
     mdp, policies = source.mdp, np.array([each.policy for each in found])
-    best, values = _policy.best_values(source, report), _policy.true_values(source, policies, report)
+    best, values = (
+        _policy.best_values(source, report),
+        _policy.true_values(source, policies, report),
+    )
     tables = found.q
     entries = tables[:, mdp.available]
     report.details["policies"] = source.actions(policies)
@@ -83,7 +86,10 @@ def _entries(source: Source, found: meanfield.Equilibria) -> Columns:
 
 
 def _theory(model: Model, box: list[float] | None, report: Report) -> None:
-    for name, verdicts in (("hypotheses", model.check()), ("theorems", meanfield.regions(model, box=box))):
+    for name, verdicts in (
+        ("hypotheses", model.check()),
+        ("theorems", meanfield.regions(model, box=box)),
+    ):
         text = [name.capitalize(), *map(str, verdicts)]
         report.passage(name, text, list(map(asdict, verdicts)))
 

@@ -22,7 +22,9 @@ def models() -> dict[str, ptql.Model]:
         mdps["ruin.csv"] = ptql.MDP.from_csv(SHARED_DATA / "dra-q-la" / "ruin.csv", 0.9)
     dense = ptql.mdps.random(100, 20, rewards=(1, 2), seed=0)
     return {name: ptql.Model(mdp, ptql.Identity()) for name, mdp in mdps.items()} | {
-        "100x20 logistic": ptql.Model(dense, ptql.Logistic(10, 0.4, 5), noise=ptql.CosineNoise(0.01))
+        "100x20 logistic": ptql.Model(
+            dense, ptql.Logistic(10, 0.4, 5), noise=ptql.CosineNoise(0.01)
+        )
     }
 
 
@@ -47,7 +49,8 @@ def main() -> None:
         exact = ptql.meanfield.maximal(model).q[open_pairs]
         ends = (ptql.learn_many(model, STEPS, RUNS, seed=0, **s).q for s in settings.values())
         columns[name] = [
-            100 * float(np.abs(q[:, open_pairs] - exact).mean() / np.abs(exact).mean()) for q in ends
+            100 * float(np.abs(q[:, open_pairs] - exact).mean() / np.abs(exact).mean())
+            for q in ends
         ]
     rows = [
         [label, *errors, geometric_mean(errors)]

@@ -70,7 +70,9 @@ class NumpyPopulation:
         return self.action
 
 
-def drive_agent(agent: ptql.Agent | NumpyAgent, path: list[int], rewards: list[list[float]]) -> None:
+def drive_agent(
+    agent: ptql.Agent | NumpyAgent, path: list[int], rewards: list[list[float]]
+) -> None:
     state = 0
     for next_state in path:
         action = agent.act(state)
@@ -98,7 +100,9 @@ def time_python_hosts() -> None:
         case = Case(states, actions, False)
         path = np.random.default_rng(0).integers(states, size=5000).tolist()
         agents = NumpyAgent(case.q0), ptql.Agent(states, actions, q0=case.q0, **SETTINGS)
-        times = [per_step(partial(drive_agent, a, path, case.rewards.tolist()), 5000) for a in agents]
+        times = [
+            per_step(partial(drive_agent, a, path, case.rewards.tolist()), 5000) for a in agents
+        ]
         rows.append([f"Agent, {states}x{actions}", *times, times[0] / times[1]])
     for size, states, actions in ((10_000, 10, 4), (10_000, 4, 2), (100, 10, 4), (100_000, 10, 10)):
         case = Case(states, actions, False)
@@ -144,7 +148,11 @@ def time_compiled_hosts() -> None:
 
 def time_workers() -> None:
     rows = []
-    for name, runs, steps in (("10x4", 512, 100_000), ("10x4", 2, 20_000_000), ("100x100", 64, 200_000)):
+    for name, runs, steps in (
+        ("10x4", 512, 100_000),
+        ("10x4", 2, 20_000_000),
+        ("100x100", 64, 200_000),
+    ):
         case = Case(*baselines.CASES[name])
         job = partial(ptql.learn_many, case.model, steps, runs, q0=case.q0, seed=1)
         one, two = (best_seconds(partial(job, workers=n), repeats=3) for n in (1, 2))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 
@@ -45,6 +46,7 @@ cdef extern from "agents.h" nogil:
     void restore_agent(capi.ptql_agent *, const double *, const int64_t *, const int64_t *)
 
 
+@cython.auto_pickle(False)
 cdef class Core:
     """Owns the agents' memory. A subclass supplies `_refuse`, which raises for an error code."""
 
@@ -134,6 +136,7 @@ cdef class Core:
         return (<agent_view *> self.all.agents).steps
 
 
+@cython.auto_pickle(False)
 cdef class Many(Core):
     def _act(self, const int64_t[::1] state, const uint8_t[:, ::1] masks, int64_t[::1] out):
         """Return an error code and the agent that it came from, as `_observe` does."""
@@ -177,6 +180,7 @@ cdef inline double number_of(object reward) except? -1:
         raise TypeError(f"reward must be a number within float64, got {reward!r}") from None
 
 
+@cython.auto_pickle(False)
 cdef class One(Core):
     def act(self, state, mask=None):
         """Return the action to take in `state`.

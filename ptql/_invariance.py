@@ -155,8 +155,8 @@ def _outer_bound(model: Model, side: int) -> float:
     terminal = (side * _terminal_targets(model)).max(initial=-math.inf)
 
     def furthest_target(x: Floats) -> Floats:
-        targets: Floats = side * _target(model, reward, side * (x + model.half_width))
-        return np.maximum(targets, terminal)
+        targets = side * _target(model, reward, side * (x + model.half_width))
+        return np.asarray(np.maximum(targets, terminal))
 
     # Going outward, find the last point where targets stop passing x, and narrow it down.
     rungs = np.exp2(np.arange(-40 * 16, 500 * 16) / 16)

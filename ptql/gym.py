@@ -44,8 +44,10 @@ class Numbering:
         if isinstance(space, spaces.Discrete):
             self.size, self._start = int(space.n), int(space.start)
             return
+        parts: list[Any]
         if isinstance(space, spaces.MultiDiscrete):
-            parts = list(map(spaces.Discrete, space.nvec.flat, [None] * space.nvec.size, space.start.flat))
+            ranges = zip(space.nvec.flat, space.start.flat, strict=True)
+            parts = [spaces.Discrete(int(size), start=int(start)) for size, start in ranges]
         elif isinstance(space, spaces.MultiBinary):
             parts = [spaces.Discrete(2)] * math.prod(space.shape)
         elif isinstance(space, (spaces.Tuple, spaces.Dict)):
@@ -158,7 +160,10 @@ def train(
     most_steps = math.inf if steps is None else _checks.integer("steps", steps)
     most_episodes = math.inf if episodes is None else _checks.integer("episodes", episodes)
     states, actions = Numbering(env.observation_space), Numbering(env.action_space)
-    if (_checks.instance("agent", agent, Agent).states, agent.actions) != (states.size, actions.size):
+    if (_checks.instance("agent", agent, Agent).states, agent.actions) != (
+        states.size,
+        actions.size,
+    ):
         raise ValueError(
             f"the environment has {states.size:,} states and {actions.size:,} actions, "
             f"which {agent!r} does not fit; see ptql.gym.agent_for"

@@ -15,7 +15,7 @@ from ptql.schedules import Schedule
 from ptql.valuations import Valuation
 
 
-class Agent(Embedded, _agents.One):
+class Agent(_agents.One, Embedded):
     """A learner that acts and observes in an environment of yours. It needs no MDP.
 
     It makes the same step as `learn`. It can be pickled, copied and saved, and goes on bit for bit.

@@ -182,7 +182,13 @@ class Embedded(_agents.Core):
     def __getstate__(self) -> dict[str, Any]:
         q, visits, marks = self._export()
         masks = self._latest_masks()
-        return {"settings": self._settings, "q": q, "visits": visits, "marks": marks, "masks": masks}
+        return {
+            "settings": self._settings,
+            "q": q,
+            "visits": visits,
+            "marks": marks,
+            "masks": masks,
+        }
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         q, masks = _checks.floats("q", saved["q"]), saved["masks"]
@@ -237,7 +243,9 @@ def _form(rule: str, distort: str, curves: list[Valuation]) -> str:
     _checks.choice("distort", distort, ("future", "total"))
     classical = _checks.choice("rule", rule, _RULES) in ("sarsa", "q_learning")
     if classical and any(curve != Identity() for curve in curves):
-        raise ValueError(f"rule={rule!r} takes no valuation; use 'prospect' or 'utility_q_learning'")
+        raise ValueError(
+            f"rule={rule!r} takes no valuation; use 'prospect' or 'utility_q_learning'"
+        )
     return "utility" if rule.endswith("q_learning") else distort
 
 

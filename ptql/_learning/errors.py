@@ -14,6 +14,7 @@ class Interrupted(KeyboardInterrupt):
     ----------
     result
         What the call would have returned, for the steps made so far. It can be saved or resumed.
+        With ``reduce=`` it covers the runs that were finished, and is None if there are none.
         At a prompt, it is ``sys.last_value.result``.
     """
 

@@ -67,7 +67,7 @@ class Crew:
         """Yield the first run and the size of each block."""
         most = max(1, _BLOCK_ENTRIES // job.model.mdp.available.size)
         if reducing:  # not by the crew, or the mean's last bits would depend on it
-            size = min(most, max(_LANES, math.ceil(runs / 256)), max(_LANES, 10**9 // (steps + 1)))
+            size = min(most, max(_LANES, math.ceil(runs / 256)), max(_LANES, 10**8 // (steps + 1)))
         elif self.executor is not None:
             worth_sending = min(_LANES, 10**7 // (steps + 1))
             size = min(max(most, _LANES), max(math.ceil(runs / self.workers), worth_sending))

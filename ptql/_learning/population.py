@@ -16,7 +16,7 @@ from ptql.schedules import Schedule
 from ptql.valuations import Valuation
 
 
-class Population(Embedded, _agents.Many):
+class Population(_agents.Many, Embedded):
     """Agents with a Q table and a random stream each. Agent 0 behaves as an `Agent` does.
 
     An argument of `act` or `observe` has one entry for each agent, or is one value for all.
@@ -110,7 +110,9 @@ class Population(Embedded, _agents.Many):
         error, i = self._observe(state, action, reward, next_state, ending, masks, chosen)
         if error:
             self._refuse(error, i, state[i], action[i], reward[i], next_state[i])
-        self._remember(next_state, masks, True if masks is None or ending is None else ending % 2 == 0)
+        self._remember(
+            next_state, masks, True if masks is None or ending is None else ending % 2 == 0
+        )
         return chosen
 
     @property
@@ -151,11 +153,15 @@ class Population(Embedded, _agents.Many):
     def _indices(self, name: str, values: ArrayLike) -> Integers:
         array = _checks.numeric(name, values)
         if array.dtype.kind == "f" or not array.flags.aligned:  # the kernel checks integers' range
-            array = _checks.indices(name, array, self.actions if name == "action" else self.states).copy()
+            array = _checks.indices(
+                name, array, self.actions if name == "action" else self.states
+            ).copy()
         return self._spread(name, np.asarray(array, np.int64, order="C"))
 
     def _mask(self, name: str, mask: ArrayLike | None) -> Booleans | None:
-        return None if mask is None else self._spread(name, _checks.booleans(name, mask), self.actions)
+        return (
+            None if mask is None else self._spread(name, _checks.booleans(name, mask), self.actions)
+        )
 
     def _remember(self, state: Integers, masks: Booleans | None, used: Booleans | bool) -> None:
         if masks is None:

@@ -87,8 +87,9 @@ class _Result:
     @cached_property
     def history(self) -> recording.History | None:
         """What was recorded, if anything."""
-        record = self._job.record
-        return record and recording.history(record, self._state.arrays, self.steps, self._runs)
+        if (record := self._job.record) is None:
+            return None
+        return recording.history(record, self._state.arrays, self.steps, self._runs)
 
     def _unvisited(self) -> Integers:
         visited = np.count_nonzero(self._state.arrays["visits"], axis=(1, 2))

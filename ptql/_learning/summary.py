@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -88,7 +88,7 @@ class Accumulator:
         if self._total is None or not self._values:
             return self._total
         values = np.concatenate(self._values)[: self._total.runs]
-        return Summary(**vars(self._total) | {"values": values})
+        return replace(self._total, values=values)
 
 
 def _merged(a: Summary, b: Summary) -> Summary:

@@ -103,7 +103,7 @@ def utility_q_learning(
 def rational(source: MDP | Model, epsilon: float | None) -> Model:
     """Return the model with no bias and no noise on the MDP of `source`."""
     if isinstance(source, Model):
-        source, epsilon = source.mdp, source.epsilon if epsilon is None else epsilon
+        return rational(source.mdp, source.epsilon if epsilon is None else epsilon)
     kept = vars(_checks.instance("mdp", source, MDP))
     model = Model(source, Identity(), epsilon=0.05 if epsilon is None else epsilon)
     # The box does not depend on epsilon, and finding it costs more than a short run.

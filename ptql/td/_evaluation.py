@@ -195,14 +195,14 @@ def monte_carlo(
     runner = _episodes.Runner(np.zeros((1, chain.states), np.int32))
     steps, total = _steps_within(chain, tol), episodes * chain.states
     rounds = max(1, _EPISODES_AT_ONCE // chain.states)
-    sums, squares, shift = np.zeros(chain.states), np.zeros(chain.states), None
+    sums, squares, shift = np.zeros((3, chain.states))
     for first in range(0, total, rounds * chain.states):
         returns = np.empty(min(rounds * chain.states, total - first))
         runner.simulate(
             _chain.of(chain), chain.discount, steps, 0, _seeds.halves(seed), returns, first, True
         )
         by_state = returns.reshape(-1, chain.states)
-        shift = by_state.mean(axis=0) if shift is None else shift  # keeps the squares small
+        shift = shift if first else by_state.mean(axis=0)  # keeps the squares small
         by_state -= shift
         sums += by_state.sum(axis=0)
         squares += np.einsum("ij,ij->j", by_state, by_state)

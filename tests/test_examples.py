@@ -1,0 +1,72 @@
+"""Build and run each example. The three hosts must print the bits that a Python loop gives."""
+
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ptql
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture(scope="module")
+def corridor():
+    noise = ptql.CosineNoise(0.01)
+    agent = ptql.Agent(4, 2, ptql.Logistic(10, 1, 4), discount=0.8, noise=noise, seed=1)
+    cell = 0
+    for _ in range(100_000):
+        action = agent.act(cell)
+        out, next_cell = divmod(cell + action, 4)
+        agent.observe(cell, action, 5 if out else 0 if action else 0.1, next_cell, out)
+        cell = next_cell
+    assert agent.visits.min() > 0
+    return agent.q
+
+
+def printed_by(name, capsys):
+    runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+    return capsys.readouterr().out.splitlines()
+
+
+@pytest.mark.parametrize("compiler", [["cc", "-std=c99"], ["c++", "-x", "c++", "-std=c++11"]])
+def test_c_host(corridor, tmp_path, compiler):
+    if not shutil.which(compiler[0]):
+        pytest.skip(f"there is no {compiler[0]}")
+    flags = ["-O2", "-ffp-contract=off", "-Wall", "-Wextra", "-pedantic", "-Werror"]
+    source, program = EXAMPLES / "c_host.c", tmp_path / "host"
+    subprocess.run(
+        [*compiler, *flags, "-I", ptql.get_include(), source, "-o", program, "-lm"], check=True
+    )
+    output = subprocess.check_output(program, text=True)
+    np.testing.assert_array_equal(np.loadtxt(output.splitlines()), corridor)
+
+
+def test_cython_host(corridor, tmp_path):
+    shutil.copytree(EXAMPLES / "cython_host", tmp_path, dirs_exist_ok=True)
+    environment = os.environ | {"PYTHONPATH": str(Path(ptql.__file__).parents[1])}
+    for command in (["setup.py", "build_ext", "-i"], ["-c", "import corridor; corridor.main()"]):
+        output = subprocess.check_output(
+            [sys.executable, *command], cwd=tmp_path, env=environment, text=True
+        )
+    np.testing.assert_array_equal(np.loadtxt(output.splitlines()), corridor)
+
+
+def test_numba_host(corridor, capsys):
+    np.testing.assert_array_equal(np.loadtxt(printed_by("numba_host.py", capsys)), corridor)
+
+
+def test_loss_averse_traders_invest_less(capsys):
+    shares = [float(line.split()[-1]) for line in printed_by("market.py", capsys)[1:]]
+    assert shares == sorted(shares, reverse=True)
+    assert shares[0] > 2 * shares[-1]
+
+
+def test_the_gymnasium_agent_finds_the_goal(capsys):
+    early, late = (float(line.split()[-1]) for line in printed_by("gymnasium_loop.py", capsys))
+    assert late < 25 < early

@@ -1,0 +1,127 @@
+"""Lemma 2.1 and the general box."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ptql
+from ptql import CosineNoise, Identity, Logistic, Model
+
+unit, seeds = st.floats(0, 1), st.integers(0, 2**32)
+forms = st.sampled_from(["future", "total"])
+step_sizes = st.sampled_from([1.0, 0.3, ptql.schedules.Harmonic(), None])
+
+
+def assert_stays_inside(model, step_size, seed):
+    """Look at every table of runs from the box's corners, and not only at `in_box`."""
+    low, high = model.box
+    corners = np.where(
+        np.random.default_rng(seed).random(model.mdp.available.shape) < 0.5, low, high
+    )
+    slack = 1e-12 * max(abs(low), abs(high))
+    for q0 in ("low", "high", "random", corners):
+        run = ptql.learn(model, 300, q0=q0, step_size=step_size, seed=seed, record=1)
+        held = run.history.q[:, model.mdp.available]
+        assert run.in_box
+        assert low - slack <= run.extremes[0] <= held.min()
+        assert held.max() <= run.extremes[1] <= high + slack
+
+
+@given(unit, unit, st.floats(0.01, 0.99), unit, st.floats(0.1, 20), unit, forms, step_sizes, seeds)
+def test_the_lemma(least, c, discount, height, steepness, epsilon, distort, step_size, seed):
+    mdp = ptql.mdps.random(3, 3, discount, rewards=(least, 2), seed=seed)
+    top = 2 / (1 - discount)
+    u = Logistic(top * max(height, 0.01), steepness, top / 2)
+    model = Model(mdp, u, noise=CosineNoise(c), epsilon=epsilon, distort=distort)
+    assert model.check().lemma_applies
+    assert model.box == (least if distort == "future" else 0, top)
+    assert_stays_inside(model, step_size, seed)
+
+
+@given(
+    st.sampled_from([Identity(), Logistic(30, 1, -2), ptql.TverskyKahneman(0.5)]),
+    st.floats(0, 0.95),
+    st.floats(0, 3),
+    forms,
+    step_sizes,
+    seeds,
+)
+def test_the_general_box_with_any_signs_and_endings(u, discount, c, distort, step_size, seed):
+    rng = np.random.default_rng(seed)
+    state, action = np.divmod(np.arange(12) // 2, 2)
+    rewards, ends = rng.normal(rng.normal(0, 3), 2, 12), rng.random(12) < 0.2
+    mdp = ptql.MDP.from_outcomes(
+        state, action, rng.integers(3, size=12), np.full(12, 0.5), rewards, discount,
+        terminated=ends,
+    )  # fmt: skip
+    model = Model(mdp, u, noise=CosineNoise(c), epsilon=0.5, distort=distort)
+    assert math.isfinite(model.box.high - model.box.low)
+    assert_stays_inside(model, step_size, seed)
+
+
+def test_the_general_box_is_tight_for_the_identity():
+    mdp = ptql.mdps.random(2, 2, 0.9, rewards=(-1, 2), seed=0)
+    box = Model(mdp, Identity(), noise=CosineNoise(0.1)).box
+    assert box == pytest.approx(((-1 - 0.09) / 0.1, (2 + 0.09) / 0.1), rel=1e-12)
+
+
+def test_a_height_of_exactly_k_survives_rounding():
+    assert 1 / (1 - 0.95) < 20
+    model = Model(ptql.MDP([[[1.0]]], [1], 0.95), Logistic(20, 50, 5))
+    assert model.check().lemma_applies
+    assert ptql.learn(model, 1000, q0="high", step_size=0.7).in_box
+
+
+def test_in_box_is_observed():
+    model = Model(ptql.mdps.four_equilibria(), Logistic(10, 2, 6))
+    runs = ptql.learn_many(model, 10_000, 3, q0=[5, 11, 1], seed=0)
+    assert runs.in_box.tolist() == [True, False, False]
+    assert runs.q.max() <= model.box.high  # it came back, and the excursion is remembered
+
+
+def test_in_box_sees_an_update_that_leaves_and_returns():
+    model = Model(ptql.MDP([[[1.0]]], [0], 0.5), Identity(), noise=CosineNoise(1))
+    vars(model)["box"] = type(model.box)(-0.6, 0.6)  # too small: the true box is [-1, 1]
+    run = ptql.learn(model, 10_000, q0=0, step_size=1, seed=0)
+    assert abs(run.q[0, 0]) < 0.6
+    assert not run.in_box
+
+
+def test_check_names_what_fails_and_gives_the_numbers():
+    mdp = ptql.mdps.random(4, 2, 0.8, rewards=(1, 2), seed=0)
+    assert Model(mdp, Logistic(10, 2, 6), noise=CosineNoise(0.01)).check().ok
+    report = Model(mdp, Logistic(12, 2, 6), noise=CosineNoise(1.5), epsilon=0).check()
+    assert {h.name for h in report if not h.holds} == {"ceiling", "noise", "exploration"}
+    assert report["ceiling"].numbers == pytest.approx(
+        {"u(K + c)": 12 / (1 + math.exp(-11)), "K": 10}
+    )
+    assert not report.lemma_applies
+    assert "FAILS" in repr(report)
+
+
+def test_an_unbounded_side_is_infinite():
+    mdp = ptql.mdps.random(2, 2, 0.9, rewards=(-1, 1), seed=0)
+    model = Model(mdp, ptql.TverskyKahneman(0, 2.25, 1, 1))
+    assert model.box == (-math.inf, pytest.approx(10))
+    with pytest.raises(ValueError, match="finite side"):
+        ptql.learn(model, 1, q0="low")
+
+
+@pytest.mark.parametrize(
+    ("settings", "error", "message"),
+    [
+        ({"epsilon": 1.1}, ValueError, "epsilon .* 1.1"),
+        ({"epsilon": math.nan}, ValueError, "epsilon"),
+        ({"distort": "past"}, ValueError, "distort"),
+        ({"noise": 0.1}, TypeError, "CosineNoise"),
+        ({"valuation": math.tanh}, TypeError, "Table"),
+        ({"mdp": None}, TypeError, "mdp"),
+        ({"valuation": ptql.valuations.Table([0, 1], [0, 1])}, ValueError, "wider interval"),
+    ],
+)
+def test_a_bad_model_is_named(settings, error, message):
+    with pytest.raises(error, match=message):
+        Model(**{"mdp": ptql.mdps.four_equilibria(), "valuation": Identity()} | settings)

@@ -1,6 +1,7 @@
 """Build each csrc/NAME.pyx as the extension ptql._NAME. The metadata is in pyproject.toml."""
 
 import os
+import shlex
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -10,39 +11,47 @@ from setuptools.command.build_ext import build_ext
 # Without contraction or fast-math, every CPU path rounds alike and a seed fixes every bit.
 FLAGS = ["-O3", "-g1", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 FLAGS += ["-fno-wrapv"]  # Python builds with -fwrapv, which hinders the optimiser in loops
+EXTRA_FLAGS = shlex.split(os.environ.get("PTQL_CFLAGS", ""))  # unlike CFLAGS, these come last
 HEADERS = [str(path) for root in ("csrc", "ptql/include") for path in Path(root).rglob("*.h")]
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "initializedcheck": False,
+}
 
 
-class BuildBesideSource(build_ext):
-    """Also copy the extensions into ptql/, which Python imports when started in the checkout."""
+class BuildKernels(build_ext):
+    """Translate only when building, so that metadata and the sdist need no generated C."""
 
     def run(self) -> None:
         self.parallel = self.parallel or os.cpu_count()
+        translated = cythonize(
+            self.extensions,
+            build_dir="build/cython",
+            compiler_directives=DIRECTIVES,
+            nthreads=self.parallel,
+        )
+        for extension, generated in zip(self.extensions, translated, strict=True):
+            extension.sources = generated.sources
         super().run()
-        if not self.inplace:
+        if not self.inplace:  # Python imports the checkout's ptql/ when it is started there
             self.copy_extensions_to_source()
 
 
-setup(
-    cmdclass={"build_ext": BuildBesideSource},
-    ext_modules=cythonize(
-        [
+if __name__ == "__main__":
+    setup(
+        cmdclass={"build_ext": BuildKernels},
+        ext_modules=[
             Extension(
                 f"ptql._{source.stem}",
                 [str(source)],
                 include_dirs=["csrc", "ptql/include"],
                 depends=HEADERS,
-                extra_compile_args=FLAGS,
+                extra_compile_args=FLAGS + EXTRA_FLAGS,
+                extra_link_args=EXTRA_FLAGS,
             )
             for source in sorted(Path("csrc").glob("*.pyx"))
         ],
-        build_dir="build/cython",
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": False,
-            "wraparound": False,
-            "cdivision": True,
-            "initializedcheck": False,
-        },
-    ),
-)
+    )

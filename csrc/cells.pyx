@@ -3,9 +3,13 @@
 A block of cells is an array of code points of shape (rows, columns, width), padded with zeros.
 """
 
+import os
+
+from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_4BYTE_KIND, PyUnicode_FromKindAndData
 from libc.math cimport NAN, ldexp
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free
 
 ctypedef const uint32_t* Text
 
@@ -15,6 +19,7 @@ cdef extern from *:
     """
     uint64_t upper_product(uint64_t a, uint64_t b)
     int leading_zeros "__builtin_clzll"(uint64_t)
+    void prefetch "__builtin_prefetch"(const void*)
 
 cdef enum:
     MOST_POWER = 64
@@ -109,33 +114,121 @@ cpdef bint is_whole(const uint32_t[:, :, ::1] block, Py_ssize_t column) noexcept
 
 
 def numbers(const uint32_t[:, :, ::1] block, Py_ssize_t column, str mark, double[::1] out):
-    """Read plain numbers with this decimal mark ("" for none) as `float` would; others as NaN."""
+    """Read plain numbers with this decimal mark ("" for none) as `float` would.
+
+    Other cells become NaN, and their number is returned.
+    """
     cdef uint32_t code = ord(mark) if mark else 0
-    cdef Py_ssize_t row
+    cdef Py_ssize_t row, declined = 0
     check(block, column, out.shape[0])
     for row in range(out.shape[0]):
         out[row] = number(&block[row, column, 0], code)
+        declined += out[row] != out[row]
+    return declined
 
 
-def ids(const uint32_t[:, :, ::1] block, Py_ssize_t column, dict codes, int64_t[::1] out):
-    """Read plain whole numbers as they are. Other texts get the codes -1, -2, ... in `codes`."""
-    cdef Py_ssize_t row, size
-    cdef Text text
-    cdef uint64_t value
-    check(block, column, out.shape[0])
-    for row in range(out.shape[0]):
-        text, value = &block[row, column, 0], 0
-        size = read_digits(text, &value) - text
-        if not text[size] and (size == 1 or (1 < size < 19 and text[0] != c"0")):
-            out[row] = value
-            continue
+ctypedef struct slot:
+    uint32_t hash
+    int32_t code  # 0 while the slot is free
+    PyObject* text
+
+
+cdef class Coder:
+    """Gives distinct texts the codes -1, -2, ..., and lists them in `texts`.
+
+    A dict would need a str for every cell. This hash table needs one for each new text.
+    """
+
+    cdef list known
+    cdef slot* slots
+    cdef size_t mask
+    cdef uint64_t multiplier
+
+    def __cinit__(self):
+        self.known = []
+        self.multiplier = int.from_bytes(os.urandom(8)) | 1  # no file can aim at it
+        self.resize(64)
+
+    def __dealloc__(self):
+        free(self.slots)
+
+    def texts(self, Py_ssize_t first=0):
+        """Return the texts in the order of their codes, leaving out the `first` few."""
+        return self.known[first:]
+
+    def __len__(self):
+        return len(self.known)
+
+    def ids(self, const uint32_t[:, :, ::1] block, Py_ssize_t column, int64_t[::1] out):
+        """Read plain whole numbers as they are, and other cells as their codes."""
+        cdef Py_ssize_t row, size
+        cdef Text text
+        cdef uint64_t value
+        cdef bint any_text = False
+        check(block, column, out.shape[0])
+        # Hash first and look up afterwards, so that the cache misses overlap.
+        for row in range(out.shape[0]):
+            text, value = &block[row, column, 0], 0
+            size = read_digits(text, &value) - text
+            if not text[size] and (size == 1 or (1 < size < 19 and text[0] != c"0")):
+                out[row] = value
+            else:
+                out[row], any_text = ~<int64_t>self.hash_of(text), True
+                prefetch(self.slots + (~out[row] & self.mask))
+        if not any_text:
+            return
+        for row in range(out.shape[0]):
+            if row + 8 < out.shape[0]:
+                prefetch(self.slots[~out[row + 8] & self.mask].text)
+            if out[row] < 0:
+                out[row] = self.code_of(&block[row, column, 0], <uint32_t>~out[row])
+
+    cdef inline uint32_t hash_of(self, Text text) noexcept:
+        cdef uint64_t total = 0
+        while text[0]:
+            total = (total ^ (total >> 32) ^ text[0] ^ (<uint64_t>text[1] << 32)) * self.multiplier
+            text += 2 if text[1] else 1
+        return ((total ^ (total >> 32)) * self.multiplier) >> 32
+
+    cdef inline int32_t code_of(self, Text text, uint32_t hash) except 0:
+        cdef size_t place = hash & self.mask
+        cdef Py_ssize_t size = 0
+        while self.slots[place].code:
+            if self.slots[place].hash == hash and is_same(text, <str>self.slots[place].text):
+                return self.slots[place].code
+            place = (place + 1) & self.mask
         while text[size]:
             size += 1
         cell = PyUnicode_FromKindAndData(PyUnicode_4BYTE_KIND, text, size)
-        code = codes.get(cell)
-        if code is None:
-            code = codes[cell] = -1 - len(codes)
-        out[row] = code
+        self.known.append(cell)
+        cdef int32_t code = -len(self.known)
+        self.slots[place] = slot(hash, code, <PyObject*>cell)
+        if 2 * <size_t>len(self.known) > self.mask:
+            self.resize(2 * (self.mask + 1))
+        return code
+
+    cdef resize(self, size_t count):
+        cdef slot* slots = <slot*>calloc(count, sizeof(slot)) if count <= 1ULL << 31 else NULL
+        cdef size_t old, place
+        if not slots:
+            raise MemoryError("too many distinct cells")
+        for old in range(self.mask + 1 if self.slots else 0):
+            if self.slots[old].code:
+                place = self.slots[old].hash & (count - 1)
+                while slots[place].code:
+                    place = (place + 1) & (count - 1)
+                slots[place] = self.slots[old]
+        free(self.slots)
+        self.slots, self.mask = slots, count - 1
+
+
+cdef inline bint is_same(Text text, str known) noexcept:
+    cdef Py_UCS4 letter
+    for letter in known:
+        if text[0] != <uint32_t>letter:
+            return False
+        text += 1
+    return not text[0]
 
 
 def blank_rows(const uint32_t[:, :, ::1] block):

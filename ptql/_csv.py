@@ -6,10 +6,10 @@ import csv
 import io
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ptql import _cells, _checks, _files, _outcomes, _spelling
 from ptql._sheet import Block, IrregularError, Sheet
@@ -33,48 +33,53 @@ class _Columns:
 
     def __init__(self, sheet: Sheet, blocks: Iterable[Block], mark: str) -> None:
         self.sheet, self.mark = sheet, mark
-        self.texts: dict[str, dict[str, int]] = {name: {} for name in sheet.columns}
+        self._coders = {name: _cells.Coder() for name in sheet.columns}
+        self._undecided = _cells.Coder()  # the numbers that have not shown the decimal mark
         self._declined: dict[str, list[Integers]] = {name: [] for name in _NUMBERS}
-        parts: dict[str, list[Any]] = {name: [] for name in sheet.columns}
+        self.values: dict[str, NDArray[Any]] = {
+            name: np.empty(sheet.expected_rows, np.float64 if name in _NUMBERS else np.int64)
+            for name in sheet.columns
+        }
+        rows = 0
         for block in blocks:
-            for name, part in parts.items():
-                part.append((self._numbers if name in _NUMBERS else self._codes)(name, block))
-        if not any(map(len, parts["state"])):
+            first, rows = rows, rows + len(block)
+            for name, values in self.values.items():
+                if rows > len(values):
+                    values = self.values[name] = np.pad(values, (0, rows))
+                if name in _NUMBERS:
+                    self._read_numbers(name, block, values[first:rows])
+                else:
+                    self._coders[name].ids(block, sheet.columns[name], values[first:rows])
+        if not rows:
             raise ValueError(f"{sheet.title} has no rows below its header")
-        self.values = {name: np.concatenate(parts.pop(name)) for name in sheet.columns}
+        self.values = {name: values[:rows] for name, values in self.values.items()}
         for name, codes in self._declined.items():
             if codes:
                 self._read_declined(name, np.concatenate(codes))
 
-    def _codes(self, name: str, block: Block) -> Integers:
-        codes = np.empty(len(block), np.int64)
-        _cells.ids(block, self.sheet.columns[name], self.texts[name], codes)
-        return codes
-
-    def _numbers(self, name: str, block: Block) -> Floats:
+    def _read_numbers(self, name: str, block: Block, out: Floats) -> None:
         """Read a block's numbers. Until one shows the decimal mark, fractions are declined."""
-        values, texts = np.empty(len(block)), self.texts[name]
-        _cells.numbers(block, self.sheet.columns[name], self.mark, values)
-        if not (declined := np.isnan(values)).any():
-            return values
-        known = len(texts)
-        codes = self._codes(name, block[declined])
+        column = self.sheet.columns[name]
+        if not (count := _cells.numbers(block, column, self.mark, out)):
+            return
+        declined, codes = block[np.isnan(out)], np.empty(count, np.int64)
         if not self.mark:
-            new = list(islice(reversed(texts), len(texts) - known))[::-1]
-            self.mark = next(filter(None, map(_spelling.shown_mark, new)), "")
+            known = len(self._undecided)
+            self._undecided.ids(declined, column, codes)
+            marks = map(_spelling.shown_mark, self._undecided.texts(known))
+            self.mark = next(filter(None, marks), "")
             if self.mark:
-                for text in new:
-                    del texts[text]
-                return self._numbers(name, block)
+                self._read_numbers(name, block, out)
+                return
+        self._coders[name].ids(declined, column, codes)
         self._declined[name].append(codes)
-        return values
 
     def _read_declined(self, name: str, codes: Integers) -> None:
         rows, numbers = np.flatnonzero(np.isnan(self.values[name])), []
-        for text, code in self.texts[name].items():
+        for place, text in enumerate(self._coders[name].texts()):
             number = _spelling.number(text, self.mark or ".")
             if cause := self._fault(text, number):
-                raise self.sheet.error(rows[np.argmax(codes == code)], f"{name} {cause}")
+                raise self.sheet.error(rows[np.argmax(codes == -1 - place)], f"{name} {cause}")
             numbers.append(number)
         self.values[name][rows] = np.array(numbers)[-1 - codes]
 
@@ -112,7 +117,7 @@ class _Columns:
 
     def _named(self, name: str) -> list[Label]:
         """Return the labels of the codes -1, -2, ..."""
-        texts, codes = list(self.texts[name]), self.values[name]
+        texts, codes = self._coders[name].texts(), self.values[name]
         labels = _spelling.whole_floats(texts) if codes.max() < 0 else None
         labels = labels or list(map(_spelling.label, texts))
         if "" in labels:
@@ -126,7 +131,7 @@ class _Columns:
         codes = self.values.get(name)
         if codes is None:
             return np.zeros(len(self.values["state"]), bool)
-        texts = ["0", "1", *list(self.texts[name])[::-1]]
+        texts = ["0", "1", *self._coders[name].texts()[::-1]]
         flags = list(map(_spelling.flag, texts))
         good = (codes < 2) & np.array([f is not None for f in flags])[np.minimum(codes, 1)]
         if not good.all():

@@ -31,6 +31,7 @@ class Sheet:
     """A table below a header. Its rows are counted from 0, leaving out blank ones.
 
     `names` gives the spellings of each column, in lower case and letters only.
+    `expected_rows` is an estimate.
     """
 
     def __init__(
@@ -41,8 +42,10 @@ class Sheet:
         optional: set[str],
     ) -> None:
         self._file, self.title = file, title
-        self._spaced_quotes = False
+        self._spaced_quotes, self.expected_rows = False, 0
         while text := file.read(2**16) + file.readline():
+            # Sampled, and a little generous. Rows take at least 8 characters.
+            self.expected_rows += len(text) * min(text.count("\n", -1024), 128) // 960
             if "\0" in text:
                 raise UnicodeError("it holds a NUL character")
             self._spaced_quotes |= '"' in text and ' "' in text

@@ -10,7 +10,7 @@ _FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", ""), False),
 }
-_INTEGER = r"0|-?[1-9][0-9]{0,99}"
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _WHOLE_FLOAT = r"-?[0-9]{1,15}[.,]0+|-?[0-9][.,][0-9]+[eE]\+?(0?[0-9]|1[0-4])"
 # What a spreadsheet would take for a formula, a number, a date or a flag, or would trim.
 _FRAGILE = (
@@ -51,7 +51,7 @@ def label(cell: str) -> Label:
     text = unicodedata.normalize("NFC", cell.strip())
     if text.startswith("'") and _is_fragile(text[1:]):
         text = text[1:]
-    return int(text) if re.fullmatch(_INTEGER, text) else text
+    return int(text) if _INTEGER.fullmatch(text) else text
 
 
 def whole_floats(cells: list[str]) -> list[Label] | None:

@@ -108,6 +108,17 @@ def test_labels_sort_as_numbers_and_then_as_text(read):
     assert mdp.initial.argmax() == labels.index("Zürich")
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r"])
+def test_many_labels_of_every_width_keep_their_rows(read, newline):
+    names = [f"{'sé東😀'[i % 4] * (i % 5 + 1)}{i // 3 or ''}{'xyz'[i % 3]}" for i in range(9000)]
+    order = np.random.default_rng(0).permutation(len(names))
+    rows = "".join(f"{names[i]},go,{names[i - 1]},1,{i}\n" for i in order)
+    mdp = read((HEADER + rows).replace("\n", newline))
+    assert mdp.state_labels == tuple(sorted(names))
+    assert [names[int(i)] for i in mdp.reward] == sorted(names)
+    assert [mdp.state_labels[s] for s in mdp.next_state] == [names[int(i) - 1] for i in mdp.reward]
+
+
 def test_initial_takes_labels(read):
     assert read(CLEAN, initial=10) == read(CLEAN, initial="10") == read(CLEAN).replace(initial=2)
     assert read(CLEAN, initial={1: 0.25, np.int64(10): 0.75}).initial.tolist() == [0.25, 0, 0.75]

@@ -5,7 +5,7 @@
 #ifndef PTQL_EXPECTATION_H
 #define PTQL_EXPECTATION_H
 
-#include "quadrature.h"
+#include "shared_law.h"
 
 /* The Gauss rule for the noise itself; exact to rounding where the noise is narrow. */
 #define FEW 4
@@ -15,7 +15,7 @@ static const double FEW_NODE[FEW] = {-0.6813642890290962, -0.24225020993008717,
 #define OUTER_WEIGHT 0.08877064828188609
 #define INNER_WEIGHT 0.4112293517181139
 
-#define SCRATCH_PER_ACTION (3 * FEW + NODES + 2)
+#define SCRATCH_PER_ACTION (3 * FEW + NODES + 4)
 
 typedef struct {
     curve f;
@@ -25,6 +25,14 @@ typedef struct {
     int path;
     double *scratch;
 } perception;
+
+/* The contest of one row of q, kept for that row's next outlooks. */
+typedef struct {
+    int cells;
+    int trusted;       /* whether u is known to be smooth on the cells of any outlook */
+    const double *row; /* the row that `rule` belongs to */
+    double *rule;      /* cells * NODES for each action */
+} shared_law;
 
 static inline perception perceive(const curve *f, double scale, double half_width, double epsilon,
                                   ptrdiff_t actions, int path, double *scratch) {
@@ -64,28 +72,72 @@ PTQL_INLINE double few_mean(const double *y) {
     return OUTER_WEIGHT * (y[0] + y[3]) + INNER_WEIGHT * (y[1] + y[2]);
 }
 
+/* The means of a table and its slope under the noise round x: those of the piece at x, and a closed
+ * form for the jumps of u'' and u''' at each breakpoint. Return whether they kept their digits. */
+static inline int table_means(const ptql_valuation *u, double x, double reach, double *value,
+                              double *slope) {
+    if (!(x - reach >= u->as.table.low && x + reach <= u->as.table.high)) return 0;
+    const ptql_piece *middle = ptql_find_piece(u, x), *last = ptql_find_piece(u, x + reach);
+    const double *c = middle->coefficient, square = reach * reach, per_reach = 1 / reach;
+    double d = x - middle->start, variance = square * (1 / 3. - 2 / (PI * PI));
+    double bent = c[2] + 3 * c[3] * d, added = variance * bent, steeper = 3 * c[3] * variance;
+    double turned = fabs(c[3]) * square;
+    for (const ptql_piece *next = ptql_find_piece(u, x - reach) + 1; next <= last; next++) {
+        const double *before = next[-1].coefficient, *after = next->coefficient;
+        double second = 2 * (after[2] - before[2]) - 6 * before[3] * (next->start - next[-1].start);
+        double third = 6 * (after[3] - before[3]) * reach, side = next > middle ? 1 : -1;
+        /* Repeated integrals of the noise's CDF, over the length t beyond the breakpoint. */
+        double t = greater(1 - fabs(next->start - x) * per_reach, 0), sine = quarter_wave(t);
+        double once = t * t / 4 - sine * sine * (1 / (PI * PI));
+        double twice = t * t * t * (1 / 12.) -
+                       (t / 2 - sine * quarter_wave(1 - t) * (1 / PI)) * (1 / (PI * PI));
+        double thrice = t * t * t * t * (1 / 48.) - once * (1 / (PI * PI));
+        added += square * (side * second * twice + third * thrice);
+        steeper += reach * (second * once + side * third * twice);
+        turned += reach * (fabs(second) + fabs(third));
+    }
+    *value = (c[0] + d * c[1]) + d * d * (c[2] + d * c[3]) + added;
+    *slope = greater(c[1] + d * (c[2] + bent) + steeper, 0);
+    return turned * reach <= 10 * fabs(*value) && turned <= 1e3 * *slope;
+}
+
+/* The mean of u under the noise round x, where FEW nodes will not do. It fills `slope` too. */
+static inline double wide_law(const perception *p, double x, double *slope) {
+    double reach = p->scale * p->half_width, value, alone = 0, wave[2], hazard[NODES];
+    if (p->f.u.kind == PTQL_TABLE && table_means(&p->f.u, x, reach, &value, slope)) return value;
+    contest c = {&p->f, p->path, 0, reach, 1, &alone, wave, hazard, slope};
+    return integrate(&c, x);
+}
+
 /* Fill value[w] and slope[w] with the means of u and u' under each action's own law. */
 static inline void own_laws(const perception *p, const double *q, double shift, double *value,
                             double *slope) {
     double reach = p->scale * p->half_width, *x = slope + FEW * p->actions;
     ptrdiff_t nodes = reach > 0 ? FEW : 1;
-    for (ptrdiff_t w = 0; w < p->actions; w++) {
+    int few = nodes == 1 || (p->f.u.kind != PTQL_TABLE && p->f.u.kind != PTQL_CALLBACK);
+    for (ptrdiff_t w = 0; few && w < p->actions; w++) {
         double centre = shift + p->scale * (q[w] > -HUGE_VAL ? q[w] : 0);
         if (nodes == 1) x[w] = centre;
         else for (int i = 0; i < FEW; i++) x[FEW * w + i] = centre + reach * FEW_NODE[i];
     }
-    curve_values(p->path, &p->f, x, value, nodes * p->actions);
-    curve_slopes(p->path, &p->f, x, slope, nodes * p->actions);
-    if (nodes == 1) return;
-    for (ptrdiff_t w = 0; w < p->actions; w++) {
+    curve_values(p->path, &p->f, x, value, few * nodes * p->actions);
+    curve_slopes(p->path, &p->f, x, slope, few * nodes * p->actions);
+    for (ptrdiff_t w = 0; nodes > 1 && w < p->actions; w++) {
         double centre = shift + p->scale * q[w];
-        value[w] = few_mean(value + FEW * w);
-        slope[w] = few_mean(slope + FEW * w);
-        if (!(q[w] > -HUGE_VAL) || narrow(&p->f.u, centre, reach)) continue;
-        double alone = 0, hazard[NODES];
-        contest c = {&p->f, p->path, 0, reach, 1, &alone, hazard, slope + w};
-        value[w] = integrate(&c, centre);
+        if (!(q[w] > -HUGE_VAL)) value[w] = slope[w] = 0;
+        else if (few && narrow(&p->f.u, centre, reach))
+            value[w] = few_mean(value + FEW * w), slope[w] = few_mean(slope + FEW * w);
+        else if (w && q[w] == q[w - 1]) value[w] = value[w - 1], slope[w] = slope[w - 1];
+        else value[w] = wide_law(p, centre, slope + w);
     }
+}
+
+/* Return E u(M) for the contest of the row q, whose best value is at the argument `top`. */
+static inline double settle_contest(contest *c, const double *q, double top, shared_law *law) {
+    if (!law || !(law->trusted || narrow(&c->f->u, top, c->reach))) return integrate(c, top);
+    if (law->row != q) project(c, law->cells, law->rule);
+    law->row = q;
+    return integrate_projected(c, law->cells, law->rule, top);
 }
 
 /* Whether action w can look better than the best one. */
@@ -93,8 +145,10 @@ PTQL_INLINE int contends(const perception *p, const double *q, ptrdiff_t w, ptrd
     return w != best && (q[best] - q[w] < 2 * p->half_width || q[w] == q[best]);
 }
 
-/* Return the expectation, and fill `gradient` with its derivatives by the state's row q. */
-static double expect(const perception *p, const double *q, double shift, double *gradient) {
+/* Return the expectation, and fill `gradient` with its derivatives by the state's row q.
+ * `law` may be NULL. */
+static double expect(const perception *p, const double *q, double shift, double *gradient,
+                     shared_law *law) {
     ptrdiff_t actions = p->actions, count = 1;
     double *value = p->scratch, *slope = value + FEW * actions, *centre = slope + 2 * FEW * actions;
     double *won = centre + actions, reach = p->scale * p->half_width, sum = 0;
@@ -115,8 +169,8 @@ static double expect(const perception *p, const double *q, double shift, double 
                 gradient[w] = weigh(chance * p->scale, slope[w]);
         return sum + weigh(m.top, value[m.best]);
     }
-    contest c = {&p->f, p->path, 0, reach, count, centre, won + actions, won};
-    sum += weigh(m.top, integrate(&c, shift + p->scale * q[m.best]));
+    contest c = {&p->f, p->path, 0, reach, count, centre, won + actions, won + 3 * actions, won};
+    sum += weigh(m.top, settle_contest(&c, q, shift + p->scale * q[m.best], law));
     count = 1;
     for (ptrdiff_t w = 0; w < actions; w++)
         if (w == m.best || contends(p, q, w, m.best))

@@ -6,6 +6,7 @@
 
 #define PI 3.141592653589793
 #define NODES 16
+#define NEGLIGIBLE 1e-20 /* a chance */
 
 /* Gauss-Legendre on [0, 1], and the weights that extrapolate from its nodes to 1. */
 static const double NODE[NODES] = {
@@ -38,6 +39,7 @@ typedef struct {
     double anchor, reach;
     ptrdiff_t count;
     double *centre; /* the point of each value; the first is the largest */
+    double *wave;   /* scratch: the cosine and the sine of pi centre / 2, for each value */
     double *hazard; /* scratch, count * NODES */
     double *slope;  /* out: E[u'(M); this value wins] */
 } contest;
@@ -59,38 +61,81 @@ PTQL_INLINE double dot(const double *a, const double *b) {
     return ((half[0] + half[4]) + (half[2] + half[6])) + ((half[1] + half[5]) + (half[3] + half[7]));
 }
 
-/* Add one panel to `sums`, the integral and the chance that M lies below the last node. */
-PTQL_INLINE void add_panel_body(const contest *c, const double *restrict point,
-                                const double *restrict weight, const double *restrict u,
-                                const double *restrict du, double *restrict sums) {
-    double below[NODES], valued[NODES], sloped[NODES];
-    for (int i = 0; i < NODES; i++) below[i] = 1;
-    for (ptrdiff_t w = 0; w < c->count; w++) {
-        double centre = c->centre[w], *restrict hazard = c->hazard + w * NODES;
-        if (centre + 1 <= point[0]) continue;
+static inline void start_waves(const contest *c) {
+    for (ptrdiff_t w = 0; w < c->count; w++) { /* from the largest, so within [-2, 0] */
+        double past = c->centre[w] - c->centre[0] + 1;
+        c->wave[2 * w] = quarter_wave(past), c->wave[2 * w + 1] = -quarter_wave(1 - fabs(past));
+    }
+}
+
+PTQL_INLINE int reaches(const contest *c, ptrdiff_t w, const double *point) {
+    return c->centre[w] + 1 > point[0];
+}
+
+/* Fill `below` with the chance that M lies below each point, and `hazard` with the density over
+ * the CDF of each value that reaches the points. */
+PTQL_INLINE void fill_law(const contest *c, const double *restrict point, double *restrict below) {
+    double across[NODES], up[NODES];
 #pragma GCC unroll 1 /* or GCC unrolls it before it would vectorise it */
+    for (int i = 0; i < NODES; i++) {
+        double y = ptql_clamp(point[i] - c->centre[0], -1, 1);
+        across[i] = quarter_wave(1 - fabs(y)), up[i] = quarter_wave(y), below[i] = 1;
+    }
+    for (ptrdiff_t w = 0; w < c->count; w++) {
+        if (!reaches(c, w, point)) continue;
+        double centre = c->centre[w], *restrict hazard = c->hazard + w * NODES;
+        double own_across = c->wave[2 * w], own_up = c->wave[2 * w + 1];
+#pragma GCC unroll 1
         for (int i = 0; i < NODES; i++) {
-            double y = ptql_clamp(point[i] - centre, -1, 1), cosine = quarter_wave(1 - fabs(y));
-            double cdf = greater(0.5 * (1 + y) + quarter_wave(y) * cosine * (1 / PI), 1e-30);
+            double y = lesser(point[i] - centre, 1), sine = up[i] * own_across - across[i] * own_up;
+            double cosine = greater(across[i] * own_across + up[i] * own_up, 0);
+            cosine = y < 1 ? cosine : 0;
+            double cdf = greater(0.5 * (1 + y) + sine * cosine * (1 / PI), 1e-30);
             hazard[i] = cosine * cosine / cdf;
             below[i] *= cdf;
         }
     }
+}
+
+/* Add one panel to `sums`, the integral and the chance that M lies below the last node. */
+PTQL_INLINE void add_panel_body(const contest *c, const double *restrict point,
+                                const double *restrict weight, const double *restrict u,
+                                const double *restrict du, double *restrict sums) {
+    double below[NODES], valued[NODES], sloped[NODES], density[NODES] = {0};
+    fill_law(c, point, below);
     for (int i = 0; i < NODES; i++) {
         valued[i] = weight[i] * below[i] * u[i];
         sloped[i] = weight[i] * below[i] * du[i];
     }
     for (ptrdiff_t w = 0; w < c->count; w++) {
-        if (c->centre[w] + 1 <= point[0]) continue;
-        sums[0] += dot(c->hazard + w * NODES, valued);
+        if (!reaches(c, w, point)) continue;
+        for (int i = 0; i < NODES; i++) density[i] += c->hazard[w * NODES + i];
         c->slope[w] += dot(c->hazard + w * NODES, sloped);
     }
+    sums[0] += dot(density, valued);
     sums[1] = below[0];
 }
 DISPATCH(add_panel,
          (const contest *c, const double *restrict point, const double *restrict weight,
           const double *restrict u, const double *restrict du, double *restrict sums),
          (c, point, weight, u, du, sums))
+
+/* Where the panel that goes down from `high` must end for the sake of the law. */
+static inline double law_smooth_until(const contest *c, double bottom, double high) {
+    /* The law of the largest of n ties narrows as the cube root of n. */
+    double low = greater(bottom, high - (c->count <= 2 ? 2 : 1.5 / cbrt((double)c->count)));
+    for (ptrdiff_t w = 1; w < c->count; w++)
+        if (c->centre[w] + 1 < high)
+            low = greater(low, lesser(c->centre[w] + 1, high - FINEST_EDGE));
+    return low;
+}
+
+PTQL_INLINE void place_nodes(double low, double high, double *point, double *weight) {
+    for (int i = 0; i < NODES; i++) {
+        point[i] = low + (high - low) * NODE[i];
+        weight[i] = (high - low) * WEIGHT[i];
+    }
+}
 
 /* A radius round x within which u behaves like a polynomial; 0 if none is known. */
 static inline double smooth_radius(const ptql_valuation *u, double x) {
@@ -184,20 +229,12 @@ static double integrate(contest *c, double top) {
         c->centre[w] += at_reference ? top / c->reach : 0;
         c->slope[w] = 0;
     }
-    /* The law of the largest of n ties narrows as the cube root of n. */
-    double widest = c->count <= 2 ? 2 : 1.5 / cbrt((double)c->count);
+    start_waves(c);
     double high = c->centre[0] + 1, bottom = c->centre[0] - 1, sums[2] = {0, 1};
-    for (ptrdiff_t panels = 0; high > bottom && sums[1] > 1e-20; panels++) {
+    for (ptrdiff_t panels = 0; high > bottom && sums[1] > NEGLIGIBLE; panels++) {
         double point[NODES], weight[NODES], x[NODES], value[NODES], slope[NODES];
-        double low = greater(bottom, high - widest);
-        for (ptrdiff_t w = 1; w < c->count; w++)
-            if (c->centre[w] + 1 < high)
-                low = greater(low, lesser(c->centre[w] + 1, high - FINEST_EDGE));
-        low = smooth_until(c, low, high, panels);
-        for (int i = 0; i < NODES; i++) {
-            point[i] = low + (high - low) * NODE[i];
-            weight[i] = (high - low) * WEIGHT[i];
-        }
+        double low = smooth_until(c, law_smooth_until(c, bottom, high), high, panels);
+        place_nodes(low, high, point, weight);
         if (at_reference && (low == 0 || high == 0)) crowd_reference(u, low + high, point, weight);
         for (int i = 0; i < NODES; i++) x[i] = c->anchor + c->reach * point[i];
         curve_values(c->path, c->f, x, value, NODES);

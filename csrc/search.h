@@ -51,7 +51,7 @@ static void apply(const problem *s, const double *x, double *image) {
     fill_table(s, x);
     start_image(s, image);
     for (ptrdiff_t i = 0; i < s->outlooks; i++) {
-        double z = expect(&s->p, s->q + s->state[i] * s->p.actions, s->shift[i], s->gradient);
+        double z = expect(&s->p, s->q + s->state[i] * s->p.actions, s->shift[i], s->gradient, NULL);
         collect(s, i, &z, 1, image);
     }
 }
@@ -86,7 +86,7 @@ static void expand_by_slopes(const problem *s, expansion *e) {
     ptrdiff_t n = s->size;
     for (ptrdiff_t i = 0; i < s->outlooks; i++) {
         moving_row row = row_of(s, e, i);
-        double z = expect(&s->p, row.q, s->shift[i], s->gradient), doubt = 0;
+        double z = expect(&s->p, row.q, s->shift[i], s->gradient, NULL), doubt = 0;
         double rows[4 * MOST_UNKNOWNS];
         bound_gradient(&s->p, &row, s->shift[i], s->gradient, s->bounds, rows);
         for (ptrdiff_t j = 0; j < n; j++) {

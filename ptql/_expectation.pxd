@@ -12,7 +12,7 @@ cdef extern from "expectation.h" nogil:
 
 cdef class Outlooks:
     cdef Curve curve
-    cdef double scale, half_width, epsilon
+    cdef double scale, half_width, epsilon, smooth
     cdef const int64_t[::1] state
     cdef const double[::1] shift
     cdef double[::1] prepare(self, perception *p, Py_ssize_t actions)

@@ -13,7 +13,7 @@ from ptql import _checks
 from ptql._invariance import Box
 from ptql._model import Model
 from ptql._types import Floats, Integers
-from ptql.meanfield import _enumeration
+from ptql.meanfield import _enumeration, _inputs
 from ptql.meanfield._enumeration import Catalogue, Equilibria
 from ptql.meanfield._field import Field
 from ptql.meanfield._flow import Velocity
@@ -111,12 +111,13 @@ def basins(
     >>> basins(model, [2, 5.9, 6.1, 10]).index.tolist()
     [0, 0, 8, 8]
     """
-    field, given = Field(model), _checks.floats("starts", starts)
+    shape = _checks.instance("model", model, Model).mdp.available.shape
+    given = _checks.floats("starts", starts)
     if given.ndim < 2:
         given = given[..., None, None]
     else:
-        _checks.shaped("starts", given, given.shape[:-2] + field.shape, "(..., states, actions)")
-    return _follow(field, field.pack(field.masked("starts", given)), weighted, equilibria)
+        _checks.shaped("starts", given, given.shape[:-2] + shape, "(..., states, actions)")
+    return _follow(model, _inputs.tables(model, "starts", given), weighted, equilibria)
 
 
 def shares(
@@ -142,25 +143,27 @@ def shares(
     """
     from scipy.special import betaincinv
 
-    field, tables = Field(model), _checks.floats("ensemble", getattr(ensemble, "q", ensemble))
+    available = _checks.instance("model", model, Model).mdp.available
+    tables = _checks.floats("ensemble", getattr(ensemble, "q", ensemble))
     runs = max(len(tables), 1) if tables.ndim == 3 else 1
-    _checks.shaped("ensemble", tables, (runs, *field.shape), "(runs, states, actions)")
+    _checks.shaped("ensemble", tables, (runs, *available.shape), "(runs, states, actions)")
     confidence = _checks.real("confidence", confidence, 0, 1, open_low=True, open_high=True)
-    values = field.pack(field.masked("ensemble", tables))
-    reached = _follow(field, values, False, equilibria)
+    reached = _follow(model, _inputs.tables(model, "ensemble", tables), False, equilibria)
     counts, tail = reached.counts, (1 - confidence) / 2
     low = np.where(counts > 0, betaincinv(np.maximum(counts, 1), runs - counts + 1, tail), 0)
     high = np.where(
         counts < runs, betaincinv(counts + 1, np.maximum(runs - counts, 1), 1 - tail), 1
     )
-    ends = [*(field.pack(end.q) for end in reached.equilibria), np.full(len(field.pairs), np.nan)]
-    distance = np.abs(values - np.array(ends)[reached.index]).max(axis=1)
+    ends = [*(end.q[available] for end in reached.equilibria), np.full(available.sum(), np.nan)]
+    distance = np.abs(tables[:, available] - np.array(ends)[reached.index]).max(axis=1)
     return Shares(
         reached.equilibria, reached.index, np.column_stack([low, high]), confidence, distance
     )
 
 
-def _follow(field: Field, starts: Floats, weighted: bool, known: Equilibria | None) -> Basins:
+def _follow(model: Model, tables: Floats, weighted: bool, known: Equilibria | None) -> Basins:
+    field = Field(model, _inputs.reach(model, tables))
+    starts = field.pack(tables)
     if known is None and np.isfinite(field.model.box).all():
         known = _enumeration.equilibria(field.model, time_limit=1)
     values = starts.reshape(-1, len(field.pairs))
@@ -178,7 +181,7 @@ def _catalogue(field: Field, known: Sequence[object] | None, largest: float) -> 
     """Return a catalogue without walls that holds the known equilibria."""
     found = () if known is None else _checks.instance("equilibria", known, Equilibria).found
     for equilibrium in found[:1] + found[-1:]:
-        values = field.pack(field.read("the q of equilibria", equilibrium.q))
+        values = field.pack(_inputs.table(field.model, "the q of equilibria", equilibrium.q))
         drift = np.abs(field.pack(field.operator(field.unpack(values))) - values).max()
         if not drift <= 1e-8 * np.abs(values).max():
             raise ValueError(f"equilibria must be this model's, but F moves one by {drift:.3g}")

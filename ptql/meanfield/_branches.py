@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from ptql import _checks
+from ptql._invariance import Box
 from ptql._model import Model
 from ptql._noise import CosineNoise
 from ptql._types import Booleans, Floats, Integers
-from ptql.meanfield import _linear
+from ptql.meanfield import _inputs, _linear
 from ptql.meanfield._enumeration import equilibria
 from ptql.meanfield._equilibrium import Equilibrium, describe_one
 from ptql.meanfield._field import STEEPEST, Field
@@ -136,7 +138,7 @@ def branches(
     step = _checks.real("step", step, 1e-3, 0.5)
     shares = np.linspace(0, 1, _checks.integer("samples", samples, 2, 10_000))
     limit = _checks.real("time_limit", time_limit, 0) / len(shares)
-    curve = _Curve(model, build, low, high, step)
+    curve = _Curve(model, build, low, high, step, None if box is None else _inputs.box(model, box))
     found = [equilibria(curve.field(share).model, box=box, time_limit=limit) for share in shares]
     seeds = [curve.start.pack(each.q) if each else np.empty((0, 1)) for each in found]
     values = np.concatenate([each.ravel() for each in seeds])
@@ -182,10 +184,16 @@ class _Curve:
     """The solutions of F(q, parameter) = q."""
 
     def __init__(
-        self, model: Model, build: Callable[[float], Model], low: float, high: float, step: float
+        self,
+        model: Model,
+        build: Callable[[float], Model],
+        low: float,
+        high: float,
+        step: float,
+        box: Box | None,
     ) -> None:
         self.start, self.build, self.low, self.high = Field(model), build, low, high
-        self.step, self.scale = step, 1.0
+        self.step, self.box, self.scale = step, box, 1.0
         count = len(self.start.pairs)
         self.metric = np.append(np.full(count, 1 / count), 1)  # q as a whole weighs as the range
         self.upward = np.append(np.zeros(count), 1)
@@ -194,7 +202,8 @@ class _Curve:
         return float(np.clip((1 - share) * self.low + share * self.high, self.low, self.high))
 
     def field(self, share: float) -> Field:
-        field = Field(self.build(self.value(share)))
+        model = self.build(self.value(share))
+        field = Field(model, self.box or model.box if model.distort == "total" else None)
         if not np.array_equal(field.available, self.start.available):
             raise ValueError("parameter must build models with the states and actions of model")
         return field
@@ -310,7 +319,7 @@ class _Curve:
     def crossings(self, spots: list[_Spot], shares: Floats) -> list[Floats]:
         """Return the points of a branch at the sampled values of the parameter."""
         points = [spot.y for spot in spots if spot.fold] + [spots[0].y, spots[-1].y]
-        for (before, *_), (after, *_) in zip(spots, spots[1:], strict=False):
+        for (before, *_), (after, *_) in pairwise(spots):
             for share in shares[(shares - before[-1]) * (shares - after[-1]) <= 0]:
                 y = before + (after - before) * (share - before[-1]) / (after[-1] - before[-1] or 1)
                 points.append(spot.y if (spot := self.correct(y, self.upward)) else y)

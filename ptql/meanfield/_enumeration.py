@@ -15,6 +15,7 @@ from ptql import _checks, _search
 from ptql._invariance import Box
 from ptql._model import Model
 from ptql._types import Floats
+from ptql.meanfield import _inputs
 from ptql.meanfield._equilibrium import Equilibrium, describe, newton, settle
 from ptql.meanfield._extremes import NoExtremeError, extreme
 from ptql.meanfield._field import ROUNDING, SMALL, Field, Point
@@ -89,8 +90,8 @@ def equilibria(
     >>> equilibria(ptql.Model(ptql.mdps.four_equilibria(), ptql.Logistic(10, 2, 6)))
     Equilibria(9 found, 4 stable; complete)
     """
-    field, start = Field(model), time.monotonic()
-    region, time_limit = field.box(box), _checks.real("time_limit", time_limit, 0)
+    region, time_limit = _inputs.box(model, box), _checks.real("time_limit", time_limit, 0)
+    start, field = time.monotonic(), Field(model, region)
     catalogue = Catalogue(field, region, max(-region.low, region.high))
     with np.errstate(all="ignore"):
         complete = field.size <= SMALL and _exhaust(catalogue, start + 0.8 * time_limit)
@@ -110,7 +111,7 @@ class Catalogue:
     @property
     def walls(self) -> Floats:
         """The unknowns of the box's lowest and highest table."""
-        return self.field.reduce(self.field.masked("box", np.reshape(self.box, (2, 1, 1))))
+        return self.field.reduce(self.field.constant(self.box))
 
     def gaps(self, values: Floats) -> Floats:
         """Return the distance of each equilibrium from a table's available entries."""

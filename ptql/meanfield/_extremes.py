@@ -14,7 +14,7 @@ import numpy as np
 from ptql._invariance import Box
 from ptql._model import Model
 from ptql._types import Floats
-from ptql.meanfield import _linear
+from ptql.meanfield import _inputs, _linear
 from ptql.meanfield._equilibrium import Equilibrium, barrier, describe_one, newton
 from ptql.meanfield._field import Field, Point
 
@@ -37,8 +37,8 @@ def minimal(model: Model, *, box: Sequence[float] | None = None) -> Equilibrium:
     >>> minimal(model)
     Equilibrium(stable, q from 2.002697 to 2.002697, perron_root=0.0053928)
     """
-    field = Field(model)
-    return extreme(field, field.box(box, "low"), 1)
+    region = _inputs.box(model, box, "low")
+    return extreme(Field(model, region), region, 1)
 
 
 def maximal(model: Model, *, box: Sequence[float] | None = None) -> Equilibrium:
@@ -57,8 +57,8 @@ def maximal(model: Model, *, box: Sequence[float] | None = None) -> Equilibrium:
     >>> maximal(model).q.round(9).tolist()
     [[18.55, 19.55]]
     """
-    field = Field(model)
-    return extreme(field, field.box(box, "high"), -1)
+    region = _inputs.box(model, box, "high")
+    return extreme(Field(model, region), region, -1)
 
 
 class NoExtremeError(ValueError):
@@ -67,7 +67,7 @@ class NoExtremeError(ValueError):
 
 def extreme(field: Field, box: Box, heading: int) -> Equilibrium:
     """Return the first equilibrium going up (heading 1) or down (-1) through the box."""
-    start = field.reduce(field.read("box", box[heading < 0]))
+    start = field.reduce(field.constant(box[heading < 0]))
     with np.errstate(over="ignore", invalid="ignore"):
         outer, slow = _approach(field, start, box, heading)
     beyond = barrier(field, outer, heading)

@@ -8,7 +8,6 @@ and the non-zero eigenvalues of F.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,7 +20,7 @@ from ptql._expectation import Outlooks
 from ptql._invariance import Box
 from ptql._model import Model
 from ptql._types import Booleans, Floats
-from ptql.meanfield import _weights
+from ptql.meanfield import _interpolation, _weights
 from ptql.meanfield._weights import Matrix
 
 STEEPEST = 1e30  # stands for an infinite slope in linear algebra
@@ -30,9 +29,12 @@ SMALL = 40  # unknowns, up to which everything is dense and the exhaustive searc
 
 
 class Field:
-    """The mean field of one model."""
+    """The mean field of one model.
 
-    def __init__(self, model: Model, *, interpolate: bool = True) -> None:
+    Given a `span` that will hold every entry of every table, it may interpolate over rewards.
+    """
+
+    def __init__(self, model: Model, span: Box | None = None) -> None:
         self.model = _checks.instance("model", model, Model)
         mdp, u = model.mdp, model.valuation
         self.shape, self.available = mdp.available.shape, mdp.available
@@ -45,25 +47,28 @@ class Field:
         self.base = np.where(self.available, 0, -np.inf).ravel()
         self.pairs, future = np.flatnonzero(self.available), model.distort == "future"
         self.gain, self.scale = (mdp.discount, 1.0) if future else (1.0, mdp.discount)
-        interpolate = interpolate and not future and len(self.pairs) > SMALL
-        nodes = _weights.reward_nodes(model) if interpolate else None
+        large = not future and len(self.pairs) > SMALL
+        panels = _interpolation.plan(model, span) if span and large else None
         self.state, self.shift = np.arange(mdp.states), np.zeros(mdp.states)
         if future:
             self.base += mdp.expected_reward.ravel()
-        elif nodes is None:
+        elif panels is None:
             self.state, self.shift, column = _weights.distinct(column, mdp.reward[going_on])
-        self.chances = _weights.from_rows(chance, column, offsets, len(self.state))  # W / gain
-        if nodes is not None:
-            self.chances = _weights.interpolating(self.chances, mdp.expected_reward.ravel(), nodes)
+        if panels is None:
+            self.chances = _weights.from_rows(chance, column, offsets, len(self.state))  # W / gain
+        else:
+            self.chances = _interpolation.weights(mdp, chance, column, offsets, panels)
+            nodes = panels.nodes
             self.state, self.shift = np.repeat(self.state, len(nodes)), np.tile(nodes, mdp.states)
         if len(ended):
             felt = self.gain * u(0.0 if future else mdp.reward[ended])
             pair = np.searchsorted(mdp.offsets, ended, "right") - 1
             self.base += np.bincount(pair, mdp.probability[ended] * felt, len(self.base))
+        self.interpolated = panels is not None  # then W has negative entries too
+        smooth, self.error = (panels.width, panels.error) if panels else (0.0, 0.0)
         self.kernel = Outlooks(
-            u._native, self.scale, model.half_width, model.epsilon, self.state, self.shift
+            u._native, self.scale, model.half_width, model.epsilon, self.state, self.shift, smooth
         )
-        self.interpolated = nodes is not None  # then W has negative entries too
         self.by_outlook = len(self.state) <= len(self.pairs) and not self.interpolated
         self.size = len(self.state if self.by_outlook else self.pairs)
 
@@ -73,31 +78,9 @@ class Field:
         counts = self.available.sum(axis=1)
         return np.asarray(self.model.epsilon * counts <= counts - 1)
 
-    def read(self, name: str, q: ArrayLike) -> Floats:
-        """Return a user's number or (S, A) table as a new table with -inf where unavailable."""
-        given = _checks.floats(name, q)
-        if given.ndim:
-            _checks.shaped(name, given, self.shape, "(states, actions)")
-        return self.masked(name, given)
-
-    def masked(self, name: str, given: Floats) -> Floats:
-        """Return tables that must be finite where available, with -inf elsewhere."""
-        tables = np.where(self.available, given, -np.inf)
-        _checks.every(name, tables, np.isfinite(tables) | ~self.available, "finite")
-        return tables
-
-    def box(self, given: Sequence[float] | None, sides: str = "low high") -> Box:
-        """Return the user's box or else the model's, whose named sides must be finite."""
-        if given is not None:
-            ends = _checks.shaped("box", _checks.finite("box", given), (2,), "(low, high)")
-            return Box(float(ends[0]), _checks.real("the top of box", ends[1], ends[0]))
-        box = self.model.box
-        if not all(np.isfinite(getattr(box, side)) for side in sides.split()):
-            raise ValueError(
-                f"the model's box is [{box.low:g}, {box.high:g}], so its equilibria have no known "
-                "bound; say where to look with box=(low, high)"
-            )
-        return box
+    def constant(self, level: ArrayLike) -> Floats:
+        """Return the table with one value at every available pair; one table for each level."""
+        return np.where(self.available, np.asarray(level)[..., None, None], -np.inf)
 
     # The full map. Here and below, arrays may have a leading axis of several points.
 
@@ -200,9 +183,10 @@ class Field:
         return Point(x, q, outlooks, gradients, self.collect(outlooks) - x)
 
     def slack(self, point: Point) -> float:
-        """Return a bound on the error of G at a point, from rounding and quadrature."""
+        """Bound the error of G at a point, from rounding, quadrature and interpolation."""
         steep = min(point.gradients.max() * self.shape[1], 16)
-        return float(ROUNDING * (np.abs(point.x).max() + steep * np.abs(self.pack(point.q)).max()))
+        size = np.abs(point.x).max() + steep * np.abs(self.pack(point.q)).max()
+        return float(ROUNDING * size + self.error)
 
     @cached_property
     def factors(self) -> tuple[Floats, Floats | None]:

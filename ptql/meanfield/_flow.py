@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ptql import _checks
 from ptql._model import Model
 from ptql._types import Floats
-from ptql.meanfield import _linear
+from ptql.meanfield import _inputs, _linear
 from ptql.meanfield._field import Field
 from ptql.meanfield._weights import Matrix
 
@@ -128,8 +128,9 @@ def flow(
     """
     from scipy.integrate import solve_ivp
 
-    field, tol = Field(model), _checks.real("tol", tol, 1e-12, 1e-2)
-    start = field.pack(field.read("q0", q0))
+    table, tol = _inputs.table(model, "q0", q0), _checks.real("tol", tol, 1e-12, 1e-2)
+    field = Field(model, _inputs.reach(model, table))
+    start = field.pack(table)
     scale = max(np.abs(start).max(), np.abs(field.pack(field.operator(field.unpack(start)))).max())
     velocity = Velocity(field, weighted, scale)
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ptql import _checks
 from ptql._model import Model
 from ptql._types import Floats
+from ptql.meanfield import _inputs
 from ptql.meanfield._field import Field
 
 _MOST_DENSE, _MOST_SPARSE = 2**20, 2**24  # entries, under form="auto"
@@ -36,8 +37,8 @@ def operator(model: Model, q: ArrayLike) -> Floats:
     >>> operator(model, [[18.55, 19.55]]).round(12).tolist()
     [[18.55, 19.55]]
     """
-    field = Field(model)
-    return field.operator(field.read("q", q))
+    table = _inputs.table(model, "q", q)
+    return Field(model, _inputs.extent(table)).operator(table)
 
 
 def jacobian(model: Model, q: ArrayLike, *, form: str = "auto") -> Any:
@@ -64,18 +65,17 @@ def jacobian(model: Model, q: ArrayLike, *, form: str = "auto") -> Any:
     from scipy.sparse import csr_array
     from scipy.sparse.linalg import aslinearoperator
 
-    field = Field(model)
+    table = _inputs.table(model, "q", q)
     _checks.choice("form", form, ("auto", "dense", "sparse", "operator"))
-    pairs, entries = len(field.base), len(model.mdp.probability) * field.shape[1]
+    pairs, entries = table.size, len(model.mdp.probability) * model.mdp.actions
     if form == "auto":
         sparse = "sparse" if entries <= _MOST_SPARSE else "operator"
         form = "dense" if pairs**2 <= _MOST_DENSE else sparse
     size = {"dense": 8 * pairs**2 + 12 * entries, "sparse": 12 * entries, "operator": 0}[form]
     _checks.fits(size, f"a {form} Jacobian of {pairs:,} pairs", 'use form="operator"')
-    if field.interpolated and form != "operator":
-        field = Field(model, interpolate=False)
+    field = Field(model, _inputs.extent(table) if form == "operator" else None)
     outer = field.chances if field.interpolated else csr_array(field.gain * field.chances)
-    inner = field.block_matrix(field.linearise(field.read("q", q))[1])
+    inner = field.block_matrix(field.linearise(table)[1])
     if form == "operator":
         return aslinearoperator(outer) @ aslinearoperator(inner)
     product = outer @ inner

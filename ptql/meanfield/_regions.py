@@ -13,7 +13,7 @@ from ptql import _checks, _invariance
 from ptql._invariance import Box
 from ptql._model import Model
 from ptql._types import Floats
-from ptql.meanfield import _shape
+from ptql.meanfield import _inputs, _shape
 from ptql.meanfield._enumeration import coincide
 from ptql.meanfield._extremes import extreme
 from ptql.meanfield._field import Field
@@ -119,8 +119,8 @@ def regions(model: Model, *, box: Sequence[float] | None = None) -> Regions:
     >>> print(regions(model)["Theorem 4.3"])
     Theorem 4.3 applies: any equilibrium in [4.68304, 7.31696] is unstable.
     """
-    field = Field(model)
-    theory = _Theory(field, field.box(box))
+    region = _inputs.box(model, box)
+    theory = _Theory(Field(model, region), region)
     verdicts = (
         theory.cooperative(),
         theory.bounded(),
@@ -176,7 +176,7 @@ class _Theory:
         self.lower, self.upper = self.within(-math.inf, a), self.within(b, math.inf)
         episodic = self.model.mdp.episodic  # whose rows sum to less than the slope
         self.unstable = self.within(*self.steeper) if self.steeper and not episodic else None
-        images = [field.pack(field.operator(field.read("box", end))) for end in box]
+        images = [field.pack(field.operator(field.constant(end))) for end in box]
         slack = _invariance.rounding(self.model, max(-box.low, box.high))
         held = images[0].min() >= box.low - slack and images[1].max() <= box.high + slack
         self.invariant: dict[str, object] = {"F leads out of the box": held}

@@ -18,13 +18,16 @@ from ptql.cli._source import Source, rounded
 from ptql.cli._waiting import waiting
 
 _USUAL = {"logistic": "steepness", "tversky-kahneman": "loss_aversion", "exponential": "aversion"}
+_SLOPES = (1.25, 1.5, 2, 3, 4)  # of the logistic at its midpoint
+_MOST_EQUILIBRIA = 15  # at the end of the default range
 
 
 def run(options: Namespace, report: Report) -> None:
     source = _source.load(options, report)
     agent = _agent.choose(options, source, report)
     model, name = agent.model(), _parameter(options.vary, agent.settings["valuation"])
-    low, high = options.range or _usual_range(name, agent, source)
+    with waiting("choosing a range"):
+        low, high = options.range or _usual_range(name, agent, source, report)
     if not _checks.real("range", low) < _checks.real("range", high):
         raise ValueError(f"range must go from low to high, got {low:g} and {high:g}")
     search = {"samples": options.samples, "time_limit": options.time_limit}
@@ -70,13 +73,13 @@ def _parameter(given: str | None, kind: str) -> str:
     return name
 
 
-def _usual_range(name: str, agent: Agent, source: Source) -> tuple[float, float]:
+def _usual_range(name: str, agent: Agent, source: Source, report: Report) -> tuple[float, float]:
     """Return a range that holds the present value and, for most models, the first folds."""
     settings = agent.settings | {"discount": source.mdp.discount}
     value = settings[name]
     match name:
-        case "steepness":  # slopes from 0.5 to 4 at the midpoint
-            low, high = 2 / settings["height"], 16 / settings["height"]
+        case "steepness":
+            low, high = 2 / settings["height"], _steepest(agent, report)
         case "midpoint":
             low, high = settings["floor"], settings["floor"] + settings["height"]
         case "reference":
@@ -93,6 +96,23 @@ def _usual_range(name: str, agent: Agent, source: Source) -> tuple[float, float]
         case _:
             low, high = sorted((value / 2, 2 * value or 1))
     return min(rounded(low, 2), value), max(rounded(high, 2), value)
+
+
+def _steepest(agent: Agent, report: Report) -> float:
+    """Return how far to go: a steep curve can have more branches than a diagram can show."""
+    reached = 4 / agent.settings["height"]
+    for steepness in [rounded(slope * reached, 2) for slope in _SLOPES]:
+        count = len(
+            meanfield.equilibria(agent.having("steepness", steepness).model(), time_limit=0.3)
+        )
+        if count > _MOST_EQUILIBRIA and steepness > agent.settings["steepness"]:
+            report.notes.append(
+                f"the range ends before steepness {steepness:g}, which has {count} equilibria or "
+                "more; --range goes further, and can take minutes"
+            )
+            break
+        reached = steepness
+    return float(reached)
 
 
 def _stretches(source: Source, found: meanfield.Branches) -> Columns:

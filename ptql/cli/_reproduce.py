@@ -10,4 +10,4 @@ from ptql.cli._report import Report
 def run(options: Namespace, report: Report) -> None:
     result = reproduce.run(options.folder, quick=options.quick)
     report.passage("findings", str(result).splitlines(), list(map(asdict, result.findings)))
-    report.saved.append(f"the figures and the table in {options.folder}")
+    report.details |= {"setting": result.setting, "folder": str(result.folder)}

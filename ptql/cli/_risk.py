@@ -27,7 +27,7 @@ def run(options: Namespace, report: Report) -> None:
     measures: dict[str, list[Any]] = {name: [] for name in _HEADINGS}
     first_actions: dict[str, Any] = {"state": mdp.state_labels}
 
-    def add(name: str, policy: Any, actions: Any) -> risk.Distribution:
+    def add(name: str, policy: Any, actions: Any) -> risk_planning.ReturnDistribution:
         with waiting(f"measuring the policy ({name})"):
             returns = risk_planning.return_distribution(mdp, policy, horizon=horizon)
         tails = [float(of(rewards=returns, tail=tail)) for of in _MEASURES.values()]
@@ -55,6 +55,10 @@ def run(options: Namespace, report: Report) -> None:
             lower=f"the {measure} that the best {measure} policy is proved to reach",
             upper="what no policy can pass",
         )
+        if _MEASURES[measure](rewards=usual, tail=tail) + usual.error_bound >= best.upper - tol:
+            report.notes.append(
+                f"the best mean policy is as good in {measure}, within tol and the error bound"
+            )
         add(f"best {measure}", best, [best.policy.action(state) for state in range(mdp.states)])
     if source.saved:
         learned: Run = source.saved[0] if isinstance(source.saved, Ensemble) else source.saved

@@ -50,8 +50,9 @@ def cells(values: Sequence[object]) -> list[str]:
     while decimals and all(round(x, decimals - 1) == x for x in sizes):
         decimals -= 1
 
-    def fixed(x: float) -> str:  # a small number must not pass for zero
-        return f"{x + 0.0:.{decimals}f}" if round(x, decimals) or not x else f"{x:.1e}"
+    def fixed(x: float) -> str:  # a small number keeps three digits
+        enough = abs(x) >= 10 ** (2 - decimals) or round(x, decimals) == x
+        return f"{x + 0.0:.{decimals}f}" if enough else f"{x:.3g}"
 
     return [
         fixed(x) if isinstance(x, float) and math.isfinite(x) else _cell(shown(x)) for x in values

@@ -79,13 +79,16 @@ cdef double number(Text at, uint32_t mark) except? -1:
     cdef uint64_t digits = 0, exponent = 0
     cdef int64_t power = 0
     at = read_digits(start + negative, &digits)
-    if at == start + negative:
-        return NAN
+    cdef bint has_whole_part = at != start + negative
     if mark and at[0] == mark:
         start = at + 1
         at = read_digits(start, &digits)
         power = start - at
-    if at[0] == c"e" or at[0] == c"E":
+    if not (has_whole_part or power):
+        return NAN
+    if at[0] == c"%":
+        at, power = at + 1, power - 2
+    elif at[0] == c"e" or at[0] == c"E":
         shrinks = at[1] == c"-"
         start = at + 1 + (shrinks or at[1] == c"+")
         at = read_digits(start, &exponent)

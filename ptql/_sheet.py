@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -48,7 +49,7 @@ class Sheet:
             self.expected_rows += len(text) * min(text.count("\n", -1024), 128) // 960
             if "\0" in text:
                 raise UnicodeError("it holds a NUL character")
-            self._spaced_quotes |= '"' in text and ' "' in text
+            self._spaced_quotes |= '"' in text and _has_spaced_quote(text)
         self._head = list(islice(self._lines(""), _HEADER_LINES))
         found = self._find_header(names, [name for name in names if name not in optional])
         self._count = len(found)
@@ -95,19 +96,20 @@ class Sheet:
             raise IrregularError
         sample = self.delimiter.join(self._head[self._header_line :]).split(self.delimiter)
         width = min(max(28, 6 + max(map(len, sample))), 128)
-        lines, closed = self._body("\n"), False
+        row = np.dtype([("cells", f"U{width}", (self._count,))])  # refuses any other length
+        newline = "\r" if self._head[self._header_line - 1].endswith("\r") else "\n"
+        lines, closed = self._body(newline), False
         for first in lines:
             try:
                 with warnings.catch_warnings(action="ignore", category=UserWarning):  # blank lines
                     cells = np.loadtxt(
-                        chain([first], lines), f"U{width}", comments=None, delimiter=self.delimiter,
-                        ndmin=2, encoding=None, max_rows=self._height, quotechar='"',
+                        chain([first], lines), row, comments=None, delimiter=self.delimiter,
+                        ndmin=1, encoding=None, max_rows=self._height, quotechar='"',
                     )  # fmt: skip
             except ValueError:
                 raise IrregularError from None
-            block = _code_points(cells)
-            whole = (_cells.is_whole(block, column) for column in self.columns.values())
-            if block.shape[1] != self._count or not all(whole):
+            block = _code_points(cells["cells"])
+            if not all(_cells.is_whole(block, column) for column in self.columns.values()):
                 raise IrregularError
             blank = _cells.blank_rows(block)
             closed = len(block) - 1 in blank
@@ -156,6 +158,11 @@ class Sheet:
 
     def _error(self, line: int, cause: str) -> ValueError:
         return ValueError(f"{self.title}, line {line}: {cause}")
+
+
+def _has_spaced_quote(lines: str) -> bool:
+    """Whether spaces lead up to a cell's opening quote, which NumPy would then keep."""
+    return ' "' in lines and bool(re.search(f'[{_DELIMITERS}\r\n] +"', "\n" + lines))
 
 
 def _letters(cell: str) -> str:

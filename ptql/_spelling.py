@@ -22,6 +22,8 @@ _FRAGILE = (
 def number(cell: str, mark: str) -> float | None:
     """Read a finite number with this decimal mark; it may have thousands groups or end in %."""
     text = " ".join(cell.split()).replace("\N{MINUS SIGN}", "-")
+    if text.startswith("(") and text.endswith(")"):  # a loss, as accountants write it
+        text = "-" + text[1:-1]
     separator = ",.".replace(mark, "") + " '’"
     parts = re.fullmatch(
         rf"([-+]?)(?=[{mark}]?[0-9])([0-9]*|[1-9][0-9]{{0,2}}(?:[{separator}][0-9]{{3}})+)"

@@ -2,6 +2,7 @@ import csv
 import io
 import os
 import re
+import tracemalloc
 from decimal import Decimal
 
 import numpy as np
@@ -74,6 +75,11 @@ VARIANTS = {
         "12000", "12.000"
     ),
     "percent and signs": CLEAN.replace("0.25,-", "25%,\N{MINUS SIGN}").replace("0.75", "+.75"),
+    "brackets": CLEAN.replace("-1250.5", '"(1,250.50)"'),
+    "no leading zeros": CLEAN.replace(",0.", ",."),
+    "fractional percent": CLEAN.replace("0.75", "75.0%").replace("1.125", "112.5%"),
+    "quotes inside a note": each_row(lambda row: [*row, 'a "b" c']),
+    "CR and LF": CLEAN.replace("\n", "\r", 2),
     "float ids": each_row(lambda row: [f"{cell}.0" if cell.isdigit() else cell for cell in row]),
     "savetxt": "# " + each_row(lambda row: [f"{float(c):.18e}" if c[0] < "a" else c for c in row]),
 }
@@ -82,6 +88,15 @@ VARIANTS = {
 @pytest.mark.parametrize("text", VARIANTS.values(), ids=VARIANTS)
 def test_a_variant_gives_the_same_model(read, text):
     assert read(text) == read(CLEAN)
+
+
+def test_rows_far_wider_than_the_header_take_little_memory(read):
+    tracemalloc.start()
+    mdp = read(HEADER + BODY.replace("\n", "," * 10_000 + "\n"))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert mdp == read(CLEAN)
+    assert peak < 2**24
 
 
 def test_a_late_mark_or_long_cell_applies_to_the_whole_file(read):
@@ -166,6 +181,8 @@ def test_a_pipe_is_read(read):
         (CLEAN.replace("0.75", "n/a"), "line 3: probability must be a finite number, got 'n/a'"),
         (CLEAN.replace("1.125", "nan"), "line 4: reward must be a finite number"),
         (CLEAN.replace("1.125", "1e999"), "line 4: reward must be a finite number"),
+        (CLEAN.replace("1.125", "(-1)"), "line 4: reward must be a finite number"),
+        (CLEAN.replace("1.125", "-.%"), "line 4: reward must be a finite number"),
         (CLEAN.replace("1.125", "1_0"), "line 4: reward must be a finite number"),
         (CLEAN.replace("1.125", "1\x005"), "NUL"),
         (CLEAN.replace(",1.125", ""), "line 4: reward must be a finite number, got ''"),

@@ -110,11 +110,15 @@ def time_settings() -> None:
         offset = case.q0 - case.settled(case.model)
         variants = [{"step_size": None}]
         variants += [{"model": m, "q0": case.settled(m) + offset} for m in models]
+        # Under "total" this curve saturates and every action ties. Faint noise shows the cost of
+        # the formula alone.
+        faint = replace(models[0], noise=ptql.CosineNoise(1e-9))
+        variants.insert(2, {"model": faint, "q0": case.settled(faint) + offset})
         for label, timer in (("learn", case.one_run), ("learn_many", case.ensemble)):
             paper = timer()
             rows.append([name, label, *(timer(**variant) / paper for variant in variants)])
     rows.append(["geometric mean", "", *map(geometric_mean, list(zip(*rows, strict=True))[2:])])
-    header = ["case", "", "default schedule", "total", *valuations]
+    header = ["case", "", "default schedule", "total", "total, no ties", *valuations]
     print_table("Other settings (time over that of the paper's)", header, rows)
 
 

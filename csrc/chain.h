@@ -27,8 +27,10 @@ typedef struct {
     const double *cell_rewards; /* two for each cell; NULL if rewards depend on the pair alone */
     const alias_cell *starts;   /* the initial distribution */
     const int32_t *open_states; /* the state of each available pair */
+    const uint32_t *state_cells; /* where each state's cells begin; NULL unless worth prefetching */
     uint64_t start_count, open_count;
     uint64_t even_count; /* the number of outcomes of every pair, or 0 if that varies */
+    ptrdiff_t state_lines; /* the cache lines that a state's cells usually touch */
     ptrdiff_t states, actions;
 } chain;
 
@@ -64,6 +66,16 @@ PTQL_INLINE int32_t chain_step(const chain *c, ptrdiff_t pair, uint64_t word, do
                        : alias_draw(c->cells, row->first, row->count, word, &side);
     *reward = c->cell_rewards ? c->cell_rewards[side] : row->reward;
     return next;
+}
+
+/* Ask for what any action of a state would read, so that its misses overlap that of the Q table. */
+PTQL_INLINE void chain_prefetch(const chain *c, ptrdiff_t state) {
+    const alias_row *rows = c->rows + state * c->actions;
+    const char *cells = (const char *)(c->cells + (c->even_count ? state * c->actions * c->even_count
+                                                                 : c->state_cells[state]));
+    for (ptrdiff_t i = 0; i < c->actions; i += 4) __builtin_prefetch(rows + i);
+    __builtin_prefetch(rows + c->actions - 1);
+    for (ptrdiff_t i = 0; i < c->state_lines; i++) __builtin_prefetch(cells + 64 * i);
 }
 
 PTQL_INLINE int32_t chain_start(const chain *c, uint64_t word) {

@@ -10,6 +10,8 @@ cdef extern from "chain.h" nogil:
 
 cdef enum:
     OUTCOMES_BETWEEN_SIGNALS = 1 << 20
+    CACHED_BYTES = 1 << 21
+    MOST_LINES = 16
 
 
 def of(mdp):
@@ -26,6 +28,7 @@ cdef class Chain:
         self.native.states, self.native.actions = mdp.states, mdp.actions
         self.fill_rows(mdp)
         self.fill_starts(mdp)
+        self.plan_prefetch(mdp)
 
     cdef void *allocate(self, Py_ssize_t count, Py_ssize_t size) except NULL:
         cdef uint8_t[::1] memory = np.empty(count * size, np.uint8)  # NumPy asks for huge pages
@@ -92,3 +95,12 @@ cdef class Chain:
         self.buffers.append(open_states)
         self.native.starts, self.native.start_count = cells, count
         self.native.open_states, self.native.open_count = &open_states[0], len(open_states)
+
+    cdef plan_prefetch(self, mdp):
+        cdef Py_ssize_t size = len(mdp.probability) * sizeof(alias_cell)
+        cdef const uint32_t[::1] state_cells
+        self.native.state_lines = (size // mdp.states + 116) // 64
+        if size > CACHED_BYTES and self.native.state_lines <= MOST_LINES:
+            state_cells = mdp.offsets[::mdp.actions].astype(np.uint32)
+            self.buffers.append(state_cells)
+            self.native.state_cells = &state_cells[0]

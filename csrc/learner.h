@@ -118,33 +118,56 @@ static void record_row(const task *t, const recorder *r, ptql_entry *table, int6
 #define EACH_LANE_UNROLLED _Pragma("GCC unroll 4") EACH_LANE
 #define LANE_ARRAY(type, name) type name[MOST_LANES] __attribute__((aligned(64)))
 
-/* ptql_choose for all lanes at once, with no branch, over the ranks whose noise is ready. A lane
- * in which a later rank could still win gets the rank -1. */
-PTQL_INLINE void choose_in_vectors(const ptql_chooser *chooser, ptql_entry *const *restrict row,
-                                   const random_block *restrict block, int first, int ready,
-                                   int lanes, ptrdiff_t *restrict rank, double *restrict noise,
-                                   double *restrict best) {
+/* A set of lanes is a word with a bit for each. Reading the bits is faster than shifting. */
+#define FOUR_BITS(n) 1u << (n), 2u << (n), 4u << (n), 8u << (n)
+#define SIXTEEN_BITS(n) FOUR_BITS(n), FOUR_BITS(n + 4), FOUR_BITS(n + 8), FOUR_BITS(n + 12)
+static const uint64_t lane_bits[MOST_LANES] = {SIXTEEN_BITS(0), SIXTEEN_BITS(16)};
+#define LANE_IF(condition) (lane_bits[lane] & -(uint64_t)(condition))
+
+/* One loop over a few lanes mispredicts once, where a test in every lane would for each. */
+#define EACH_LANE_IN(bits) \
+    for (uint64_t rest = (bits), lane; rest && (lane = __builtin_ctzll(rest), 1); rest &= rest - 1)
+
+/* ptql_choose for all lanes at once, over the ranks whose noise is ready. Returns the lanes that it
+ * leaves undecided: those where a later rank could still win, or whose `next` is terminated. */
+PTQL_INLINE uint64_t choose_in_vectors(const ptql_chooser *chooser, ptql_entry *const *restrict row,
+                                       const ptrdiff_t *restrict next,
+                                       const random_block *restrict block, int first, int ready,
+                                       int lanes, ptql_entry **restrict chosen,
+                                       double *restrict seen, double *restrict best) {
     LANE_ARRAY(double, score);
-    LANE_ARRAY(ptrdiff_t, size);
-    LANE_ARRAY(double, value[MOST_READY + 1]);
-    EACH_LANE_UNROLLED size[lane] = ptql_row_size(row[lane]), best[lane] = row[lane]->value;
-    for (int k = 1; k <= ready; k++) EACH_LANE value[k][lane] = row[lane][k].value;
-    EACH_LANE rank[lane] = 0, score[lane] = chooser->reach * block->noise[0][first + lane];
-    for (int k = 1; k < ready; k++)
+    LANE_ARRAY(ptrdiff_t, rank);
+    LANE_ARRAY(double, rival);
+    uint64_t undecided = 0, exploring = 0;
+    EACH_LANE_UNROLLED best[lane] = row[lane][0].value, rival[lane] = row[lane][1].value;
+    EACH_LANE {
+        rank[lane] = 0, score[lane] = chooser->reach * block->noise[0][first + lane];
+        seen[lane] = ptql_seen(chooser, best[lane], block->noise[0][first + lane]);
+    }
+    for (int k = 1; k < ready; k++) {
         EACH_LANE {
+            double noise = block->noise[k][first + lane];
+            double its = ptql_seen(chooser, rival[lane], noise);
             ptql_leader leader = ptql_challenge(chooser, (ptql_leader){rank[lane], score[lane]}, k,
-                                                best[lane] - value[k][lane], block->noise[k][first + lane]);
+                                                best[lane] - rival[lane], noise);
+            seen[lane] = leader.score < score[lane] ? its : seen[lane];
             rank[lane] = leader.rank, score[lane] = leader.score;
         }
-    EACH_LANE {
-        uint64_t word = block->explore[first + lane];
-        ptrdiff_t other = ptql_pick_other(size[lane] - 1, rank[lane], word);
-        ptrdiff_t taken = word < chooser->explore_below ? other : rank[lane];
-        ptql_stream stream = {block->position[first + lane], block->salt[first + lane]};
-        noise[lane] = chooser->half_width * ptql_fresh_noise(stream, taken);
-        int open = ptql_can_win(chooser, (ptql_leader){0, score[lane]}, best[lane] - value[ready][lane]);
-        rank[lane] = open ? -1 : taken;
+        EACH_LANE_UNROLLED rival[lane] = row[lane][k + 1].value;
     }
+    EACH_LANE {
+        int open = ptql_can_win(chooser, (ptql_leader){0, score[lane]}, best[lane] - rival[lane]);
+        undecided |= LANE_IF(open | (next[lane] < 0));
+        exploring |= LANE_IF(block->explore[first + lane] < chooser->explore_below);
+        chosen[lane] = row[lane] + rank[lane];
+    }
+    EACH_LANE_IN(exploring) {
+        ptql_stream stream = {block->position[first + lane], block->salt[first + lane]};
+        ptrdiff_t other = ptql_other_rank(row[lane], NULL, rank[lane], block->explore[first + lane]);
+        chosen[lane] = row[lane] + other;
+        seen[lane] = ptql_seen(chooser, chosen[lane]->value, ptql_fresh_noise(stream, other));
+    }
+    return undecided;
 }
 
 /* Make `steps` updates in each lane. `single` and whether `record` is NULL are constants. */
@@ -176,8 +199,6 @@ PTQL_INLINE void advance(const task *shared, lane_group *restrict g, int64_t ste
     LANE_ARRAY(double, lowest);
     LANE_ARRAY(double, highest);
     LANE_ARRAY(ptql_entry *, row);
-    LANE_ARRAY(ptrdiff_t, rank);
-    LANE_ARRAY(double, noise);
     EACH_LANE {
         table[lane] = g->table[lane], entry[lane] = g->entry[lane], state[lane] = g->state[lane];
         lowest[lane] = g->lowest[lane], highest[lane] = g->highest[lane];
@@ -209,17 +230,14 @@ PTQL_INLINE void advance(const task *shared, lane_group *restrict g, int64_t ste
             EACH_LANE pair[lane] = times(state[lane], actions) + (tag[lane] & PTQL_MAX_ACTIONS);
             EACH_LANE_UNROLLED next[lane] =
                 chain_step(&t->mdp, pair[lane], block.outcome[first + lane], reward + lane);
+            if (single && PTQL_RARELY(t->mdp.state_cells) && next[0] >= 0)
+                chain_prefetch(&t->mdp, next[0]);
             EACH_LANE row[lane] =
                 table[lane] + 1 + times(single || next[lane] >= 0 ? next[lane] : 0, actions + 2);
-            if (!single)
-                choose_in_vectors(&t->chooser, row, &block, first, ready, lanes, rank, noise, best);
-            EACH_LANE {
+            EACH_LANE_IN(single ? 1
+                                : choose_in_vectors(&t->chooser, row, next, &block, first, ready,
+                                                    lanes, chosen, seen, best)) {
                 ptql_choice choice = {entry[lane], 0, 0};
-                if (!single && !PTQL_RARELY((rank[lane] | next[lane]) < 0)) {
-                    chosen[lane] = row[lane] + rank[lane];
-                    seen[lane] = chosen[lane]->value - noise[lane];
-                    continue;
-                }
                 if (!PTQL_RARELY(next[lane] < 0))
                     choice = ptql_choose(&t->chooser, row[lane], NULL, &DRAWS(first + lane));
                 chosen[lane] = choice.entry, seen[lane] = choice.seen, best[lane] = choice.best;

@@ -20,8 +20,9 @@ cdef extern from "chain.h" nogil:
         const double *cell_rewards
         const alias_cell *starts
         const int32_t *open_states
+        const uint32_t *state_cells
         uint64_t start_count, open_count, even_count
-        Py_ssize_t states, actions
+        Py_ssize_t state_lines, states, actions
 
     int32_t chain_step(const chain *c, Py_ssize_t pair, uint64_t word, double *reward)
     int32_t chain_start(const chain *c, uint64_t word)
@@ -34,3 +35,4 @@ cdef class Chain:
     cdef void *allocate(self, Py_ssize_t count, Py_ssize_t size) except NULL
     cdef fill_rows(self, mdp)
     cdef fill_starts(self, mdp)
+    cdef plan_prefetch(self, mdp)

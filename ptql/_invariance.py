@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from ptql.valuations import Compiled, Table, TverskyKahneman, Valuation
 
 if TYPE_CHECKING:
     from ptql._model import Model
+
+_FRACTIONS = np.linspace(1, 0, 1025)
 
 
 class Box(NamedTuple):
@@ -159,22 +162,27 @@ def _outer_bound(model: Model, side: int) -> float:
         return np.asarray(np.maximum(targets, terminal))
 
     # Going outward, find the last point where targets stop passing x, and narrow it down.
-    rungs = np.exp2(np.arange(-40 * 16, 500 * 16) / 16)
-    grid = np.concatenate([-rungs[::-1], [0], rungs])
-    bound = math.inf
-    for _ in range(12):
+    grid, bound, near = _ladder(), math.inf, 2.0**45 * _drift(model)
+    for _ in range(6):
         targets = furthest_target(grid)
         # Far out, x + reward rounds to x: a tie there is no proof of invariance.
-        held = (targets < grid) | ((targets == grid) & (np.abs(grid) < 2.0**45 * _drift(model)))
+        held = (targets < grid) | ((targets == grid) & (np.abs(grid) < near))
         held[-1] |= bound < math.inf
-        crossings = np.flatnonzero(held[1:] & ~held[:-1])
+        crossings = (held[1:] > held[:-1]).nonzero()[0]
         if not len(crossings):
             break
-        bound = float(grid[crossings[-1] + 1])
-        grid = np.linspace(grid[crossings[-1]], bound, 65)
+        below, bound = grid[crossings[-1] : crossings[-1] + 2].tolist()
+        grid = bound - (bound - below) * _FRACTIONS
     if math.isfinite(model.valuation.limits[side > 0]) and bound < math.inf:
         bound = _descend(model, bound, furthest_target)
     return bound
+
+
+@cache
+def _ladder() -> Floats:
+    """Return points all along the line, 4% apart up to 2**64."""
+    rungs = np.exp2(np.append(np.arange(-40, 64, 1 / 16), np.arange(64, 500)))
+    return np.concatenate([-rungs[::-1], [0], rungs])
 
 
 def _drift(model: Model) -> float:

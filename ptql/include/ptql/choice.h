@@ -118,6 +118,10 @@ PTQL_INLINE ptql_leader ptql_contest(const ptql_chooser *chooser, ptql_leader le
     return leader;
 }
 
+PTQL_INLINE double ptql_seen(const ptql_chooser *chooser, double value, double noise) {
+    return value - chooser->half_width * noise;
+}
+
 typedef struct {
     ptql_entry *entry;
     double seen; /* its value less the same noise that took part in the choice */
@@ -141,7 +145,7 @@ PTQL_INLINE ptql_choice ptql_choose(const ptql_chooser *chooser, ptql_entry *row
         noise = ptql_noise_of_rank(draws, winner);
     }
     choice.entry = row + winner;
-    choice.seen = row[winner].value - chooser->half_width * noise;
+    choice.seen = ptql_seen(chooser, row[winner].value, noise);
     choice.best = best;
     return choice;
 }

@@ -102,26 +102,29 @@ cdef class Runner:
                     returns[first + i] = b.total[i]
                 first += count
 
-    def spread(self, problem, Py_ssize_t steps):
-        """Return the least threshold that can be left after `steps`, and the mass from it on."""
+    def spread(self, problem, scales):
+        """Return the least threshold left after a step for each scale, and the mass from it on."""
         initial = np.append(problem.mdp.initial, 0)
         low = np.full(len(initial), self.start)
         now = low, np.append(0, np.cumsum(initial > 0)), initial[initial > 0]
-        for step in range(steps):
+        for step, scale in enumerate(scales):
             low, stop = np.full(len(low), 2**62), np.full(len(low), -2**62)
-            self.move(problem, step, now[0], now[1], now[2], low, stop, None)
+            self.move(problem, step, scale, now[0], now[1], now[2], low, stop, None)
             starts = np.append(0, np.cumsum(np.where(low < stop, stop - low, 0), dtype=float))
             _checks.fits(16 * starts[len(low)], "this policy's distribution", "simulate it instead")
             starts = starts.astype(np.int64)
             later = low, starts, np.zeros(starts[len(low)])
-            self.move(problem, step, now[0], now[1], now[2], low, starts, later[2])
+            self.move(problem, step, scale, now[0], now[1], now[2], low, starts, later[2])
             now = later
+            if not starts[len(low) - 1]:  # every episode has ended
+                break
         return now
 
     cdef move(
         self,
         problem,
         Py_ssize_t step,
+        double scale,
         const int64_t[::1] low,
         const int64_t[::1] starts,
         const double[::1] mass,
@@ -158,7 +161,7 @@ cdef class Runner:
                     pair = state * width + action
                     for outcome in range(offsets[pair], offsets[pair + 1]):
                         after = next_state[outcome]
-                        arrival = threshold - <int64_t> whole_cells(reward[outcome] * d.scale)
+                        arrival = threshold - <int64_t> whole_cells(reward[outcome] * scale)
                         if measuring:
                             later_low[after] = min(later_low[after], arrival)
                             later_marks[after] = max(later_marks[after], arrival + run)

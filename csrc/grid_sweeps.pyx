@@ -102,20 +102,28 @@ cdef class Sweeper:
     cdef inline Py_ssize_t bound_start(self, row *r, const row *later) noexcept nogil:
         return self.bound(r, later, self.offsets.shape[0] - 2, self.offsets.shape[0] - 1, 0)
 
-    def survey(self, const double[::1] scales, double tail_low, double tail_high):
+    cdef void end_with(self, row *last, const double[::1] rest) noexcept:
+        cdef Py_ssize_t state
+        for state in range(self.states):
+            last[state].floor = last[state].top = whole_cells(rest[state])
+
+    def survey(self, const double[::1] scales, const double[::1] rest, double low, double high):
         """Return what `sweep` would find and cost, without its cells. All is in cells.
 
-        That is the extremes of the rounding error, the cells of all rows, the places of the
-        largest step's rows, and the number of multiplications.
+        After the last step a state gets its `rest`, plus an error from `low` to `high`.
+        The result is the extremes of the rounding error, the cells of all rows, the places of
+        the largest step's rows, and the number of multiplications.
         """
         cdef double[::1] memory = np.zeros(2 * (self.states + 1) * sizeof(row) // 8)
         cdef row *rows = <row *> &memory[0]
         cdef row *later = rows + self.states + 1
         cdef Py_ssize_t step, state, outcomes
         cdef double cells = 0, largest = 0, products = 0, work = 0, layer
+        self.end_with(later, rest)
         with nogil:
             for state in range(self.states):
-                later[state].under, later[state].over = tail_low, tail_high
+                later[state].under = rest[state] - later[state].top + low
+                later[state].over = rest[state] - later[state].top + high
             for step in range(scales.shape[0] - 1, -1, -1):
                 layer = 0
                 for state in range(self.states):
@@ -129,7 +137,10 @@ cdef class Sweeper:
             largest = max(largest + 2.0 * TILE * self.states, self.count(rows) + 2 * TILE)
         return rows.under, rows.over, cells, largest, products
 
-    def sweep(self, const double[::1] scales, double slope, Py_ssize_t places, table=None):
+    def sweep(
+        self, const double[::1] scales, const double[::1] rest, double slope, Py_ssize_t places,
+        table=None,
+    ):
         """Return the first threshold of the start's row, and its cells.
 
         A planner fills `table`: the floor of each step and state, their offsets, and the actions.
@@ -151,6 +162,7 @@ cdef class Sweeper:
         if self.planning:
             floors, extents, size = table[0], table[1], table[2].itemsize
             chosen = table[2].view(np.uint8)
+        self.end_with(later, rest)
         with nogil:
             for state in range(self.states + 1):
                 later[state].cells = rows[state].cells = &ended[TILE]

@@ -15,11 +15,12 @@ class Sweeper:
         self, problem: Problem, actions: NDArray[np.int32] | None, planning: bool
     ) -> None: ...
     def survey(
-        self, scales: Floats, tail_low: float, tail_high: float
+        self, scales: Floats, rest: Floats, low: float, high: float
     ) -> tuple[float, float, float, float, float]: ...
     def sweep(
         self,
         scales: Floats,
+        rest: Floats,
         slope: float,
         places: int,
         table: tuple[Integers, Integers, NDArray[Any]] | None = None,

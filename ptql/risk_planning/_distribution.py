@@ -1,5 +1,6 @@
 """The distribution of the return under a policy."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from ptql.risk_planning._problem import Problem
 DEFAULT_SHARE = 1e-3  # of the return's range, for the error bound
 DEFAULT_PRODUCTS = 4e9  # past which the default bound is relaxed, up to LOOSEST_SHARE
 LOOSEST_SHARE = 2e-2
+BYTES_AN_ATOM = 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,18 +72,20 @@ def return_distribution(
     run = behaviour(mdp, policy, horizon)
     tol = None if tol is None else _checks.positive("tol", tol)
     max_atoms = _checks.integer("max_atoms", max_atoms)
+    if max_atoms > 2**20:
+        max_atoms = min(max_atoms, _checks.memory_limit() // BYTES_AN_ATOM)
     problem = run.problem
     sweeper = _grid_sweeps.Sweeper(problem, run.actions, run.rows is not None)
     if run.rows:
-        steps = min(len(run.rows.scales), problem.length)
-        grid = _grid.survey(problem, sweeper, run.rows.cell, int(steps))
+        cut = _grid.cut_at(problem, int(min(run.rows.reach, problem.length)))
+        grid = _grid.survey(problem, sweeper, run.rows.cell, cut)
     elif tol:
         grid = _grid.choose(problem, sweeper, max(2 * tol, problem.least_tol))
     else:
         grid = _default_grid(problem, sweeper)
     # An exact grid of moderate size is quicker than sorting atoms.
     if grid.width > 0 or grid.places > 2**20 or run.rows:
-        known_to = 0 if problem.horizon else min(grid.width, 2 * (tol or grid.width)) / 8
+        known_to = 0 if problem.horizon else min(grid.cell, grid.width / 8, (tol or math.inf) / 4)
         steps = problem.steps_within(max(known_to, problem.magnitude * 2.0**-60))
         if atoms := follow_atoms(run, steps, max_atoms):
             return ReturnDistribution(*atoms)
@@ -98,8 +102,8 @@ def return_distribution(
 
 def _default_grid(problem: Problem, sweeper: _grid_sweeps.Sweeper) -> _grid.Grid:
     # With a cell so large that every reward rounds to 0, the error is the return itself.
-    steps = problem.steps_within(problem.scale * DEFAULT_SHARE**2)
-    extent = _grid.survey(problem, sweeper, 4 * problem.magnitude, steps).width
+    cut = _grid.cut_at(problem, problem.steps_within(problem.scale * DEFAULT_SHARE**2))
+    extent = _grid.survey(problem, sweeper, 4 * problem.magnitude, cut).width
     grid = _grid.choose(problem, sweeper, max(2 * DEFAULT_SHARE * extent, problem.least_tol))
     if grid.products <= DEFAULT_PRODUCTS:
         return grid
@@ -110,13 +114,13 @@ def _default_grid(problem: Problem, sweeper: _grid_sweeps.Sweeper) -> _grid.Grid
 def _sweep(sweeper: _grid_sweeps.Sweeper, grid: _grid.Grid) -> tuple[Floats, Floats]:
     advice = "raise tol, or simulate"
     _checks.fits(48 * grid.places, f"a grid with an error bound of {grid.width / 2:.2g}", advice)
-    first, masses = sweeper.sweep(grid.scales, 0, int(grid.places))
+    first, masses = sweeper.sweep(grid.scales, grid.rest, 0, int(grid.places))
     return first + np.arange(len(masses), dtype=float), masses
 
 
 def _spread(run: Behaviour, rows: Rows, grid: _grid.Grid) -> tuple[Floats, Floats]:
     """A threshold policy's memory is the rounded return so far, so its mass goes forward."""
-    low, starts, masses = _episodes.Runner(run.actions, rows).spread(run.problem, len(grid.scales))
+    low, starts, masses = _episodes.Runner(run.actions, rows).spread(run.problem, grid.scales)
     counts = np.diff(starts)
     least, stop = low[counts > 0].min(), (low + counts)[counts > 0].max()
     _checks.fits(48 * float(stop - least), "this policy's distribution", "simulate it instead")

@@ -11,6 +11,17 @@ def _inverse(u: float) -> float:
     return 1 / u if u else math.inf
 
 
+def some_evar(planner: Planner, tail: float, mean: float) -> float:
+    """Return an EVaR that some policy reaches, from a few plans. `mean` is the best mean."""
+    price, safest, best = -math.log(tail), planner.plan(math.inf).value, -math.inf
+    for halvings in range(1, 12):
+        u = max(mean - safest, 0) / price / 2**halvings
+        if (reached := planner.plan(_inverse(u)).value - price * u) <= best:
+            break
+        best = reached
+    return max(best, safest) - planner.ending.error
+
+
 def best_evar(planner: Planner, tail: float, tol: float) -> tuple[float, float, TimedPolicy]:
     """Return a bracket no wider than `tol`, and a policy whose EVaR is at least its lower end."""
     error, neutral = planner.ending.error, planner.plan(0)

@@ -11,11 +11,26 @@ from ptql.risk_planning._problem import MOST_CELLS, Problem
 TRUNCATION_SHARE = 1 / 8  # of a tolerance, for the rewards after the last step
 
 
+class Cut(NamedTuple):
+    """After `steps`, an episode in state s counts as adding values[s], plus `low` to `high`."""
+
+    steps: int
+    values: Floats
+    low: float
+    high: float
+
+
+def cut_at(problem: Problem, steps: int) -> Cut:
+    """Return the cut that allows for whatever can follow."""
+    return Cut(steps, np.zeros(problem.mdp.states), *problem.remainder(steps))
+
+
 class Grid(NamedTuple):
     """On every path, the return exceeds the rounded one by between `under` and `over`."""
 
     cell: float
     scales: Floats  # cells for a unit of reward, at each step
+    rest: Floats  # cells that each state adds after the last step
     under: float
     over: float
     cells: float  # in all rows
@@ -27,25 +42,28 @@ class Grid(NamedTuple):
         return self.over - self.under
 
 
-def survey(problem: Problem, sweeper: _grid_sweeps.Sweeper, cell: float, steps: int) -> Grid:
-    """Return the grid with this cell for this many steps."""
+def survey(problem: Problem, sweeper: _grid_sweeps.Sweeper, cell: float, cut: Cut) -> Grid:
+    """Return the grid with this cell."""
+    steps = cut.steps
     _checks.fits(16 * steps, f"a grid for {steps:,} steps")
-    scales = problem.mdp.discount ** np.arange(steps) / cell
-    low, high = problem.remainder(steps)
-    under, over, *costs = sweeper.survey(scales, low / cell, high / cell)
-    return Grid(cell, scales, under * cell, over * cell, *costs)
+    scales, rest = problem.mdp.discount ** np.arange(steps) / cell, cut.values / cell
+    under, over, *costs = sweeper.survey(scales, rest, cut.low / cell, cut.high / cell)
+    return Grid(cell, scales, rest, under * cell, over * cell, *costs)
 
 
-def choose(problem: Problem, sweeper: _grid_sweeps.Sweeper, width: float) -> Grid:
+def choose(
+    problem: Problem, sweeper: _grid_sweeps.Sweeper, width: float, cut: Cut | None = None
+) -> Grid:
     """Return a coarse grid whose error spans at most `width`, from `problem.least_tol` up."""
-    steps = problem.steps_within(width * TRUNCATION_SHARE)
+    cut = cut or cut_at(problem, problem.steps_within(width * TRUNCATION_SHARE))
+    steps = cut.steps
     if (unit := _common_unit(problem, steps)) * steps >= width / 2:
-        grid = survey(problem, sweeper, unit, steps)
+        grid = survey(problem, sweeper, unit, cut)
         if grid.width <= width:
             return grid
     # Each step errs by at most a cell. Sparse rewards allow far larger cells than that suggests.
-    cell, rest = min(width, problem.magnitude), problem.spread(steps)
-    while (grid := survey(problem, sweeper, cell, steps)).width > width:
+    cell, rest = min(width, problem.magnitude), cut.high - cut.low
+    while (grid := survey(problem, sweeper, cell, cut)).width > width:
         cell = max(0.95 * cell * (width - rest) / (grid.width - rest), min(cell, width / steps) / 2)
     return grid
 

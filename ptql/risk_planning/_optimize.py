@@ -104,9 +104,9 @@ def optimize(
         plan = entropic.plan(beta)
         lower, upper = plan.value - plan.error_bound, plan.value + plan.error_bound
         return Optimum(measure, tail, lower, upper, plan.policy)
-    planner = ThresholdPlanner(problem)
+    planner = ThresholdPlanner(problem, tail)
     _require(lambda tol: planner.memory(tol, limit), tol, limit, problem.scale)
-    return Optimum(measure, tail, *planner.solve(measure, tail, tol))
+    return Optimum(measure, tail, *planner.solve(measure, tol))
 
 
 def checked_tail(tail: object, measure: str) -> float:

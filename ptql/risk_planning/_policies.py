@@ -70,6 +70,7 @@ class Rows(NamedTuple):
     actions: NDArray[Any]
     available: Booleans
     discount: float
+    reach: int  # the steps whose rewards matter to the distribution; the rows may stop sooner
 
     def look_up(self, step: int, state: Any, threshold: Any) -> Any:
         first, last = self.extents[step, state].T
@@ -80,8 +81,8 @@ class Rows(NamedTuple):
 class ThresholdPolicy:
     """A policy that tracks how much return is still needed to reach a threshold.
 
-    `optimize` returns it for VaR and CVaR. Once later rewards are too small to matter it is
-    risk-neutral.
+    `optimize` returns it for VaR and CVaR. Once the threshold is out of reach, or later rewards
+    are too small to matter, it is risk-neutral.
 
     Attributes
     ----------

@@ -93,6 +93,13 @@ class Problem:
             sums.append(reward * self._weight(left - 1) + discount ** (left - 1) * last)
         return discount**steps * min(sums), discount**steps * max(sums)
 
+    def ceiling(self, steps: int) -> float:
+        """Return a bound on the whole return of an episode that outlasts this many steps."""
+        going_on = self._extreme_rewards[0]
+        return (
+            going_on[1] * self._weight(steps) + self.remainder(steps)[1] if going_on else math.inf
+        )
+
     def spread(self, steps: int = 0) -> float:
         """Return the width of `remainder`."""
         low, high = self.remainder(steps)

@@ -3,13 +3,22 @@
 VaR is the largest z with P(G < z) <= tail, and CVaR is the maximum of z - E(z - G)₊ / tail.
 Both expectations are minimised for every z at once, exactly, for the rounded return. That is
 within [under, over] of the true one on every path, so one sweep gives both ends of the bracket.
+
+Long episodes can often be cut short at no cost. The best z is at least any policy's EVaR. Once
+every episode that is still going must end below that, it fails for VaR whatever follows, and its
+shortfall is linear. So its best expected remainder can stand for the remainder itself.
 """
+
+import bisect
+import math
+from functools import cached_property
 
 import numpy as np
 
 from ptql import _checks, _grid_sweeps
 from ptql.risk_planning import _grid
-from ptql.risk_planning._entropic import Planner
+from ptql.risk_planning._entropic import EntropicPlan, Planner
+from ptql.risk_planning._evar import some_evar
 from ptql.risk_planning._policies import Rows, ThresholdPolicy
 from ptql.risk_planning._problem import Problem
 
@@ -22,16 +31,49 @@ def loosened(tail: float) -> float:
 
 
 class ThresholdPlanner:
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, tail: float) -> None:
+        self.problem, self.tail = problem, tail
         self.action_type = np.dtype(np.uint8 if problem.mdp.actions <= 256 else np.int32)
         self._grids: dict[float, _grid.Grid] = {}
 
     def _grid_for(self, tol: float) -> _grid.Grid:
         if tol not in self._grids:
             sweeper = _grid_sweeps.Sweeper(self.problem, None, True)
-            self._grids[tol] = _grid.choose(self.problem, sweeper, tol)
+            cut = self._early_cut(tol)
+            grids = [_grid.choose(self.problem, sweeper, tol, cut)]
+            if cut and self.problem.mdp.discount == 1:  # whole rewards are exact without a cut
+                grids.append(_grid.choose(self.problem, sweeper, tol))
+            self._grids[tol] = min(grids, key=lambda grid: grid.cells)
         return self._grids[tol]
+
+    def _neutral(self, tol: float, steps_done: int = 0) -> EntropicPlan:
+        problem = self.problem
+        if steps_done and problem.horizon:
+            problem = Problem(problem.mdp, problem.horizon - steps_done)
+        return Planner(problem, 0, tol * _grid.TRUNCATION_SHARE).plan(0)
+
+    @cached_property
+    def _mean(self) -> float:
+        return self._neutral(self.problem.magnitude).value
+
+    @cached_property
+    def _reachable(self) -> float:
+        planner = Planner(self.problem, math.inf, self.problem.scale * 1e-5)
+        return some_evar(planner, self.tail, self._mean)
+
+    def _early_cut(self, tol: float) -> _grid.Cut | None:
+        """Return the first cut that only episodes below the bracket outlast, if it saves half."""
+        ceiling = self.problem.ceiling
+        latest = self.problem.steps_within(tol * _grid.TRUNCATION_SHARE) // 2
+        if not (latest and self.problem.mdp.episodic) or ceiling(latest) >= self._mean:
+            return None
+        below = self._reachable - 2 * tol
+        steps = bisect.bisect(range(latest + 1), False, 1, key=lambda steps: ceiling(steps) < below)
+        if steps > latest:
+            return None
+        neutral, weight = self._neutral(tol, steps), self.problem.mdp.discount**steps
+        error = weight * neutral.error_bound
+        return _grid.Cut(steps, weight * neutral.values, -error, error)
 
     def memory(self, tol: float, limit: float) -> float:
         """Return the bytes that `tol` needs, or part of them if that already passes `limit`."""
@@ -43,10 +85,10 @@ class ThresholdPlanner:
         grid = self._grid_for(tol)
         return size + self.action_type.itemsize * grid.cells + 16 * grid.places
 
-    def solve(self, measure: str, tail: float, tol: float) -> tuple[float, float, ThresholdPolicy]:
+    def solve(self, measure: str, tol: float) -> tuple[float, float, ThresholdPolicy]:
         """Return the bracket, and a policy whose measure is at least its lower end."""
         problem, mdp, grid = self.problem, self.problem.mdp, self._grid_for(tol)
-        neutral = Planner(problem, 0, problem.magnitude).plan(0).policy
+        neutral, tail = self._neutral(tol).policy, self.tail
         sweeper = _grid_sweeps.Sweeper(problem, neutral.actions, True)
         shape = len(grid.scales), mdp.states
         table = (
@@ -54,7 +96,9 @@ class ThresholdPlanner:
             np.empty((*shape, 2), np.int64),
             np.zeros(int(grid.cells) + _grid_sweeps.SPARE_ACTIONS, self.action_type),
         )
-        first, row = sweeper.sweep(grid.scales, measure == "cvar", int(grid.places), table)
+        first, row = sweeper.sweep(
+            grid.scales, grid.rest, measure == "cvar", int(grid.places), table
+        )
         if measure == "var":
             place = int(np.flatnonzero(row[:-1] <= loosened(tail))[-1])
             reached = float(place)
@@ -66,8 +110,10 @@ class ThresholdPlanner:
             reached = float(row[place])
         start, value = first + place, (first + reached) * grid.cell
         floors, extents, actions = map(_checks.frozen, table)
+        reach = problem.steps_within(tol * _grid.TRUNCATION_SHARE)
         rows = Rows(
-            start, grid.cell, grid.scales, floors, extents, actions, mdp.available, mdp.discount
-        )
+            start, grid.cell, grid.scales, floors, extents, actions, mdp.available, mdp.discount,
+            reach,
+        )  # fmt: skip
         policy = ThresholdPolicy(start * grid.cell, grid.cell, problem.horizon, rows, neutral)
         return value + grid.under, value + grid.over, policy

@@ -102,6 +102,15 @@ def test_infinite_horizon_agrees_with_planning(seed, max_atoms, tiny):
     assert abs(simulated.mean - mdp.initial @ neutral.values) < 4 * simulated.standard_error
 
 
+def test_the_risks_that_a_learner_runs():
+    mdp = ptql.mdps.random(6, 3, 0.8, rewards=(1, 2), seed=0)
+    model = ptql.Model(mdp, ptql.Logistic(10, 2, 5.5))
+    for result in ptql.learn(model, 20_000, seed=0), ptql.meanfield.maximal(model):
+        found = rp.return_distribution(mdp, result)
+        mean = mdp.initial @ ptql.planning.evaluate(mdp, result).values
+        assert abs(found.mean - mean) <= found.error_bound < 0.01
+
+
 def test_a_policy_that_ends_needs_no_horizon_at_discount_one():
     mdp = MDP.from_outcomes([0, 0], [0, 1], [0, 0], [1, 1], [1, 5], 1, terminated=[0, 1])
     assert rp.return_distribution(mdp, [1]).values.tolist() == [5]

@@ -9,6 +9,7 @@ import pytest
 import ptql
 from ptql import MDP, risk
 from ptql import risk_planning as rp
+from ptql.risk_planning._thresholds import ThresholdPlanner
 
 MEASURES = ("var", "cvar", "evar")
 
@@ -73,6 +74,55 @@ def test_infinite_horizon(measure, seed, tiny):
     assert long.lower <= best.upper
     found = rp.return_distribution(mdp, best)
     assert score(measure, found, 0.2) + found.error_bound >= best.lower - 1e-9
+
+
+def costly_walk(seed, discount):
+    """Every step costs about 1, and one outcome in three ends the episode."""
+    rng = np.random.default_rng(seed)
+    state, action = np.divmod(np.arange(6).repeat(3), 2)
+    chance, cost = rng.dirichlet([2, 2, 6], 6).ravel(), rng.uniform(0.7, 1.6, 18)
+    ends, after = np.tile([0, 0, 1], 6), rng.integers(3, size=18)
+    reward = ends * rng.uniform(0, 2, 18) - cost
+    return MDP.from_outcomes(state, action, after, chance, reward, discount, terminated=ends)
+
+
+@pytest.mark.parametrize("measure", ["var", "cvar"])
+@pytest.mark.parametrize(("discount", "horizon"), [(0.9, None), (0.97, 45), (1, 45)])
+@pytest.mark.parametrize("seed", range(3))
+def test_cutting_long_episodes_short_loses_nothing(measure, discount, horizon, seed, monkeypatch):
+    mdp, tail = costly_walk(seed, discount), (0.05, 0.3, 0.7)[seed]
+    best = rp.optimize(mdp, measure, tail=tail, tol=0.002, horizon=horizon)
+    assert len(best.policy._rows.scales) < 23
+    monkeypatch.setattr(ThresholdPlanner, "_early_cut", lambda *_: None)
+    whole = rp.optimize(mdp, measure, tail=tail, tol=0.004, horizon=horizon)
+    assert max(best.lower, whole.lower) <= min(best.upper, whole.upper)
+    found = rp.return_distribution(mdp, best, max_atoms=0)
+    error = found.error_bound
+    assert error < 0.03
+    assert best.lower - error <= score(measure, found, tail) <= best.upper + error
+    simulated = rp.simulate(mdp, best, 100_000, seed=0)
+    assert abs(found.mean - simulated.mean) < 4 * simulated.standard_error + error
+
+
+@pytest.mark.parametrize("measure", MEASURES)
+@pytest.mark.parametrize(
+    ("name", "options", "discount", "tol"),
+    [
+        ("Taxi-v4", {}, 0.99, 0.001),
+        ("FrozenLake-v1", {"map_name": "8x8"}, 0.99, 0.001),
+        ("CliffWalking-v1", {"is_slippery": True}, 0.995, 1),
+    ],
+)
+def test_gymnasium_models_with_no_horizon(measure, name, options, discount, tol):
+    gymnasium = pytest.importorskip("gymnasium")
+    mdp = MDP.from_gymnasium(gymnasium.make(name, **options), discount)
+    best = rp.optimize(mdp, measure, tail=0.1, tol=tol, memory_limit=2**26)
+    found = rp.return_distribution(mdp, best)
+    error = found.error_bound + 1e-12
+    assert error < tol / 5
+    assert best.lower - error <= score(measure, found, 0.1) <= best.upper + error
+    neutral = rp.return_distribution(mdp, ptql.planning.solve(mdp))
+    assert score(measure, neutral, 0.1) - neutral.error_bound <= best.upper
 
 
 def test_the_best_quantile_needs_the_reward_so_far(bandit, played):

@@ -27,10 +27,13 @@ typedef struct {
     double *q;       /* NULL, or the result; with `prune`, ceilings less `drift` */
     int prune, from_zero;
     double drift;
+    int deflate; /* for Gauss-Seidel on one action: `bias` cancels each change of the mean value */
+    double bias;
 } sweep;
 
 typedef struct {
-    double low, high, size; /* the range of after - before, and the greatest |after| */
+    double low, high, total; /* of after - before */
+    double size;             /* the greatest |after| */
 } change;
 
 static inline int lists_every_state(const int32_t *next, int32_t states) {
@@ -39,18 +42,18 @@ static inline int lists_every_state(const int32_t *next, int32_t states) {
     return !differences;
 }
 
-/* Blocks keep the rounding of a long row close to that of a short one. */
+/* Blocks keep the rounding of a long row close to that of a short one. What will be read next lies
+   `ahead` of p and next. */
 PTQL_INLINE double lane_sum(const double *p, const int32_t *next, const double *v, ptrdiff_t n,
-                            int dense) {
+                            ptrdiff_t ahead, int dense) {
     double total[ROW_LANES] = {0};
     for (ptrdiff_t j = 0; j < n;) {
         double part[ROW_LANES] = {0};
         for (ptrdiff_t stop = n - j < ROW_BLOCK ? n : j + ROW_BLOCK; j < stop; j += ROW_LANES) {
-            if (!dense) {
-                PREFETCH(p, j + STREAM_AHEAD), PREFETCH(p, j + STREAM_AHEAD + 8);
-                PREFETCH(next, j + STREAM_AHEAD);
-            }
-#pragma GCC unroll 1
+            if (ahead) PREFETCH(p, j + ahead), PREFETCH(p, j + ahead + 8);
+            if (!dense) PREFETCH(next, j + ahead);
+/* GCC keeps the sums in registers only if it unrolls this loop after vectorising it. */
+#pragma GCC unroll 8
             for (int k = 0; k < ROW_LANES; k++)
                 part[k] += p[j + k] * v[dense ? j + k : next[j + k]];
         }
@@ -68,12 +71,22 @@ PTQL_INLINE void add_scaled_body(double *restrict y, double a, const double *res
 DISPATCH(add_scaled, (double *restrict y, double a, const double *restrict x, ptrdiff_t n),
          (y, a, x, n))
 
+/* Four scaled vectors in one pass over y. */
+PTQL_INLINE void add_four_body(double *restrict y, const double *a, const double *const *x,
+                               ptrdiff_t n) {
+    for (ptrdiff_t j = 0; j < n; j++)
+        y[j] += (a[0] * x[0][j] + a[1] * x[1][j]) + (a[2] * x[2][j] + a[3] * x[3][j]);
+}
+DISPATCH(add_four, (double *restrict y, const double *a, const double *const *x, ptrdiff_t n),
+         (y, a, x, n))
+
 PTQL_INLINE void inner_product_body(const double *x, const double *y, ptrdiff_t n, double *out) {
     ptrdiff_t whole = n - n % ROW_LANES;
-    double sum = lane_sum(x, NULL, y, whole, 1);
+    double sum = lane_sum(x, NULL, y, whole, 0, 1);
     for (ptrdiff_t j = whole; j < n; j++) sum += x[j] * y[j];
     *out = sum;
 }
-DISPATCH(inner_product, (const double *x, const double *y, ptrdiff_t n, double *out), (x, y, n, out))
+DISPATCH(inner_product, (const double *x, const double *y, ptrdiff_t n, double *out),
+         (x, y, n, out))
 
 #endif

@@ -19,9 +19,9 @@ cdef enum:
 
 
 cdef class Change:
-    """What one sweep did to the values."""
+    """What one sweep did to the values. The `mean` is finite only if they all are."""
 
-    cdef readonly double low, high, residual, size
+    cdef readonly double low, high, mean, residual, size, bias
 
 
 cdef class Rows:
@@ -70,6 +70,9 @@ cdef class Rows:
         cdef Py_ssize_t cost = self.actions + self.outcomes // self.states, work = 0
         cdef Py_ssize_t start, stop = 0, block = min(<Py_ssize_t> BLOCK, 1 + (1 << 20) // cost)
         cdef double before[BLOCK]
+        cdef double bias = w.bias
+        if w.deflate:
+            block = min(block, 1 + self.states // 32)
         while stop < self.states:
             start, stop = stop, min(stop + block, self.states)
             if c:
@@ -80,32 +83,40 @@ cdef class Rows:
                 sweep_wide(cpu_path(), &self.native, w, start, stop)
             if c:
                 measure(cpu_path(), c, before, w.out + start, stop - start)
+            if w.deflate:
+                w.bias = bias - self.discount * c.total / self.states
             pace(&work, (stop - start) * cost)
         return 0
 
     def sweep(
         self, const double[::1] values not None, double[::1] out not None,
         int64_t[::1] policy=None, double[::1] q=None, drift=None, bint from_zero=False,
+        bias=None,
     ):
         """Apply the Bellman operator; in place, that is a Gauss-Seidel sweep.
 
         Several actions need a `policy`, which becomes greedy. With a `drift`, `out` comes with the
         values of that policy's actions and q + drift with ceilings on the others', so that those
         which cannot win are skipped. `from_zero` says that the values are 0.
+
+        A `bias` is added to the rewards of one action, and moves against the mean of the values.
         """
-        cdef sweep w = sweep(&values[0], &out[0], NULL, NULL, False, from_zero, 0)
+        cdef sweep w = sweep(&values[0], &out[0], NULL, NULL, False, from_zero, 0, False, 0)
         if policy is not None:
             w.policy = &policy[0]
         if q is not None:
             w.q = &q[0]
         if drift is not None:
             w.prune, w.drift = True, drift
-        cdef change c = change(INFINITY, -INFINITY, 0)
+        if bias is not None:
+            w.deflate, w.bias = True, bias
+        cdef change c = change(INFINITY, -INFINITY, 0, 0)
         with nogil:
             self.run(&w, &c)
         cdef Change result = Change.__new__(Change)
         result.low, result.high, result.size = c.low, c.high, c.size
-        result.residual = max(c.high, -c.low)
+        result.residual, result.mean = max(c.high, -c.low), c.total / self.states
+        result.bias = w.bias
         return result
 
 

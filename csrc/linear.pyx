@@ -1,7 +1,7 @@
 """Solvers of v = r + discount * P v, for rows of one action."""
 
 from libc.math cimport fabs
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
 import numpy as np
@@ -9,10 +9,13 @@ import numpy as np
 from ptql._dispatch cimport cpu_path
 from ptql._bellman cimport Rows, add_scaled, pace, rows, sweep
 
-cdef extern from "bellman.h" nogil:
+cdef extern from "linear.h" nogil:
     void inner_product(int, const double *, const double *, Py_ssize_t, double *)
-
-cdef double NEGLIGIBLE = 1e-150  # products of smaller chances are subnormal, and slow
+    double significant(double)
+    void substitute(
+        int, double *, Py_ssize_t, Py_ssize_t, const double *, const int64_t *, const double *,
+        double *,
+    )
 
 
 def envelope(Rows chain):
@@ -41,7 +44,7 @@ def eliminate(Rows chain, Py_ssize_t entries):
     I - discount * P is diagonally dominant, so no pivoting is needed.
     """
     cdef rows m = chain.native
-    cdef Py_ssize_t s, j, k, left, width, right = 0, work = 0
+    cdef Py_ssize_t s, j, k, left, right = 0, work = 0
     cdef double value, scale, rest
     cdef int path = cpu_path()
     values_array = np.empty(m.states)
@@ -52,26 +55,75 @@ def eliminate(Rows chain, Py_ssize_t entries):
     with nogil:
         for s in range(m.states):
             left, right, value = s, max(right, s), m.reward[s]
-            for j in range(m.first[s], m.last[s]):
-                row[m.next_state[j]] += m.discount * m.probability[j]
-                left, right = min(left, m.next_state[j]), max(right, m.next_state[j])
-            for k in range(left, s):
-                if row[k] > NEGLIGIBLE:
-                    width = start[k + 1] - start[k]
-                    add_scaled(path, row + k + 1, row[k], upper + start[k], width)
-                    value += row[k] * values[k]
-                    pace(&work, 1 + width // 4)
-                row[k] = 0
+            if m.dense and m.last[s] - m.first[s] == m.states:
+                left, right = 0, m.states - 1
+                add_scaled(path, row, m.discount, m.probability + m.first[s], m.states)
+            else:
+                for j in range(m.first[s], m.last[s]):
+                    row[m.next_state[j]] += m.discount * m.probability[j]
+                    left, right = min(left, m.next_state[j]), max(right, m.next_state[j])
+            substitute(path, row, left, s, upper, &start[0], &values[0], &value)
             scale = 1 / max(1 - row[s], 1e-16)
             for k in range(right - s):
-                upper[start[s] + k] = scale * row[s + 1 + k] if row[s + 1 + k] > NEGLIGIBLE else 0
+                upper[start[s] + k] = scale * significant(row[s + 1 + k])
                 row[s + 1 + k] = 0
             values[s], row[s], start[s + 1] = scale * value, 0, start[s] + right - s
-            pace(&work, 1 + right - left)
+            pace(&work, 1 + right - left + (start[s] - start[left]) // 4)
         for s in range(m.states - 2, -1, -1):
             inner_product(path, upper + start[s], &values[s + 1], start[s + 1] - start[s], &rest)
             values[s] += rest
     return values_array
+
+
+def system(Rows chain):
+    """Return I - discount * P as a dense array."""
+    cdef rows m = chain.native
+    cdef Py_ssize_t s, j, work = 0
+    result = np.identity(m.states)
+    cdef double[:, ::1] matrix = result
+    with nogil:
+        for s in range(m.states):
+            for j in range(m.first[s], m.last[s]):
+                matrix[s, m.next_state[j]] -= m.discount * m.probability[j]
+            pace(&work, 1 + m.last[s] - m.first[s])
+    return result
+
+
+def trace(Rows chain):
+    """Return the values of a chain with at most one outcome a state, by following its paths."""
+    cdef rows m = chain.native
+    cdef Py_ssize_t start, s, i, length, work = 0
+    cdef double value, factor
+    values_array = np.empty(m.states)
+    cdef double[::1] values = values_array
+    cdef int32_t[::1] path = np.empty(m.states, np.int32), origin = np.full(m.states, -1, np.int32)
+    with nogil:
+        for start in range(m.states):
+            s, length = start, 0
+            while origin[s] < 0:
+                origin[s] = start
+                if m.first[s] == m.last[s]:
+                    values[s] = m.reward[s]
+                    break
+                path[length], s = s, m.next_state[m.first[s]]
+                length += 1
+            if origin[s] == start and m.first[s] < m.last[s] and length:  # the path met itself
+                value, factor = 0, 1
+                for i in range(length - 1, -1, -1):
+                    value = m.reward[path[i]] + step(&m, path[i]) * value
+                    factor *= step(&m, path[i])
+                    if path[i] == s:
+                        break
+                values[s] = value / max(1 - factor, 1e-16)
+            value = values[s]
+            for i in range(length - 1, -1, -1):
+                values[path[i]] = value = m.reward[path[i]] + step(&m, path[i]) * value
+            pace(&work, 8 * (1 + length))
+    return values_array
+
+
+cdef inline double step(const rows *m, Py_ssize_t s) noexcept nogil:
+    return m.discount * m.probability[m.first[s]]
 
 
 cdef inline double dot(const double *x, const double *y, Py_ssize_t n) noexcept nogil:
@@ -83,7 +135,7 @@ cdef inline double dot(const double *x, const double *y, Py_ssize_t n) noexcept 
 cdef int apply(Rows linear, bint in_place, double *x, double *out) except -1 nogil:
     """Set out = x - (a sweep of x)."""
     cdef Py_ssize_t s
-    cdef sweep w = sweep(x, out, NULL, NULL, False, False, 0)
+    cdef sweep w = sweep(x, out, NULL, NULL, False, False, 0, False, 0)
     if in_place:
         w.values = <double *> memcpy(out, x, linear.states * sizeof(double))
     linear.run(&w, NULL)

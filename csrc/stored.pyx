@@ -8,30 +8,82 @@ import numpy as np
 from ptql._dispatch cimport cpu_path
 from ptql._bellman cimport AHEAD, Packer, add_scaled, lists_every_state, pace, prefetch
 
+cdef extern from "bellman.h" nogil:
+    void add_four(int, double *, const double *, const double **, Py_ssize_t)
+
 cdef extern from "twofold.h" nogil:
     ctypedef struct twofold:
         double high, low
 
+    twofold add_term(twofold, double)
     twofold add_product(twofold, double, double)
+    void add_products(int, twofold *, const double *, const double *, Py_ssize_t)
+
+cdef double ROUNDING = 2.0**-50  # chances whose sum is this close to 1 keep their bits
 
 
-def mix(mdp, const int64_t[::1] pairs, const double[::1] weights, bint dense):
+def sure_pairs(const int64_t[::1] policy, const uint8_t[:, ::1] available):
+    """Return the pair of each state's action, or None if one is out of range or unavailable."""
+    cdef Py_ssize_t s, action, actions = available.shape[1]
+    result = np.empty(policy.shape[0], np.int64)
+    cdef int64_t[::1] pairs = result
+    for s in range(policy.shape[0]):
+        action = policy[s]
+        if not (0 <= action < actions and available[s, action]):
+            return None
+        pairs[s] = s * actions + action
+    return result
+
+
+def likely_pairs(const double[:, ::1] policy, const uint8_t[:, ::1] available, double tolerance):
+    """Return the pairs with a chance, and the chances normalised; or None if they are faulty."""
+    cdef Py_ssize_t s, a, i, begin, actions = policy.shape[1], n = 0, work = 0
+    cdef double chance, total
+    cdef twofold running
+    cdef bint good = True
+    pairs_array, weights_array = np.empty(policy.size, np.int64), np.empty(policy.size)
+    cdef int64_t[::1] pairs = pairs_array
+    cdef double[::1] weights = weights_array
+    with nogil:
+        for s in range(policy.shape[0]):
+            begin, running = n, twofold(0, 0)
+            for a in range(actions):
+                chance = policy[s, a]
+                good &= (chance == 0) | ((chance > 0) & (available[s, a] != 0))
+                pairs[n], weights[n], running = s * actions + a, chance, add_term(running, chance)
+                n += chance > 0
+            total = running.high + running.low
+            good &= fabs(total - 1) <= tolerance
+            if fabs(total - 1) > ROUNDING:
+                for i in range(begin, n):
+                    weights[i] /= total
+            pace(&work, 2 * actions)
+    return (pairs_array[:n], weights_array[:n]) if good else None
+
+
+def mix(mdp, const int64_t[::1] pairs, const double[::1] weights):
     """Return the one-action rows of a policy that takes the sorted `pairs` with these chances.
 
-    With `dense`, every row of the result lists every state. Also returns the most terms that were
-    added into one probability, or more.
+    Also returns the most terms that were added into one probability, or more, and the most
+    outcomes of any of the pairs.
     """
     cdef const int64_t[::1] offsets = mdp.offsets
     cdef const int32_t[::1] targets = mdp.next_state
     cdef const double[::1] chances = mdp.probability, rewards = mdp.expected_reward.ravel()
-    cdef const uint8_t[::1] terminated = mdp.terminated.view(np.uint8)
+    cdef const uint8_t[::1] terminated = mdp.terminated
     cdef Py_ssize_t states = mdp.states, actions = mdp.actions, count = pairs.shape[0]
     cdef Py_ssize_t s, i, j, pair, target, begin, end, terms, most = 0, room = 0, n = 0, work = 0
     cdef bint leaky = mdp.episodic, distinct = not (leaky or mdp.rewards_vary)
-    cdef bint merge = dense or count > states or not distinct
+    cdef Py_ssize_t widest = 0
     for i in range(count):
         room += offsets[pairs[i] + 1] - offsets[pairs[i]]
-    cdef Packer new = Packer(states, states * states if dense else min(room, states * states))
+        widest = max(widest, offsets[pairs[i] + 1] - offsets[pairs[i]])
+    cdef bint dense = 3 * room >= states * states  # full rows sweep three times as fast
+    cdef bint merge = dense or count > states or not distinct
+    cdef bint full = distinct and room == count * states, scattered = 2 * count <= states * actions
+    cdef const double *four[4]
+    cdef int path = cpu_path()
+    cdef Packer new = Packer(states, states * states if dense else room)
     cdef int32_t *next_state = &new.next_state[0]
     cdef double *probability = &new.probability[0]
     cdef int32_t[::1] slot = np.full(states if merge else 0, -1, np.int32)  # in the newest row
@@ -43,8 +95,15 @@ def mix(mdp, const int64_t[::1] pairs, const double[::1] weights, bint dense):
                 for j in range(states):
                     next_state[n + j], probability[n + j], slot[j] = j, 0, n + j
                 n += states
+            while full and i + 3 < count and pairs[i + 3] < (s + 1) * actions:
+                for j in range(4):
+                    four[j] = &chances[offsets[pairs[i + j]]]
+                    new.reward[s] += weights[i + j] * rewards[pairs[i + j]]
+                add_four(path, probability + begin, &weights[i], four, states)
+                i, terms = i + 4, terms + 4
+                pace(&work, states)
             while i < count and pairs[i] < (s + 1) * actions:
-                if i + 2 * AHEAD < count:
+                if scattered and i + 2 * AHEAD < count:
                     prefetch(&offsets[pairs[i + 2 * AHEAD]])
                     j = offsets[pairs[i + AHEAD]]
                     prefetch(&targets[j])
@@ -57,7 +116,7 @@ def mix(mdp, const int64_t[::1] pairs, const double[::1] weights, bint dense):
                 if dense and not leaky and end - j == states and (
                     distinct or lists_every_state(&targets[j], states)
                 ):
-                    add_scaled(cpu_path(), probability + begin, weights[i], &chances[j], states)
+                    add_scaled(path, probability + begin, weights[i], &chances[j], states)
                 elif merge:
                     target = -1
                     for j in range(offsets[pair], end):
@@ -76,49 +135,60 @@ def mix(mdp, const int64_t[::1] pairs, const double[::1] weights, bint dense):
                 pace(&work, 4 + end - offsets[pair])
                 i += 1
             new.offsets[s + 1], most = n, max(most, terms)
-    return new.finish(states, mdp.discount, leaky, dense), most
+    return new.finish(states, mdp.discount, leaky, dense), most, widest
 
 
-def advantages(mdp, const int64_t[::1] pairs, const double[::1] values, const double[::1] weights):
-    """Return r + discount * P values - values at `pairs`, summed in twice the precision.
+def advantages(
+    mdp, const int64_t[::1] pairs, const double[::1] weights, const double[::1] values,
+    const double[::1] base, Py_ssize_t widest,
+):
+    """Return r + discount * P values - base at the sorted `pairs`, in twice the precision.
 
-    With `weights`, their sum for each state is returned instead. Also returns the greatest mean
-    of |reward| among the pairs.
+    With `weights`, their sum for each state is returned instead. Also returns a bound on the sum
+    of the terms' magnitudes. No pair may have more than `widest` outcomes.
     """
     cdef const int64_t[::1] offsets = mdp.offsets
     cdef const int32_t[::1] targets = mdp.next_state
-    cdef const uint8_t[::1] terminated = mdp.terminated.view(np.uint8)
-    cdef bint by_outcome = mdp.rewards_vary
+    cdef const uint8_t[::1] terminated = mdp.terminated
+    cdef bint by_outcome = mdp.rewards_vary, distinct = not (by_outcome or mdp.episodic)
     cdef const double[::1] chances = mdp.probability
     cdef const double[::1] rewards = mdp.reward if by_outcome else mdp.expected_reward.ravel()
-    cdef Py_ssize_t i, j, pair, actions = mdp.actions, work = 0
-    cdef double size, most = 0, discount = mdp.discount
+    cdef Py_ssize_t i, j, n, pair, first, state = 0, actions = mdp.actions, work = 0
+    cdef double size, most = 0, largest = 0, discount = mdp.discount
     cdef twofold future, total, mixed = twofold(0, 0)
     cdef bint weighted = weights is not None
+    cdef int path = cpu_path()
     result = np.empty(values.shape[0] if weighted else pairs.shape[0])
-    cdef double[::1] out = result
+    cdef double[::1] out = result, onward = np.empty(widest)
     with nogil:
+        for i in range(values.shape[0]):
+            largest = max(largest, fabs(values[i]), fabs(base[i]))
         for i in range(pairs.shape[0]):
             pair = pairs[i]
-            future, total, size = twofold(0, 0), twofold(-values[pair // actions], 0), 0
-            for j in range(offsets[pair], offsets[pair + 1]):
-                if not terminated[j]:
-                    future = add_product(future, chances[j], values[targets[j]])
-                if by_outcome:
-                    total = add_product(total, chances[j], rewards[j])
+            while pair >= (state + 1) * actions:
+                state, mixed = state + 1, twofold(0, 0)
+            first, n = offsets[pair], offsets[pair + 1] - offsets[pair]
+            future, total, size = twofold(0, 0), twofold(-base[state], 0), 0
+            if distinct and n == values.shape[0]:
+                add_products(path, &future, &chances[first], &values[0], n)
+            else:
+                for j in range(n):
+                    onward[j] = 0 if terminated[first + j] else values[targets[first + j]]
+                add_products(path, &future, &chances[first], &onward[0], n)
+            if by_outcome:
+                add_products(path, &total, &chances[first], &rewards[first], n)
+                for j in range(first, first + n):
                     size += fabs(chances[j] * rewards[j])
-            if not by_outcome:
-                total, size = add_product(total, 1, rewards[pair]), fabs(rewards[pair])
+            else:
+                total, size = add_term(total, rewards[pair]), fabs(rewards[pair])
             total = add_product(total, discount, future.high)
             total.low += discount * future.low
             if weighted:
-                if i > 0 and pair // actions != pairs[i - 1] // actions:
-                    mixed = twofold(0, 0)
                 mixed = add_product(mixed, weights[i], total.high)
                 mixed.low += weights[i] * total.low
-                out[pair // actions] = mixed.high + mixed.low
+                out[state] = mixed.high + mixed.low
             else:
                 out[i] = total.high + total.low
             most = max(most, size)
-            pace(&work, 4 * (1 + offsets[pair + 1] - offsets[pair]))
-    return result, most
+            pace(&work, 4 * (1 + n))
+    return result, most + 2 * largest

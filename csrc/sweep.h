@@ -4,7 +4,7 @@
 
 #include "bellman.h"
 
-enum { CONTENDER_BATCH = 1024, CONTENDERS_AHEAD = 12 };
+enum { CONTENDER_BATCH = 1024, CONTENDERS_AHEAD = 12, ROWS_AHEAD = 4 };
 
 /* The most roundings that one term meets in `expectation`. */
 static inline ptrdiff_t summation_depth(ptrdiff_t terms) {
@@ -23,25 +23,34 @@ PTQL_INLINE double short_sum(const double *p, const int32_t *next, const double 
     return sum;
 }
 
-PTQL_INLINE double expectation(const rows *m, ptrdiff_t pair, const double *v, int wide) {
+PTQL_INLINE double expectation(const rows *m, ptrdiff_t pair, ptrdiff_t ahead, const double *v,
+                               int wide) {
     const double *p = m->probability + m->first[pair];
     const int32_t *next = m->next_state + m->first[pair];
     ptrdiff_t n = m->last[pair] - m->first[pair], whole = wide ? n & -ROW_LANES : 0;
     /* Scattered reads of v crowd out the hardware's own prefetching. */
-    PREFETCH(p, STREAM_AHEAD), PREFETCH(next, STREAM_AHEAD);
+    PREFETCH(p, whole + ahead), PREFETCH(next, whole + ahead);
     double sum = short_sum(p + whole, next + whole, v, n - whole);
     if (!whole) return sum;
-    if (m->dense && n == m->states) return sum + lane_sum(p, NULL, v, whole, 1);
-    return sum + lane_sum(p, next, v, whole, 0);
+    if (m->dense && n == m->states) return sum + lane_sum(p, NULL, v, whole, ahead, 1);
+    return sum + lane_sum(p, next, v, whole, ahead, 0);
 }
 
-PTQL_INLINE double action_value(const rows *m, ptrdiff_t pair, const double *v, int wide) {
-    return m->reward[pair] + m->discount * expectation(m, pair, v, wide);
+PTQL_INLINE double action_value(const rows *m, ptrdiff_t pair, ptrdiff_t ahead, const double *v,
+                                int wide) {
+    return m->reward[pair] + m->discount * expectation(m, pair, ahead, v, wide);
 }
 
 /* The arguments are copies, which stores to the arrays cannot alias. */
 PTQL_INLINE void only_actions(rows m, sweep w, ptrdiff_t start, ptrdiff_t stop, int wide) {
-    for (ptrdiff_t s = start; s < stop; s++) w.out[s] = action_value(&m, s, w.values, wide);
+    for (ptrdiff_t s = start; s < stop; s++) {
+        ptrdiff_t ahead = STREAM_AHEAD;
+        if (wide) { /* long rows lie scattered among those of the other actions */
+            ptrdiff_t later = s + (m.last[s] - m.first[s] < STREAM_AHEAD ? ROWS_AHEAD : 1);
+            ahead = m.first[later < m.states ? later : 0] - m.first[s];
+        }
+        w.out[s] = (m.reward[s] + w.bias) + m.discount * expectation(&m, s, ahead, w.values, wide);
+    }
 }
 
 PTQL_INLINE void all_actions(rows m, sweep w, ptrdiff_t start, ptrdiff_t stop, int wide,
@@ -50,7 +59,8 @@ PTQL_INLINE void all_actions(rows m, sweep w, ptrdiff_t start, ptrdiff_t stop, i
         double best = -INFINITY;
         int64_t action = 0;
         for (ptrdiff_t a = 0; a < m.actions; a++, pair++) {
-            double q = from_zero ? m.reward[pair] : action_value(&m, pair, w.values, wide);
+            double q = m.reward[pair];
+            if (!from_zero) q = action_value(&m, pair, STREAM_AHEAD, w.values, wide);
             if (w.q) w.q[pair] = q;
             action ^= (action ^ a) & -(int64_t)(q > best);
             best = q > best ? q : best;
@@ -82,7 +92,9 @@ PTQL_INLINE void contenders(rows m, sweep w, ptrdiff_t start, ptrdiff_t stop, in
             }
             if (i < 0) continue;
             ptrdiff_t state = batch[i] / (uint32_t)m.actions, base = state * m.actions;
-            double q = action_value(&m, batch[i], w.values, wide);
+            ptrdiff_t ahead = 0;
+            if (wide && i + 1 < count) ahead = m.first[batch[i + 1]] - m.first[batch[i]];
+            double q = action_value(&m, batch[i], ahead, w.values, wide);
             w.q[batch[i]] = q - w.drift;
             if (q > w.out[state]) {
                 w.q[base + w.policy[state]] = w.out[state] - w.drift;
@@ -115,7 +127,7 @@ DISPATCH(sweep_wide, (const rows *m, const sweep *w, ptrdiff_t start, ptrdiff_t 
 
 /* Widen `c` to cover n more states. Doing this inside the sweep would triple its time. */
 PTQL_INLINE void measure_body(change *c, const double *before, const double *after, ptrdiff_t n) {
-    double low[ROW_LANES], high[ROW_LANES], size[ROW_LANES];
+    double low[ROW_LANES], high[ROW_LANES], size[ROW_LANES], total[ROW_LANES] = {0};
     ptrdiff_t j = 0;
     for (int k = 0; k < ROW_LANES; k++) low[k] = c->low, high[k] = c->high, size[k] = c->size;
     for (; j < n; j += ROW_LANES) {
@@ -126,12 +138,14 @@ PTQL_INLINE void measure_body(change *c, const double *before, const double *aft
             low[k] = step < low[k] ? step : low[k];
             high[k] = step > high[k] ? step : high[k];
             size[k] = value > size[k] ? value : size[k];
+            total[k] += step;
         }
     }
     for (int k = 0; k < ROW_LANES; k++) {
         c->low = low[k] < c->low ? low[k] : c->low;
         c->high = high[k] > c->high ? high[k] : c->high;
         c->size = size[k] > c->size ? size[k] : c->size;
+        c->total += total[k];
     }
 }
 DISPATCH(measure, (change *c, const double *before, const double *after, ptrdiff_t n),

@@ -19,9 +19,11 @@ cdef extern from "bellman.h" nogil:
         double *q
         bint prune, from_zero
         double drift
+        bint deflate
+        double bias
 
     ctypedef struct change:
-        double low, high, size
+        double low, high, total, size
 
     bint lists_every_state(const int32_t *, int32_t)
     void add_scaled(int, double *, double, const double *, Py_ssize_t)

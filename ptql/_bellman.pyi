@@ -8,8 +8,10 @@ from ptql._types import Floats, Integers
 class Change:
     low: float
     high: float
+    mean: float
     residual: float
     size: float
+    bias: float
 
 @disjoint_base
 class Rows:
@@ -48,6 +50,7 @@ class Rows:
         q: Floats | None = None,
         drift: float | None = None,
         from_zero: bool = False,
+        bias: float | None = None,
     ) -> Change: ...
 
 @disjoint_base

@@ -1,15 +1,13 @@
 """Check a user's policy, and build the Markov chain that it induces."""
 
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NoReturn, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql import _checks, _outcomes
+from ptql import _checks, _outcomes, _stored
 from ptql._mdp import MDP
-from ptql._types import Floats, Integers
-
-_ROUNDING = 2.0**-50  # a row whose sum is this close to 1 keeps its bits
+from ptql._types import Booleans, Floats, Integers
 
 
 class HasPolicy(Protocol):
@@ -38,49 +36,52 @@ def choices(mdp: MDP, policy: Policy) -> tuple[Integers, Floats]:
     _checks.instance("mdp", mdp, MDP)
     given = _checks.numeric("policy", getattr(policy, "policy", policy))
     if given.shape == (mdp.states,):
-        pairs, weights = _sure_choices(mdp, given), np.ones(mdp.states)
-    elif given.shape == (mdp.states, mdp.actions):
-        pairs, weights = _random_choices(mdp, _checks.floats("policy", given))
-    else:
+        if given.dtype.kind == "f":
+            _check_actions(mdp, given)
+        pairs = _stored.sure_pairs(given.astype(np.int64), mdp.available)
+        if pairs is None:
+            _check_actions(mdp, given)
+            _refuse_unavailable(mdp, given[:, None] == np.arange(mdp.actions))
+        return pairs, np.ones(mdp.states)
+    if given.shape != mdp.available.shape:
         raise ValueError(
             f"policy must have shape (states,) = {(mdp.states,)} or (states, actions) = "
-            f"{(mdp.states, mdp.actions)}, got {given.shape}"
+            f"{mdp.available.shape}, got {given.shape}"
         )
-    allowed = mdp.available.ravel()[pairs]
-    if not allowed.all():
-        pair = int(pairs[np.argmin(allowed)])
-        options = [mdp.action_labels[a] for a in np.flatnonzero(mdp.available[pair // mdp.actions])]
-        raise ValueError(
-            f"policy takes an unavailable action at {mdp._table.name_pair(pair)}; "
-            f"the available ones are {options}"
-        )
-    return pairs, weights
+    chances = _checks.floats("policy", given)
+    choice = _stored.likely_pairs(chances, mdp.available, _outcomes.ROW_SUM_TOLERANCE)
+    if choice is None:
+        _check_chances(mdp, chances)
+        _refuse_unavailable(mdp, chances > 0)
+    return choice
 
 
-def _sure_choices(mdp: MDP, actions: NDArray[Any]) -> Integers:
-    if actions.dtype.kind == "f" or actions.min() < 0 or actions.max() >= mdp.actions:
-        good = (actions >= 0) & (actions < mdp.actions) & (actions == np.floor(actions))
-        allowed = f"an action's index from 0 to {mdp.actions - 1:,}"
-        _checks.every("policy", actions, good, allowed, lambda s: f"state {mdp.state_labels[s]!r}")
-    return np.arange(0, mdp.states * mdp.actions, mdp.actions) + actions.astype(np.int64)
+def _check_actions(mdp: MDP, actions: NDArray[Any]) -> None:
+    good = (actions >= 0) & (actions < mdp.actions) & (actions == np.floor(actions))
+    allowed = f"an action's index from 0 to {mdp.actions - 1:,}"
+    _checks.every("policy", actions, good, allowed, lambda s: f"state {mdp.state_labels[s]!r}")
 
 
-def _random_choices(mdp: MDP, chances: Floats) -> tuple[Integers, Floats]:
+def _check_chances(mdp: MDP, chances: Floats) -> None:
     good = _outcomes.are_probabilities(chances)
     _checks.every("policy", chances, good, "a probability in [0, 1]", mdp._table.name_pair)
-    sums = np.einsum("ij->i", chances)
-    gaps = np.abs(sums - 1)
-    if gaps.max() > _ROUNDING:
-        _checks.every(
-            "the sum of a row of policy",
-            sums,
-            gaps <= _outcomes.ROW_SUM_TOLERANCE,
-            "1 (within 0.001)",
-            lambda s: f"state {mdp.state_labels[s]!r}",
-        )
-        chances = chances / np.where(gaps > _ROUNDING, sums, 1)[:, None]
-    pairs = (chances.ravel() > 0).nonzero()[0]
-    return pairs, chances.ravel()[pairs]
+    sums = chances.sum(axis=1)
+    _checks.every(
+        "the sum of a row of policy",
+        sums,
+        np.abs(sums - 1) <= _outcomes.ROW_SUM_TOLERANCE - 1e-9,  # the kernel rounds otherwise
+        "1 (within 0.001)",
+        lambda s: f"state {mdp.state_labels[s]!r}",
+    )
+
+
+def _refuse_unavailable(mdp: MDP, taken: Booleans) -> NoReturn:
+    pair = int(np.argmax(taken & ~mdp.available))
+    options = [mdp.action_labels[a] for a in np.flatnonzero(mdp.available[pair // mdp.actions])]
+    raise ValueError(
+        f"policy takes an unavailable action at {mdp._table.name_pair(pair)}; "
+        f"the available ones are {options}"
+    )
 
 
 def follow(mdp: MDP, policy: Policy) -> MDP:

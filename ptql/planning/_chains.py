@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from operator import itemgetter
 
 import numpy as np
 
@@ -20,11 +21,13 @@ _FIRST_ROUND = 1000  # sweeps before BiCGSTAB first restarts
 
 def automatic(chain: Rows, values: Floats, search: Search) -> Floats:
     """Sweep while that is fast; then eliminate if that is cheap, or else try BiCGSTAB."""
-    if chain.states <= FEW_STATES:
+    if chain.states <= FEW_STATES or chain.widest <= 1:
         return direct(chain, values, search)
     try:
         return _sweeps.iterate_while_fast(chain, values, search)
-    except _sweeps.SlowMixingError:
+    except _sweeps.SlowMixingError as slow:
+        if slow.progress is not None:  # only a few states lag behind, so order is no help
+            return slowly_mixing(chain, slow.progress, search)
         elimination = _Elimination(chain)
     if elimination.is_cheap:
         return elimination.solve(search)
@@ -33,6 +36,8 @@ def automatic(chain: Rows, values: Floats, search: Search) -> Floats:
 
 def slowly_mixing(chain: Rows, values: Floats, search: Search) -> Floats:
     """Use BiCGSTAB unless elimination looks sooner done, in the given order of states."""
+    if chain.widest <= 1:
+        return direct(chain, values, search)
     elimination = _Elimination(chain)
     if not elimination.is_cheap:
         values, done = _bicgstab(chain, values, search, elimination.cost)
@@ -49,6 +54,9 @@ def direct(chain: Rows, values: Floats, search: Search) -> Floats:
     if chain.states <= FEW_STATES:
         search.budget.spent += 1
         return _linear.eliminate(chain, chain.states**2)
+    if chain.widest <= 1:
+        search.budget.spent += 1
+        return _linear.trace(chain)
     return _from_the_end(chain, values, lambda ordered, _: _Elimination(ordered).solve(search))
 
 
@@ -64,7 +72,7 @@ def _from_the_end(chain: Rows, values: Floats, method: Callable[[Rows, Floats], 
 def _bicgstab(
     chain: Rows, values: Floats, search: Search, rival: float = math.inf
 ) -> tuple[Floats, bool]:
-    """Restart from the true residual until it is small, or a `rival` number of sweeps is too few."""
+    """Restart from the true residual until it is small, or `rival` sweeps prove too few."""
     in_place = chain.mean_width < LONG_ROW  # Gauss-Seidel would scatter clustered eigenvalues
     budget, length = search.budget, min(_FIRST_ROUND, 2 + rival / 3)
     start, previous, fallback, sweeps = budget.spent, math.inf, values, 0
@@ -94,36 +102,49 @@ def _bicgstab(
 
 
 class _Elimination:
-    """Gaussian elimination within the envelope or by SuperLU, and its cost in BiCGSTAB's sweeps."""
+    """The quickest of three kinds of Gaussian elimination, and its cost in BiCGSTAB's sweeps."""
 
     def __init__(self, chain: Rows) -> None:
-        products, self._entries = _linear.envelope(chain)
-        self._chain = chain
-        self._separator = math.sqrt(products / chain.states)  # states that cut the chain in two
-        # Times are in units of one outcome of a sweep.
-        sweep = chain.outcomes / (2 if chain.widest == chain.states else 1) + 8 * chain.states
-        envelope, overhead = products / 3, 4e5 + 6000 * chain.states + 300 * chain.outcomes
-        self._by_envelope = envelope <= overhead
-        self.cost = min(envelope, overhead + 12 * self._separator**3) / sweep
+        products, entries = _linear.envelope(chain)
+        states, outcomes = chain.states, chain.outcomes
+        separator = math.sqrt(products / states)  # states that cut the chain in two
+        # Times are in rough nanoseconds, and sizes in bytes.
+        sweep = outcomes * (0.15 if chain.widest == states else 0.4) + 2.3 * states
+        kinds: list[tuple[float, float, Callable[[Rows], Floats]]] = [
+            (products / 8, 8 * entries, lambda rows: _linear.eliminate(rows, entries)),
+            (2e4 + 3 * states**2 + states**3 / 60, 8 * states**2, _by_lapack),
+            (2e5 + 600 * states + 80 * outcomes + 6 * separator**3, 24 * separator**2, _by_superlu),
+        ]
+        time, self._size, self._method = min(kinds, key=itemgetter(0))
+        self._chain, self.cost = chain, time / sweep
         self.is_cheap = self.cost <= (20 if chain.mean_width >= LONG_ROW else 60)
 
     def solve(self, search: Search) -> Floats:
         search.budget.spent += 1
-        chain = self._chain
-        size = 8 * self._entries if self._by_envelope else 24 * self._separator**2
-        _checks.fits(size, f"a direct solution for {chain.states:,} states", "use method='auto'")
-        if self._by_envelope:
-            return _linear.eliminate(chain, self._entries)
-        from scipy.sparse import identity
-        from scipy.sparse.linalg import splu
+        what = f"a direct solution for {self._chain.states:,} states"
+        _checks.fits(self._size, what, "use method='auto'")
+        return self._method(self._chain)
 
-        # Transposing a CSR array is free, and diagonal dominance makes pivoting needless.
-        system = (identity(chain.states, format="csr") - chain.discount * _graphs.matrix(chain)).T
-        # Minimum degree gives the least fill, but takes quadratic time if some state is a hub.
-        degree = max(chain.widest, np.bincount(system.indices).max())
-        ordering = "COLAMD" if degree > 10 * math.sqrt(chain.states) else "MMD_AT_PLUS_A"
-        try:
-            factors = splu(system, ordering, 0, 1, 4, {"SymmetricMode": True})
-        except RuntimeError:  # singular in float64, which the error bound will show
-            return np.zeros(chain.states)
-        return factors.solve(chain.reward, "T")
+
+def _by_lapack(chain: Rows) -> Floats:
+    from scipy.linalg.lapack import dgetrf, dgetrs
+
+    factors, pivots, singular = dgetrf(_linear.system(chain).T, overwrite_a=True)
+    values: Floats = dgetrs(factors, pivots, chain.reward, trans=1)[0]
+    return np.zeros(chain.states) if singular else values  # the error bound will show it
+
+
+def _by_superlu(chain: Rows) -> Floats:
+    from scipy.sparse import identity
+    from scipy.sparse.linalg import splu
+
+    # Transposing a CSR array is free, and diagonal dominance makes pivoting needless.
+    system = (identity(chain.states, format="csr") - chain.discount * _graphs.matrix(chain)).T
+    # Minimum degree gives the least fill, but takes quadratic time if some state is a hub.
+    degree = max(chain.widest, np.bincount(system.indices).max())
+    ordering = "COLAMD" if degree > 10 * math.sqrt(chain.states) else "MMD_AT_PLUS_A"
+    try:
+        factors = splu(system, ordering, 0, 1, 4, {"SymmetricMode": True})
+    except RuntimeError:  # singular in float64, which the error bound will show
+        return np.zeros(chain.states)
+    return factors.solve(chain.reward, "T")

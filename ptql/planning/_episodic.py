@@ -127,7 +127,7 @@ class _Proof:
 
     def _around(self, values: Floats) -> tuple[Floats, Problem, float]:
         base = self._level(values)
-        gaps = self._problem.around(base, self._others, np.where(self._looping, 0.0, -np.inf))
+        gaps = self._problem.around(base, self._others, np.where(self._looping, 0.0, -np.inf), base)
         # The rows of a loop count as summing to 1, and the larger margin covers their rounding.
         share = 8 if self._looping.any() else 1024 * gaps.rounding
         return base, gaps, share * ROUNDOFF * float(np.abs(values).max()) + 8 * gaps.reward_error
@@ -186,7 +186,7 @@ class _Endings:
     def improve(
         self, problem: Problem, policy: Integers, values: Floats, enough: float, budget: Budget
     ) -> tuple[Integers, Floats]:
-        """Switch actions for as long as that gains more than `enough`, and than rounding explains."""
+        """Switch actions while that gains more than `enough`, and than rounding explains."""
         seen, evaluated = set(), policy
         while budget.left > 0 and (key := hash(policy.tobytes())) not in seen:
             seen.add(key)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -124,7 +125,7 @@ def evaluate(
         result, bound = policy_values(mdp, policy, tol, budget, method)
     else:
         horizon = budget.spent = _horizon.checked(horizon, method, max_iterations)
-        result, bound = _finite_values(mdp, policy, horizon)
+        result, bound = _finite_values(mdp, policy, horizon, tol)
     initial_value, converged = float(mdp.initial @ result.values), budget.settle(bound, tol)
     return Evaluation(result.values, initial_value, bound, converged, budget.spent, horizon)
 
@@ -151,7 +152,7 @@ def stack_of(mdp: MDP, policy: Policy) -> NDArray[Any] | None:
     return given if is_stack and not could_be_chances else None
 
 
-def _finite_values(mdp: MDP, policy: Policy, horizon: int) -> tuple[Backup, float]:
+def _finite_values(mdp: MDP, policy: Policy, horizon: int, tol: float) -> tuple[Backup, float]:
     check_range(mdp, horizon)
 
     def stage(policy: Policy) -> Problem:
@@ -159,6 +160,6 @@ def _finite_values(mdp: MDP, policy: Policy, horizon: int) -> tuple[Backup, floa
 
     steps = stack_of(mdp, policy)
     if steps is None:
-        return _horizon.induct(mdp, repeat(stage(policy), horizon))
+        return _horizon.induct(mdp, partial(repeat, stage(policy), horizon), tol)
     _checks.shaped("policy", steps, (horizon, mdp.states), "(horizon, states)")
-    return _horizon.induct(mdp, map(stage, steps[::-1]))
+    return _horizon.induct(mdp, partial(map, stage, steps[::-1]), tol)

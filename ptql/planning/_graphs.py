@@ -40,7 +40,7 @@ def unreached(rows: Rows, ends: Booleans) -> Integers:
 
 
 def end_components(rows: Rows, allowed: Booleans) -> tuple[Integers, Booleans]:
-    """Return each state's strong component, and the `allowed` pairs that can be kept up for ever."""
+    """Return each state's strong component, and the `allowed` pairs that can recur for ever."""
     if not allowed.any():
         return np.arange(rows.states), allowed
     from scipy.sparse.csgraph import connected_components

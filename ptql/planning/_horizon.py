@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ptql import _checks
 from ptql._mdp import MDP
 from ptql._types import Integers
 from ptql.planning._problem import ROW_SUM_EXCESS, Backup, Problem
+from ptql.planning._search import ROUNDOFF
 
 
 def checked(horizon: int, method: str, max_iterations: int | None) -> int:
@@ -22,14 +23,26 @@ def checked(horizon: int, method: str, max_iterations: int | None) -> int:
 
 
 def induct(
-    mdp: MDP, stages: Iterable[Problem], policies: Integers | None = None
+    mdp: MDP, stages: Callable[[], Iterable[Problem]], tol: float, policies: Integers | None = None
 ) -> tuple[Backup, float]:
-    """Back up through `stages`, the last step first, and fill `policies` from its last row."""
-    values, bound = np.zeros(mdp.states), 0.0
-    for step, problem in enumerate(stages, 1):
-        result = problem.backup(values)
-        values = result.values
-        bound = mdp.discount * (1 + ROW_SUM_EXCESS) * bound + problem.sweep_error(result.change)
-        if policies is not None:
-            policies[-step] = result.policy
-    return result, bound
+    """Back up through the `stages`, the last step first, and fill `policies` from its last row.
+
+    If the roundings of all steps could add up to more than `tol`, a second pass carries them along.
+    """
+    growth = mdp.discount * (1 + ROW_SUM_EXCESS)
+    for precise in (False, True):
+        values, lost, bound = np.zeros(mdp.states), np.zeros(mdp.states), 0.0
+        for step, problem in enumerate(stages(), 1):
+            result = problem.backup(values)
+            error = problem.sweep_error(result.change)
+            if precise:
+                rest = problem.beyond(values, result, error + ROUNDOFF * np.abs(values).max())
+                correction = rest.backup(lost)
+                result, lost = problem.corrected(result, correction)
+                error = rest.sweep_error(correction.change)
+            values, bound = result.values, growth * bound + error
+            if policies is not None:
+                policies[-step] = result.policy
+        if bound <= tol:
+            break
+    return result, bound + float(np.abs(lost).max()) * (1 + 4 * ROUNDOFF) if precise else bound

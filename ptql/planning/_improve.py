@@ -17,6 +17,8 @@ from ptql.planning._search import Search
 _PLAIN_SWEEPS = 20  # for each policy of modified policy iteration
 _ORDERED_SWEEPS = 6
 _SETTLED = 0.01  # the share of states that switch action, below which a policy is worth solving for
+_MANY_ACTIONS = 16
+_UNORDERED_ROUNDS = 25
 _PRUNED_OUTCOMES = 20_000  # in a smaller model, skipping actions costs more than it saves
 
 
@@ -39,11 +41,17 @@ def automatic(rows: Rows, values: Floats, search: Search) -> Floats:
         return _ordered(rows, order, values, search, _first_rounds(rows), _sweep_in_place)[0]
     if rows.states <= _chains.FEW_STATES:
         return policy_iteration(rows, values, search)
-    try:
-        return _improve(rows, values, search, _sweeps.iterate_while_fast)[0]
-    except _sweeps.SlowMixingError:
-        if rows.mean_width >= LONG_ROW or rows.states <= 2 * _chains.FEW_STATES:
-            return _improve(rows, values, search, _chains.slowly_mixing)[0]
+    if rows.mean_width >= LONG_ROW or rows.states <= 2 * _chains.FEW_STATES:
+        return _improve(rows, values, search, _sweeps.iterate_while_fast, patience=math.inf)[0]
+    # Ordering costs about ten sweeps over all actions. If they are many, so does a round.
+    patience = _UNORDERED_ROUNDS if rows.actions >= _MANY_ACTIONS else 0
+    if rows.widest > 1 or patience:
+        fast = _sweeps.iterate_while_fast if rows.widest > 1 else _chains.direct
+        values, done = _improve(
+            rows, values, search, fast, None, _UNORDERED_ROUNDS, patience=patience
+        )
+        if done:
+            return values
     order, values = _sweeps.goal_order(rows)
     rounds = _first_rounds(rows)
     values, done = _ordered(
@@ -94,8 +102,12 @@ def _improve(
     *,
     in_place: bool = False,
     exact: bool = False,
+    patience: float = 0,
 ) -> tuple[Floats, bool]:
-    """Improve and evaluate in turn, at most `most` times; also return whether the search ended."""
+    """Improve and evaluate in turn, at most `most` times; also return whether the search ended.
+
+    If a policy proves to mix slowly, `patience` more are evaluated by other means.
+    """
     policy, chains = np.zeros(rows.states, np.int64), follower(rows)
     prune = not in_place and rows.outcomes >= _PRUNED_OUTCOMES
     ceilings = np.empty(rows.states * rows.actions) if prune else None
@@ -117,9 +129,20 @@ def _improve(
         share = 0 if exact else min(0.1, chains.switched / rows.states)
         aim = min(0.8 * aim, share * residual)
         inner = search.inner(max(aim, search.aim(size) / 2))
-        if once_settled and share < _SETTLED:
+        if once_settled and (share < _SETTLED or chain.widest <= 1):
             evaluate = once_settled
-        before, values = values, evaluate(chain, improved, inner)
+        before = values
+        try:
+            values = evaluate(chain, improved, inner)
+        except _sweeps.SlowMixingError as slow:
+            if rounds > 1 or slow.progress is not None:  # a late slowness is seldom one of order
+                patience = max(patience, _UNORDERED_ROUNDS // 2)
+            if not patience:
+                break
+            evaluate, most = _chains.slowly_mixing, rounds + patience
+            values = evaluate(
+                chain, values.copy() if slow.progress is None else slow.progress, inner
+            )
         if prune:  # no action's value can have risen by more than this
             rise = float((values - before).max())
             drift += rows.discount * (max(rise, 0) if rows.leaky else rise)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -22,6 +22,7 @@ ROW_SUM_EXCESS = 2e-12  # no row of an MDP, or mixture of rows, sums to more abo
 LARGEST = 1e250  # leaves room for exact products, and for a Krylov method to stray
 _UNDERFLOW = 1e-300
 _REFINEMENTS = 4
+_WEIGHT_ROUNDINGS = 10  # by which the sum of a state's chances of acting may differ from 1
 
 
 class Backup(NamedTuple):
@@ -43,24 +44,26 @@ class Problem:
     mdp: MDP
     choice: tuple[Integers, Floats] | None
     rows: Rows
+    widest: int  # the most outcomes that the MDP stores for one of the pairs
     rounding: float
     reward_error: float
     amplification: float  # of a residual into an error: the greatest discounted episode length
 
     @classmethod
     def of(cls, mdp: MDP, choice: tuple[Integers, Floats] | None = None) -> Problem:
-        rows, merging = (_all_rows(mdp), 0) if choice is None else _policy_rows(mdp, *choice)
-        if choice is not None and len(choice[0]) > mdp.states:
-            merging += mdp.actions + 9  # by so many roundings may the weights' sum differ from 1
-        averaging = merging
-        if mdp.rewards_vary:
-            averaging += rows.widest if choice is None else _widest(mdp, choice[0])
+        if choice is None:
+            rows = _all_rows(mdp)
+            merging, widest = 0, rows.widest
+        else:
+            rows, merging, widest = _policy_rows(mdp, *choice)
+        averaging = merging + (widest if mdp.rewards_vary else 0)
         reward_size = max(map(abs, mdp.reward_range)) if averaging else 0
         margin = 1 - mdp.discount - mdp.discount * ROW_SUM_EXCESS
         return cls(
             mdp,
             choice,
             rows,
+            widest,
             (rows.depth + 3 + merging) * ROUNDOFF,
             averaging * ROUNDOFF * reward_size + min(reward_size, _UNDERFLOW),
             1 / margin if margin > 0 else math.inf,
@@ -81,26 +84,40 @@ class Problem:
         size = change.size + change.residual
         return self.rounding * size + self.reward_error + (_UNDERFLOW if size else 0)
 
-    def around(self, values: Floats, pairs: Integers, rough: Floats) -> Problem:
-        """Return the problem whose solution is the error of `values`, free of their rounding.
+    def around(self, values: Floats, pairs: Integers, rough: Floats, base: Floats) -> Problem:
+        """Return the problem whose sweep of x is that of values + x, less `base`.
 
-        Its rewards are the advantages: precise ones at `pairs`, and elsewhere those in `rough`.
+        Its rewards are the advantages, free of the rounding of `values`: precise ones at `pairs`,
+        and elsewhere those in `rough`.
         """
         weights = None if self.choice is None else self.choice[1]
-        reward, reward_size = _stored.advantages(self.mdp, pairs, values, weights)
+        reward, size = _stored.advantages(self.mdp, pairs, weights, values, base, self.widest)
         if weights is None:
             rough[pairs] = reward
             reward = rough
-        size = reward_size + 2 * float(np.abs(values).max())
-        terms = 2 * _widest(self.mdp, pairs) + self.mdp.actions + 4
+        terms = 4 * self.widest + 2 * self.mdp.actions + 8
         error = (terms * ROUNDOFF) ** 2 * size + min(size, _UNDERFLOW)
         # The advantages that matter are within twice the size of the solution, and are rounded too.
         rows, rounding = self.rows.with_reward(reward), 3 * self.rounding
-        return replace(self, rows=rows, rounding=rounding, reward_error=error)
+        return Problem(
+            self.mdp, self.choice, rows, self.widest, rounding, error, self.amplification
+        )
+
+    def beyond(self, values: Floats, rough: Backup, doubt: float) -> Problem:
+        """Return the problem `around` `values` and their `rough` backup, good to `doubt`."""
+        if self.choice is not None:
+            return self.around(values, self.choice[0], rough.q, rough.values)
+        gaps = rough.q - np.repeat(rough.values, self.rows.actions)
+        # An action further than this from the best is not optimal, whatever its rounding.
+        return self.around(values, (gaps >= -4 * doubt).nonzero()[0], gaps, rough.values)
 
     def solve(self, method: Method, tol: float, budget: Budget) -> tuple[Backup, float]:
-        """Return the fixed point and a bound on its error, refined if rounding stands in the way."""
+        """Return the fixed point and a bound on its error, refined if rounding is in the way."""
         result, bound = self._attempt(method, tol, budget)
+        hasty = tol < bound < math.inf and self.choice is not None and budget.left > 0
+        if hasty and self.amplification * self.sweep_error(result.change) < tol / 2:
+            again = self._attempt(method, tol, budget, result.values.copy())
+            result, bound = again if again[1] < bound else (result, bound)
         for _ in range(_REFINEMENTS):
             if bound <= tol or bound == math.inf or budget.left < 0:
                 break
@@ -112,13 +129,15 @@ class Problem:
                 break
         return result, bound
 
-    def _attempt(self, method: Method, tol: float, budget: Budget) -> tuple[Backup, float]:
-        values = np.zeros(self.rows.states)
+    def _attempt(
+        self, method: Method, tol: float, budget: Budget, start: Floats | None = None
+    ) -> tuple[Backup, float]:
+        values = np.zeros(self.rows.states) if start is None else start
         if budget.left > 0:
             values = method(self.rows, values, self.search(tol, budget))
         budget.spent += 1
         result = self.backup(values)
-        if self.amplification == math.inf or not np.isfinite(result.values).all():
+        if self.amplification == math.inf or not math.isfinite(result.change.mean):
             return result, math.inf
         bound = self.amplification * self.sweep_error(result.change)
         bound += (self.amplification - 1) * result.change.residual
@@ -127,15 +146,19 @@ class Problem:
     def _refine(
         self, rough: Backup, bound: float, method: Method, tol: float, budget: Budget
     ) -> tuple[Backup, float]:
-        base = np.repeat(rough.values, self.rows.actions)
-        gaps = rough.q - base
-        # An action further than this from the best is not optimal, whatever its rounding.
-        pairs = np.flatnonzero(gaps >= -4 * bound) if self.choice is None else self.choice[0]
         inner_tol = max(tol - ROUNDOFF * rough.change.size, tol / 8)
-        step, bound = self.around(rough.values, pairs, gaps)._attempt(method, inner_tol, budget)
-        values = rough.values + step.values
-        bound += _addition_error(rough.values, step.values, values)
-        return Backup(values, base + step.q, step.policy, rough.change), bound * (1 + 4 * ROUNDOFF)
+        step, bound = self.beyond(rough.values, rough, bound)._attempt(method, inner_tol, budget)
+        result, lost = self.corrected(rough, step)
+        return result, (bound + float(np.abs(lost).max())) * (1 + 4 * ROUNDOFF)
+
+    def corrected(self, rough: Backup, step: Backup) -> tuple[Backup, Floats]:
+        """Return the sum of a backup and one `beyond` it, and exactly what its values lose."""
+        q = values = rough.values + step.values
+        if self.choice is None:
+            q = np.repeat(rough.values, self.rows.actions) + step.q
+        added = values - rough.values
+        lost = (rough.values - (values - added)) + (step.values - added)
+        return Backup(values, q, step.policy, rough.change), lost
 
 
 def check_range(mdp: MDP, horizon: int | None = None) -> None:
@@ -148,32 +171,31 @@ def check_range(mdp: MDP, horizon: int | None = None) -> None:
         )
 
 
-def _addition_error(first: Floats, second: Floats, total: Floats) -> float:
-    added = total - first
-    return float(np.abs((first - (total - added)) + (second - added)).max())
-
-
-def _widest(mdp: MDP, pairs: Integers) -> int:
-    return int((mdp.offsets[1:][pairs] - mdp.offsets[pairs]).max())
-
-
 def _all_rows(mdp: MDP) -> Rows:
-    chances = np.where(mdp.terminated, 0.0, mdp.probability) if mdp.episodic else mdp.probability
-    reward = mdp.expected_reward
-    if not mdp.available.all():
-        reward = np.where(mdp.available, reward, -np.inf)
-    return _view(mdp, mdp.offsets[:-1], mdp.offsets[1:], chances, reward.ravel())
+    """Return the rows of every pair. An MDP is immutable, so it keeps them for the next call."""
+    rows: Rows | None = vars(mdp).get("_planning_rows")
+    if rows is None:
+        chances, reward = mdp.probability, mdp.expected_reward
+        if mdp.episodic:
+            chances = np.where(mdp.terminated, 0.0, chances)
+        if not mdp.available.all():
+            reward = np.where(mdp.available, reward, -np.inf)
+        rows = _view(mdp, mdp.offsets[:-1], mdp.offsets[1:], chances, reward.ravel())
+        vars(mdp)["_planning_rows"] = rows
+    return rows
 
 
-def _policy_rows(mdp: MDP, pairs: Integers, weights: Floats) -> tuple[Rows, int]:
-    """Return the rows of a policy, and the roundings in one of their probabilities."""
+def _policy_rows(mdp: MDP, pairs: Integers, weights: Floats) -> tuple[Rows, int, int]:
+    """Return the rows of a policy, the roundings in one of their chances, and the widest pair."""
     mean_width = len(mdp.probability) / (mdp.states * mdp.actions)
     if len(pairs) == mdp.states and not mdp.episodic and not is_packed(mdp.states, mean_width):
         reward = mdp.expected_reward.ravel()[pairs]
-        return _view(mdp, mdp.offsets[pairs], mdp.offsets[1:][pairs], mdp.probability, reward), 0
+        rows = _view(mdp, mdp.offsets[pairs], mdp.offsets[1:][pairs], mdp.probability, reward)
+        return rows, 0, rows.widest
     if len(pairs) == mdp.states:
-        weights = np.ones(mdp.states)
-    return _stored.mix(mdp, pairs, weights, 2 * mean_width * len(pairs) >= mdp.states**2)
+        return _stored.mix(mdp, pairs, np.ones(mdp.states))
+    rows, merging, widest = _stored.mix(mdp, pairs, weights)
+    return rows, merging + _WEIGHT_ROUNDINGS, widest
 
 
 def _view(mdp: MDP, first: Integers, last: Integers, chances: Floats, reward: Floats) -> Rows:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import repeat
 
 import numpy as np
@@ -86,7 +87,7 @@ def solve(
         check_range(mdp, horizon)
         _checks.fits(8 * horizon * mdp.states, f"a policy for {horizon:,} steps")
         policy = np.empty((horizon, mdp.states), np.int64)
-        result, bound = _horizon.induct(mdp, repeat(Problem.of(mdp), horizon), policy)
+        result, bound = _horizon.induct(mdp, partial(repeat, Problem.of(mdp), horizon), tol, policy)
     return Solution(
         result.values,
         float(mdp.initial @ result.values),

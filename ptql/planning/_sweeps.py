@@ -13,9 +13,18 @@ from ptql._bellman import Change, Rows
 from ptql._types import Floats, Integers
 from ptql.planning._search import Search
 
+_DEFLATED_STATES = 200
+_MOST_SWEEPS = 100  # for ten digits; past that, ordering the states and BiCGSTAB cost less
+
 
 class SlowMixingError(Exception):
-    """Plain sweeps gain too little, so another method should take over."""
+    """Plain sweeps gain too little, so another method should take over.
+
+    `progress` holds the values so far, if the first sweeps gained much.
+    """
+
+    def __init__(self, progress: Floats | None) -> None:
+        self.progress = progress
 
 
 def blank_policy(rows: Rows) -> Integers | None:
@@ -36,28 +45,47 @@ def centre(rows: Rows, change: Change) -> tuple[float, float]:
 def iterate_while_fast(chain: Rows, values: Floats, search: Search) -> Floats:
     """Iterate, but raise `SlowMixingError` once another method would gain ten digits sooner."""
     elimination = chain.states**3 / (4 * chain.outcomes + 100 * chain.states + 60_000)
-    return iterate(chain, values, search, slowest=1e-10 ** (1 / min(200, 1 + elimination)))
+    deflate = chain.states > _DEFLATED_STATES and chain.discount < 1 and not chain.leaky
+    slowest = 1e-10 ** (1 / min(_MOST_SWEEPS, 1 + elimination))
+    return iterate(chain, values, search, slowest=slowest, deflate=deflate)
 
 
 def iterate(
-    rows: Rows, values: Floats, search: Search, most: float = math.inf, slowest: float = math.inf
+    rows: Rows,
+    values: Floats,
+    search: Search,
+    most: float = math.inf,
+    slowest: float = math.inf,
+    *,
+    deflate: bool = False,
 ) -> Floats:
-    """Run value iteration from `values`, which are overwritten, for at most `most` sweeps."""
-    out, policy = np.empty(rows.states), blank_policy(rows)
-    sweeps, checkpoint, previous = 0, math.inf, 0.0
+    """Run value iteration from `values`, which are overwritten, for at most `most` sweeps.
+
+    With `deflate`, sweeps after the first are in place, which nearly squares their gain on a chain
+    that mixes well. That would spoil the constant shift, so they shift the rewards as they go.
+    """
+    out, policy, bias = np.empty(rows.states), blank_policy(rows), 0.0
+    sweeps, checkpoint, first, previous = 0, math.inf, 0.0, 0.0
     while sweeps < most and search.budget.left > 0:
-        change = rows.sweep(values, out, policy, None, None, not (sweeps or values.any()))
-        values, out = out, values
-        residual, shift = centre(rows, change)
+        if deflate and sweeps:
+            change = rows.sweep(values, values, bias=bias)
+            bias, residual = change.bias, change.residual
+            shift = -bias / (1 - rows.discount)
+        else:
+            change = rows.sweep(values, out, policy, None, None, not (sweeps or values.any()))
+            values, out, bias = out, values, -rows.discount * change.mean
+            residual, shift = centre(rows, change)
         # That residual belongs to the old values. After a large gain, count on part of another.
         gain = 3 * residual / previous if 3 * residual < previous else 1
         if search.done(gain * residual, change.size + abs(shift)):
+            if shift and gain < 1:  # the next change is near the mean of this one
+                shift = -bias / (1 - rows.discount)
             return values + shift if shift else values
-        if sweeps % 3 == 0:
+        if sweeps % 3 == deflate:  # the first sweep in place moves the most
             if residual > slowest**3 * checkpoint:
-                raise SlowMixingError
+                raise SlowMixingError(values + shift if residual < first / 100 else None)
             checkpoint = residual
-        previous = residual
+        first, previous = first or residual, residual
         sweeps += 1
     return values
 

@@ -74,7 +74,7 @@ def test_every_method_keeps_to_the_limit(method, discount, limit):
 @pytest.mark.parametrize("method", ["auto", "iteration", "krylov"])
 @pytest.mark.parametrize("limit", [1, 2, 3, 4, 9])
 def test_evaluation_keeps_to_the_limit(method, limit):
-    mdp = mdps.gridworld(60, 60, 0.99)
+    mdp = mdps.gridworld(100, 100, 0.99)  # too wide for elimination, which is one iteration
     policy = np.full((mdp.states, 4), 0.25)
     with pytest.warns(ConvergenceWarning, match=f"max_iterations={limit}"):
         result = evaluate(mdp, policy, method=method, max_iterations=limit)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -18,8 +20,8 @@ from ptql.meanfield._enumeration import Catalogue, Equilibria
 from ptql.meanfield._field import Field
 from ptql.meanfield._flow import Velocity
 
+_TOL = 1e-7
 _BATCH = 2**14  # entries that are integrated together
-_MOST_EVALUATIONS = 300_000  # for one batch
 
 
 class HasTables(Protocol):
@@ -92,6 +94,7 @@ def basins(
     *,
     weighted: bool = False,
     equilibria: Equilibria | None = None,
+    time_limit: float = 20.0,
 ) -> Basins:
     """Return the equilibrium that the flow reaches from each start.
 
@@ -103,6 +106,8 @@ def basins(
         Whether to follow the visit-weighted flow; see `flow`.
     equilibria : Equilibria, optional
         The model's, if they are at hand. Any other that a flow reaches is added to the result.
+    time_limit : float
+        Seconds after which a batch of flows that have not arrived is given up, with a warning.
 
     Examples
     --------
@@ -117,7 +122,7 @@ def basins(
         given = given[..., None, None]
     else:
         _checks.shaped("starts", given, given.shape[:-2] + shape, "(..., states, actions)")
-    return _follow(model, _inputs.tables(model, "starts", given), weighted, equilibria)
+    return _follow(model, _inputs.tables(model, "starts", given), weighted, equilibria, time_limit)
 
 
 def shares(
@@ -126,6 +131,7 @@ def shares(
     *,
     confidence: float = 0.95,
     equilibria: Equilibria | None = None,
+    time_limit: float = 20.0,
 ) -> Shares:
     """Return the share of real runs that ended at each equilibrium, with confidence intervals.
 
@@ -140,6 +146,16 @@ def shares(
         In (0, 1).
     equilibria : Equilibria, optional
         The model's, if they are at hand.
+    time_limit : float
+        As in `basins`.
+
+    Examples
+    --------
+    >>> import ptql
+    >>> model = ptql.Model(ptql.mdps.four_equilibria(), ptql.Logistic(10, 2, 6))
+    >>> result = shares(model, ptql.learn_many(model, 10_000, 20, q0="high", seed=0))
+    >>> result.interval[-1].round(3).tolist()
+    [0.832, 1.0]
     """
     from scipy.special import betaincinv
 
@@ -148,7 +164,9 @@ def shares(
     runs = max(len(tables), 1) if tables.ndim == 3 else 1
     _checks.shaped("ensemble", tables, (runs, *available.shape), "(runs, states, actions)")
     confidence = _checks.real("confidence", confidence, 0, 1, open_low=True, open_high=True)
-    reached = _follow(model, _inputs.tables(model, "ensemble", tables), False, equilibria)
+    reached = _follow(
+        model, _inputs.tables(model, "ensemble", tables), False, equilibria, time_limit
+    )
     counts, tail = reached.counts, (1 - confidence) / 2
     low = np.where(counts > 0, betaincinv(np.maximum(counts, 1), runs - counts + 1, tail), 0)
     high = np.where(
@@ -161,17 +179,26 @@ def shares(
     )
 
 
-def _follow(model: Model, tables: Floats, weighted: bool, known: Equilibria | None) -> Basins:
+def _follow(
+    model: Model, tables: Floats, weighted: bool, known: Equilibria | None, time_limit: float
+) -> Basins:
+    time_limit = _checks.real("time_limit", time_limit, 0)
     field = Field(model, _inputs.reach(model, tables))
     starts = field.pack(tables)
     if known is None and np.isfinite(field.model.box).all():
-        known = _enumeration.equilibria(field.model, time_limit=1)
+        known = _enumeration.equilibria(field.model, time_limit=0.5)
     values = starts.reshape(-1, len(field.pairs))
     catalogue = _catalogue(field, known, np.abs(values).max(initial=0))
     velocity, size = Velocity(field, weighted, catalogue.scale), 1 + _BATCH // values.shape[1]
-    index = np.empty(len(values), np.int64)
-    for first in range(0, len(values), size):
-        index[first : first + size] = _settle(velocity, catalogue, values[first : first + size])
+    index, doubtful = np.zeros(len(values), np.int64), np.arange(len(values))
+    if known and known.complete and len(known) == 1 and known.box == model.box and not weighted:
+        # Every flow in the box lies between those from its ends, and they meet.
+        doubtful = np.flatnonzero(
+            ((values < model.box.low) | (values > model.box.high)).any(axis=1)
+        )
+    for first in range(0, len(doubtful), size):
+        batch = doubtful[first : first + size]
+        index[batch] = _settle(velocity, catalogue, values[batch], time.monotonic() + time_limit)
     if known is None or len(catalogue.found) > len(known):
         known = Equilibria(tuple(catalogue.found), False, known.box if known else field.model.box)
     return Basins(known, index.reshape(starts.shape[:-1]))
@@ -192,27 +219,29 @@ def _catalogue(field: Field, known: Sequence[object] | None, largest: float) -> 
     return catalogue
 
 
-def _settle(velocity: Velocity, catalogue: Catalogue, values: Floats) -> Integers:
+def _settle(velocity: Velocity, catalogue: Catalogue, values: Floats, deadline: float) -> Integers:
     """Integrate in stages, each time dropping the starts that have arrived."""
     from scipy.integrate import RK45
 
     field, scale = velocity.field, catalogue.scale
     index, moving = np.full(len(values), -1), np.arange(len(values))
-    elapsed, span, evaluations = 0.0, 4.0 * (values.shape[1] if velocity.weighted else 1), 0
-    while len(moving) and elapsed < velocity.horizon and evaluations < _MOST_EVALUATIONS:
-        solver = RK45(velocity, 0, values.ravel(), span, rtol=1e-8, atol=1e-8 * scale)
+    elapsed, span = 0.0, 4.0 * (values.shape[1] if velocity.weighted else 1)
+    longest = np.inf if velocity.weighted else 2  # longer steps would jitter round an equilibrium
+    while len(moving) and elapsed < velocity.horizon:
+        solver = RK45(velocity, 0, values.ravel(), span, longest, _TOL, _TOL * scale)
         escape = 1e12 * np.maximum(scale, np.abs(values).max())
         while solver.status == "running" and np.abs(solver.y).max() < escape:
+            if time.monotonic() > deadline:
+                message = f"{len(moving):,} flows had not arrived by the time_limit; raise it"
+                warnings.warn(message, stacklevel=4)
+                return index
             solver.step()
-            if evaluations + solver.nfev > _MOST_EVALUATIONS:
-                break
-        values, evaluations = solver.y.reshape(values.shape), evaluations + solver.nfev
-        elapsed += solver.t
+        values, elapsed = solver.y.reshape(values.shape), elapsed + solver.t
         span = max(span, elapsed / 4)
-        unrest, done = velocity.unrest(values), np.abs(values).max(axis=1) >= escape
-        for i in np.flatnonzero(unrest < 1e-5 * scale):
+        unrest, done = velocity.unrest(values), ~(np.abs(values).max(axis=1) < escape)
+        for i in np.flatnonzero(unrest < 1e-4 * scale):
             place = _arrival(catalogue, values[i])
-            if place is None and unrest[i] < 1e-7 * scale:
+            if place is None and unrest[i] < 1e-5 * scale:
                 catalogue.add_near(field.reduce(field.unpack(values[i])))
                 place = _arrival(catalogue, values[i])
                 done[i] = velocity.weighted and velocity.parts(values[i, None])[1].min() < 1e-8

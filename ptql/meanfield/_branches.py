@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise
@@ -18,9 +19,10 @@ from ptql.meanfield import _inputs, _linear
 from ptql.meanfield._enumeration import equilibria
 from ptql.meanfield._equilibrium import Equilibrium, describe_one
 from ptql.meanfield._field import STEEPEST, Field
+from ptql.meanfield._weights import Matrix
 
 _SHORTEST = 1e-7  # step along a branch, where the parameter's range and the box have length 1
-_MOST_POINTS = 20_000
+_CROSSING = 1e-5  # a step over which a change of orientation is a crossing, and no jump
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +49,8 @@ class Branch:
     q : ndarray of shape (N, S, A)
     folds : tuple of Fold
     finished : bool
-        Whether it closed or left the range at both ends, rather than stalling or diverging.
+        Whether it left the range at both ends, closed or ran into a branch already followed,
+        rather than stalling, diverging or running out of time.
     """
 
     parameter: Floats
@@ -59,18 +62,23 @@ class Branch:
     finished: bool
 
     def __repr__(self) -> str:
+        note = "" if self.finished else ", unfinished"
         return (
             f"Branch({len(self.parameter)} points from {self.parameter[0]:.6g} to "
-            f"{self.parameter[-1]:.6g}, {len(self.folds)} folds{', unfinished' * (not self.finished)})"
+            f"{self.parameter[-1]:.6g}, {len(self.folds)} folds{note})"
         )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Branches:
-    """The branches over a range of the parameter called `name`. Iterate over it, or index it."""
+    """The branches over a range of the parameter called `name`. Iterate over it, or index it.
+
+    `finished` says whether the branch of every equilibrium that was found was followed to its ends.
+    """
 
     name: str
     branches: tuple[Branch, ...]
+    finished: bool = True
 
     @property
     def folds(self) -> tuple[Fold, ...]:
@@ -89,8 +97,9 @@ class Branches:
 
     def __repr__(self) -> str:
         places = [f"{fold.parameter:.6g}" for fold in self.folds]
+        note = "" if self.finished else "; unfinished"
         listed = ", ".join(places[:8] + ["..."] * (len(places) > 8))
-        return f"Branches({len(self)} in {self.name}; folds at [{listed}])"
+        return f"Branches({len(self)} in {self.name}; folds at [{listed}]{note})"
 
 
 def branches(
@@ -103,6 +112,7 @@ def branches(
     samples: int = 5,
     box: Sequence[float] | None = None,
     time_limit: float = 1.0,
+    follow_limit: float = 10.0,
 ) -> Branches:
     """Follow the equilibria while a parameter goes from `low` to `high`, round any folds.
 
@@ -124,6 +134,9 @@ def branches(
         As in `equilibria`.
     time_limit : float
         Seconds for all those searches together.
+    follow_limit : float
+        Seconds for following the branches, those of the extreme equilibria first. If they run
+        out, the result is not `finished`.
 
     Examples
     --------
@@ -138,6 +151,7 @@ def branches(
     step = _checks.real("step", step, 1e-3, 0.5)
     shares = np.linspace(0, 1, _checks.integer("samples", samples, 2, 10_000))
     limit = _checks.real("time_limit", time_limit, 0) / len(shares)
+    follow_limit = _checks.real("follow_limit", follow_limit, 0)
     curve = _Curve(model, build, low, high, step, None if box is None else _inputs.box(model, box))
     found = [equilibria(curve.field(share).model, box=box, time_limit=limit) for share in shares]
     seeds = [curve.start.pack(each.q) if each else np.empty((0, 1)) for each in found]
@@ -145,17 +159,23 @@ def branches(
     if len(values):
         curve.scale = max(np.ptp(values), 1e-3 * np.abs(values).max()) or 1
     pending = [
-        np.append(seed / curve.scale, share)
+        np.append(each[i] / curve.scale, share)
+        for inner in (False, True)
         for share, each in zip(shares, seeds, strict=True)
-        for seed in each
+        for i in range(len(each))
+        if (0 < i < len(each) - 1) == inner
     ]
-    result = []
-    while pending:
+    result: list[Branch] = []
+    curve.deadline = time.monotonic() + follow_limit
+    while pending and (not result or time.monotonic() < curve.deadline):
         spots, finished = curve.trace(pending.pop(0))
-        crossings = curve.crossings(spots, shares)
-        pending = [y for y in pending if not any(np.abs(y - x).max() < 1e-5 for x in crossings)]
+        crossings = np.array(curve.crossings(spots, shares))
+        pending = [y for y in pending if np.abs(y - crossings).max(axis=1).min() > 1e-5]
         result.append(curve.branch(spots, finished))
-    return Branches(parameter if isinstance(parameter, str) else "parameter", tuple(result))
+    finished = not pending and all(branch.finished for branch in result)
+    return Branches(
+        parameter if isinstance(parameter, str) else "parameter", tuple(result), finished
+    )
 
 
 def _family(model: Model, parameter: str | Callable[[float], Model]) -> Callable[[float], Model]:
@@ -177,6 +197,7 @@ class _Spot(NamedTuple):
 
     y: Floats
     tangent: Floats
+    orientation: float = 0  # constant along a branch, except where another crosses it
     fold: bool = False
 
 
@@ -192,8 +213,14 @@ class _Curve:
         step: float,
         box: Box | None,
     ) -> None:
-        self.start, self.build, self.low, self.high = Field(model), build, low, high
-        self.step, self.box, self.scale = step, box, 1.0
+        self.start, self.build, self.low, self.high = (
+            Field(model, box or model.box),
+            build,
+            low,
+            high,
+        )
+        self.step, self.box, self.scale, self.deadline = step, box, 1.0, 0.0
+        self.folds: list[Floats] = []
         count = len(self.start.pairs)
         self.metric = np.append(np.full(count, 1 / count), 1)  # q as a whole weighs as the range
         self.upward = np.append(np.zeros(count), 1)
@@ -203,7 +230,7 @@ class _Curve:
 
     def field(self, share: float) -> Field:
         model = self.build(self.value(share))
-        field = Field(model, self.box or model.box if model.distort == "total" else None)
+        field = Field(model, (self.box or model.box) if self.start.interpolated else None)
         if not np.array_equal(field.available, self.start.available):
             raise ValueError("parameter must build models with the states and actions of model")
         return field
@@ -214,8 +241,8 @@ class _Curve:
     def dot(self, a: Floats, b: Floats) -> float:
         return float(self.metric @ (a * b))
 
-    def linearise(self, y: Floats) -> tuple[Floats, Floats, float]:
-        """Return Newton's step at a fixed parameter, a tangent, and the residual."""
+    def linearise(self, y: Floats) -> tuple[Floats, Floats, float, Matrix]:
+        """Return Newton's step at a fixed parameter, a tangent, the residual and the Jacobian."""
         field, q, nudge = self.field(y[-1]), self.table(y), 1e-7 if y[-1] < 0.5 else -1e-7
         outlooks, gradients = field.linearise(q)
         gradients = np.minimum(gradients, STEEPEST)
@@ -223,23 +250,35 @@ class _Curve:
         drift = image / self.scale - y[:-1]
         push = (field.pack(self.field(y[-1] + nudge).operator(q)) - image) / (nudge * self.scale)
 
+        solve = _linear.solver(matrix)
+
         def resolve(right: Floats) -> Floats:  # (I - J)^-1 right, by way of the reduced map
             moved = field.collect_change(field.along(gradients, field.unpack(right, 0)))
-            return right + field.pack(field.table_change(_linear.solve(matrix, moved)))
+            return right + field.pack(field.table_change(solve(moved)))
 
-        return np.append(resolve(drift), 0), np.append(resolve(push), 1), np.abs(drift).max()
+        return (
+            np.append(resolve(drift), 0),
+            np.append(resolve(push), 1),
+            np.abs(drift).max(),
+            matrix,
+        )
 
     def correct(self, y: Floats, heading: Floats) -> _Spot | None:
         """Return where the branch meets the plane through y that is normal to `heading`."""
+        residuals = [np.inf, np.inf]
         for _ in range(12):
             if not (np.isfinite(y).all() and -1e-12 <= y[-1] <= 1 + 1e-12):
                 break
             with np.errstate(all="ignore"):
-                step, tangent, residual = self.linearise(y)
+                step, tangent, residual, matrix = self.linearise(y)
                 if not np.isfinite(tangent).all() or not (along := self.dot(heading, tangent)):
                     break
                 if residual <= 1e-12 * np.abs(y[:-1]).max(initial=1):
-                    return _Spot(y, tangent * np.sign(along) / self.dot(tangent, tangent) ** 0.5)
+                    tangent *= np.sign(along) / self.dot(tangent, tangent) ** 0.5
+                    return _Spot(y, tangent, np.sign(along) * _linear.orientation(matrix))
+                if residual > residuals[-2] / 2:
+                    break
+                residuals.append(residual)
                 y = y + step - tangent * (self.dot(heading, step) / along)
         return None
 
@@ -281,16 +320,19 @@ class _Curve:
         return best._replace(fold=True)
 
     def walk(self, first: _Spot) -> tuple[list[_Spot], str]:
-        """Go one way from a spot, until the branch "left" the range, "closed" or "stalled"."""
+        """Go one way from a spot, until the branch "left", "closed", "joined" or "stalled"."""
         spots, length = [first], self.step / 4
-        while len(spots) < _MOST_POINTS and np.abs((spot := spots[-1]).y - first.y).max() < 100:
+        while np.abs((spot := spots[-1]).y - first.y).max() < 100:
             if abs(spot.y[-1] - (spot.tangent[-1] > 0)) <= 1e-12:
                 return spots, "left"
+            if time.monotonic() > self.deadline:
+                break
             home = first.y - spot.y
             ahead, distance = self.dot(home, spot.tangent), self.dot(home, home) ** 0.5
             closing = 0 < 0.99 * distance < ahead <= length and len(spots) > 3
             new = self.advance(spot, ahead if closing else length)
-            if new is None or self.dot(new.tangent, spot.tangent) < 0.98:
+            jumped = new and new.orientation * spot.orientation < 0 and length > _CROSSING
+            if new is None or jumped or self.dot(new.tangent, spot.tangent) < 0.98:
                 length /= 2
                 if length > _SHORTEST:
                     continue
@@ -298,7 +340,11 @@ class _Curve:
                 if new is None:
                     break
             if new.tangent[-1] * spot.tangent[-1] < 0:
-                spots.append(self.locate_fold(spot, new))
+                fold = self.locate_fold(spot, new)
+                if any(np.abs(fold.y - known).max() < 1e-6 for known in self.folds):
+                    return [*spots, fold._replace(fold=False)], "joined"
+                spots.append(fold)
+                self.folds.append(fold.y)
             spots.append(new)
             if closing and np.abs(new.y - first.y).max() < 0.02 * ahead + 1e-9:
                 return spots, "closed"
@@ -313,8 +359,8 @@ class _Curve:
         forward, end = self.walk(first)
         if end == "closed":
             return forward, True
-        backward, other_end = self.walk(first._replace(tangent=-first.tangent))
-        return backward[:0:-1] + forward, end == other_end == "left"
+        backward, other_end = self.walk(_Spot(first.y, -first.tangent, -first.orientation))
+        return backward[:0:-1] + forward, "stalled" not in (end, other_end)
 
     def crossings(self, spots: list[_Spot], shares: Floats) -> list[Floats]:
         """Return the points of a branch at the sampled values of the parameter."""

@@ -15,13 +15,14 @@ from ptql import _checks, _search
 from ptql._invariance import Box
 from ptql._model import Model
 from ptql._types import Floats
-from ptql.meanfield import _inputs
+from ptql.meanfield import _inputs, _linear
 from ptql.meanfield._equilibrium import Equilibrium, describe, newton, settle
 from ptql.meanfield._extremes import NoExtremeError, extreme
 from ptql.meanfield._field import ROUNDING, SMALL, Field, Point
 
 _SAME = 1e-6  # unchecked equilibria closer than this share of their size are one
 _FRUITLESS_STARTS = 40
+_FEW = 8  # unknowns, up to which searching is quicker than first asking whether the extremes meet
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,9 +95,18 @@ def equilibria(
     start, field = time.monotonic(), Field(model, region)
     catalogue = Catalogue(field, region, max(-region.low, region.high))
     with np.errstate(all="ignore"):
-        complete = field.size <= SMALL and _exhaust(catalogue, start + 0.8 * time_limit)
-        complete = complete or _explore(catalogue, start + time_limit)
-    return catalogue.result(complete)
+        ends = _extremes(catalogue) if field.size > _FEW else None
+        searchable = field.size <= SMALL and not (ends and coincide(ends))
+        if searchable and _exhaust(catalogue, start + 0.8 * time_limit):
+            return catalogue.result(True)
+        ends = _extremes(catalogue) if ends is None else ends
+        for end in ends:
+            if catalogue.is_new(end.q):
+                catalogue.extend([end])
+        if coincide(ends):
+            return catalogue.result(len(catalogue.found) == 1)
+        _explore(catalogue, ends, start + time_limit)
+    return catalogue.result(False)
 
 
 class Catalogue:
@@ -193,16 +203,17 @@ def _polish(field: Field, bounds: Floats, slack: float) -> Point:
     return point
 
 
-def _explore(catalogue: Catalogue, deadline: float) -> bool:
-    """Look for equilibria without proof, and return whether the box has only one."""
-    field, ends = catalogue.field, []
+def _extremes(catalogue: Catalogue) -> list[Equilibrium]:
+    """Return the minimal and the maximal equilibrium, or those of them that the box has."""
+    ends = []
     for heading in (1, -1):
         with suppress(NoExtremeError):
-            ends.append(extreme(field, catalogue.box, heading))
-            if catalogue.is_new(ends[-1].q):
-                catalogue.extend(ends[-1:])
-    if len(ends) == 2 and coincide(*ends):
-        return len(catalogue.found) == 1
+            ends.append(extreme(catalogue.field, catalogue.box, heading))
+    return ends
+
+
+def _explore(catalogue: Catalogue, ends: list[Equilibrium], deadline: float) -> None:
+    """Look for more equilibria, without proof that none is missed."""
     if len(ends) == 2:
         _divide(catalogue, *ends)
     for lead in catalogue.leads:
@@ -217,16 +228,14 @@ def _explore(catalogue: Catalogue, deadline: float) -> bool:
         if time.monotonic() > deadline:
             break
         for low, high in (pair, pair[::-1]):
-            if (low.q <= high.q).all():
+            if _ordered(low, high):
                 _divide(catalogue, low, high)
-    return False
 
 
-def coincide(least: Equilibrium, greatest: Equilibrium) -> bool:
+def coincide(ends: Sequence[Equilibrium]) -> bool:
     """Return whether the enclosures of the two extremes show that they are one point."""
-    if least.enclosure is None or greatest.enclosure is None:
-        return False
-    return bool((least.enclosure[1] >= greatest.enclosure[0]).all())
+    enclosures = [end.enclosure for end in ends if end.enclosure is not None]
+    return len(enclosures) == 2 and bool((enclosures[0][1] >= enclosures[1][0]).all())
 
 
 def _starts(catalogue: Catalogue, ends: list[Equilibrium]) -> Iterator[Floats]:
@@ -244,6 +253,23 @@ def _starts(catalogue: Catalogue, ends: list[Equilibrium]) -> Iterator[Floats]:
             yield x
 
 
+def _ordered(low: Equilibrium, high: Equilibrium) -> bool:
+    """Return whether one table lies below another, where entries may agree but for rounding."""
+    return bool((low.q <= high.q + 1e-9 * np.abs(high.q[high.q > -np.inf]).max()).all())
+
+
+def _shore(field: Field, x: Floats, reach: float) -> Floats:
+    """Return a point up to `reach` from an equilibrium, as far as its linear pull back lasts."""
+    direction = _linear.solve(field.matrix(field.point(x).gradients), np.ones(field.size))
+    shore = x + 1e-7 * reach
+    for push in reach * np.geomspace(1e-7, 0.5, 16) / direction.max():
+        trial = x + push * direction
+        if not (direction.min() > 0 and ((field.image(trial) - trial) / push < -0.5).all()):
+            break
+        shore = trial
+    return shore
+
+
 def _divide(catalogue: Catalogue, low: Equilibrium, high: Equilibrium) -> None:
     """Find an unstable point between two ordered equilibria, on the edge of the lower basin.
 
@@ -251,34 +277,37 @@ def _divide(catalogue: Catalogue, low: Equilibrium, high: Equilibrium) -> None:
     along it to the equilibrium that attracts within it, and Newton's method finishes.
     """
     field = catalogue.field
+    below, above = field.reduce(low.q), field.reduce(high.q)
+    span = np.abs(above - below).max()
+    # By monotonicity, whatever gets below a point that falls also falls, and likewise above.
+    bottom, floor, ceiling = below, _shore(field, below, span), _shore(field, above, -span)
 
     def relax(x: Floats) -> Floats:  # a whole step would cycle on a periodic chain
         return x + 0.8 * (field.image(x) - x)
 
     def lies_between() -> bool:
-        others = (other for other in catalogue.found if other is not low and other is not high)
-        return any(not e.stable and ((low.q <= e.q) & (e.q <= high.q)).all() for e in others)
+        others = (e for e in catalogue.found if not (e.stable or e is low or e is high))
+        return any(_ordered(low, other) and _ordered(other, high) for other in others)
 
     def falls(x: Floats) -> bool:
         for _ in range(2000):
             x, before = relax(x), x
-            if np.abs(x - bottom).max() < 1e-4 * span:
+            if (x <= floor).all() or (x <= below).all():
                 return True
-            if (x >= before - 1e-9 * span).all():
+            rests = (x >= before - min(1e-3 * gap, 1e-6 * (x - bottom).max())).all()
+            if rests or (x >= ceiling).all() or (x >= above).all():
                 break
         return False
 
-    below, above = bottom, _ = field.reduce(low.q), field.reduce(high.q)
-    span = np.abs(above - below).max()
-    for _ in range(100):
+    for attempt in range(100):
         if lies_between():
             return
-        while np.abs(above - below).max() > 1e-4 * span:
+        gap = span * max(1e-3 * 0.7**attempt, 1e-9)
+        while np.abs(above - below).max() > gap:
             middle = (below + above) / 2
             below, above = (middle, above) if falls(middle) else (below, middle)
+        catalogue.add_near((below + above) / 2)
         for _ in range(50):
-            if np.abs(above - below).max() > 1e-2 * span:
+            if np.abs(above - below).max() > 100 * gap:
                 break
             below, above = relax(below), relax(above)
-        if np.abs(relax(middle := (below + above) / 2) - middle).max() < 0.01 * span:
-            catalogue.add_near(middle)

@@ -149,6 +149,14 @@ class Field:
         offsets = np.arange(count + 1, dtype=np.int32) * actions
         return csr_array((gradients.ravel(), columns, offsets), (count, len(self.base)))
 
+    def dense_jacobian(self, gradients: Floats) -> Floats:
+        """Return the Jacobian of F on the available pairs."""
+        block = self.block_matrix(self.gain * gradients)[:, self.pairs]
+        product = self.chances @ (block.toarray() if self.interpolated else block)
+        return np.asarray(product if isinstance(product, np.ndarray) else product.toarray())[
+            self.pairs
+        ]
+
     # The reduced map G(x) = collect(z(table(x))).
 
     def reduce(self, q: Floats) -> Floats:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import time
+import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +17,7 @@ from ptql.meanfield import _inputs, _linear
 from ptql.meanfield._field import Field
 from ptql.meanfield._weights import Matrix
 
+_EXPLICIT, _IMPLICIT = ("RK45", "RK23", "DOP853"), ("LSODA", "BDF", "Radau")
 _RESTART = 1e-11  # a chance of starting afresh, which gives every chain one limit law
 _LONGEST = 1e6  # the time after which a flow is given up, times the pairs if it is weighted
 
@@ -53,7 +57,7 @@ class Velocity:
         if weighted:
             future = field.model.distort == "future"
             self.moves: Matrix = field.chances if future else field.model.mdp.transition_matrix()
-            if not isinstance(self.moves, np.ndarray) and field.shape[0] <= 64:
+            if not isinstance(self.moves, np.ndarray) and field.shape[0] <= 150:
                 self.moves = self.moves.toarray()
 
     def parts(self, values: Floats) -> tuple[Floats, Floats]:
@@ -62,7 +66,7 @@ class Velocity:
         drift = self.field.pack(self.field.operator(q)) - values
         return drift, self.field.pack(self.visits(q)) if self.weighted else np.ones(drift.shape)
 
-    def __call__(self, time: float, flat: Floats) -> Floats:
+    def __call__(self, _: float, flat: Floats) -> Floats:
         drift, weights = self.parts(flat.reshape(-1, len(self.field.pairs)))
         return (weights * drift).ravel()
 
@@ -73,23 +77,53 @@ class Velocity:
 
     def visits(self, q: Floats) -> Floats:
         """Return the long-run share of the steps at each pair, were each table to stay as it is."""
-        (states, actions), initial = self.field.shape, self.field.model.mdp.initial
         chances = self.field.choices(q, self.half_width)
-        onward = (1 - _RESTART) * chances
-        if isinstance(self.moves, np.ndarray):
-            chains = (onward[..., None, :] @ self.moves.reshape(states, actions, states))[..., 0, :]
-            systems = np.eye(states) - chains.swapaxes(-1, -2)
-            stays = np.linalg.solve(systems, initial[None, :, None])[..., 0]
-        else:
-            stays = np.array([_linear.solve(self._chain(rows).T, initial) for rows in onward])
+        stays = self._stays(chances)
         shares: Floats = chances * (stays / stays.sum(axis=-1, keepdims=True))[..., None]
         return shares
+
+    def jacobian(self, _: float, values: Floats) -> Floats:
+        """Return the dense derivative for one table, which stiff integrators need."""
+        field, q = self.field, self.field.unpack(values)
+        (drift,), (weights,) = self.parts(values[None])
+        slopes = field.dense_jacobian(np.minimum(field.linearise(q)[1], 1e6))
+        matrix = weights[:, None] * (slopes - np.eye(len(values)))
+        return matrix + drift[:, None] * self._visit_slopes(q) if self.weighted else matrix
+
+    def _visit_slopes(self, q: Floats) -> Floats:
+        """Return the derivative of the visits: through each state's choice, and through its law."""
+        field, (states, actions) = self.field, q.shape
+        nudge, state = 1e-5 * self.half_width, field.pairs // actions
+        chances = field.choices(q[None], self.half_width)
+        turns = (
+            field.choices(q + nudge * np.eye(actions)[:, None], self.half_width) - chances
+        ) / nudge
+        stays = self._stays(chances)[0]
+        own = turns[field.pairs % actions, state[:, None], field.pairs[:, None] % actions]
+        own *= (state[:, None] == state) * (stays / stays.sum())[state, None]
+        chain = self._chain(chances[0]).T
+        moved = _linear.solve(chain @ np.eye(states), self.moves[field.pairs].T @ own)
+        change: Floats = own + field.pack(chances)[0, :, None] * moved[state]
+        visits = field.pack(chances[0] * stays[:, None]) / stays.sum()
+        return change - np.outer(visits, change.sum(axis=0))
+
+    def _stays(self, chances: Floats) -> Floats:
+        """Return the expected visits to each state before an episode ends, or a restart."""
+        (states, actions), initial = self.field.shape, self.field.model.mdp.initial
+        if not isinstance(self.moves, np.ndarray):
+            return np.array([_linear.solve(self._chain(rows).T, initial) for rows in chances])
+        chains = (chances[..., None, :] @ self.moves.reshape(states, actions, states))[..., 0, :]
+        systems = np.eye(states) - (1 - _RESTART) * chains.swapaxes(-1, -2)
+        return np.asarray(np.linalg.solve(systems, initial[None, :, None])[..., 0], float)
 
     def _chain(self, chances: Floats) -> Matrix:
         from scipy.sparse import csr_array
 
         offsets = np.arange(len(chances) + 1) * chances.shape[1]
-        return csr_array((chances.ravel(), np.arange(chances.size), offsets)) @ self.moves
+        return (
+            csr_array(((1 - _RESTART) * chances.ravel(), np.arange(chances.size), offsets))
+            @ self.moves
+        )
 
 
 def flow(
@@ -100,6 +134,7 @@ def flow(
     weighted: bool = False,
     method: str | None = None,
     tol: float = 1e-8,
+    time_limit: float = 10.0,
 ) -> Trajectory:
     """Solve q' = F(q) - q, or the visit-weighted q' = D(q) (F(q) - q).
 
@@ -115,9 +150,12 @@ def flow(
         When to stop, or the increasing times to report. By default the flow runs until it rests.
     weighted : bool
     method : str, optional
-        As in ``scipy.integrate.solve_ivp``. By default "LSODA" up to 200 pairs, and then "RK45".
+        As in ``scipy.integrate.solve_ivp``. By default "LSODA" up to 200 pairs, or 1,500 for the
+        stiffer weighted flow, and then "RK45".
     tol : float
         The integrator's relative tolerance, and the relative drift that counts as rest.
+    time_limit : float
+        Seconds after which a flow without `times` stops short of rest, with a warning.
 
     Examples
     --------
@@ -126,36 +164,54 @@ def flow(
     >>> flow(model, [[9, 9], [9, 9], [3, 3], [3, 3]]).q[-1, :, 0].round(3).tolist()
     [9.188, 9.188, 2.486, 2.486]
     """
-    from scipy.integrate import solve_ivp
-
     table, tol = _inputs.table(model, "q0", q0), _checks.real("tol", tol, 1e-12, 1e-2)
     field = Field(model, _inputs.reach(model, table))
     start = field.pack(table)
     scale = max(np.abs(start).max(), np.abs(field.pack(field.operator(field.unpack(start)))).max())
-    velocity = Velocity(field, weighted, scale)
-
-    def rests(time: float, values: Floats) -> float:
-        return float(velocity.unrest(values[None])[0] - tol * max(scale, np.abs(values).max()))
-
-    def escapes(time: float, values: Floats) -> float:
-        return float(np.abs(values).max() - 1e12 * (1 + scale))
-
-    rests.terminal = escapes.terminal = True  # type: ignore[attr-defined]
+    velocity = Velocity(field, weighted, scale or 1)
+    deadline = time.monotonic() + _checks.real("time_limit", time_limit, 0)
+    if method is None:
+        method = "LSODA" if len(start) <= (1500 if weighted else 200) else "RK45"
+    options = {"rtol": tol / 10, "atol": tol / 10 * (scale or 1)}
     wanted = _read_times(velocity.horizon if times is None else times)
-    if wanted.max() == 0 or (times is None and rests(0, start) <= 0):
-        reached, values = np.zeros(1), start[None]
-    else:
-        solution = solve_ivp(  # type: ignore[call-overload]
-            velocity, (0, wanted.max()), start, method or ("LSODA" if len(start) <= 200 else "RK45"),
-            wanted if wanted.ndim else None, events=[escapes, rests][: 1 + (times is None)],
-            rtol=tol / 10, atol=tol / 10 * (scale or 1),
-        )  # fmt: skip
-        if solution.status < 0 or len(solution.t_events[0]):
-            reason = solution.message if solution.status < 0 else "it grows without bound"
+    _checks.fits(24 * wanted.size * table.size, f"a trajectory of {wanted.size:,} times")
+    solver = _solver(method, velocity, start, float(wanted.max()), options)
+    reached, values = ([], []) if wanted.ndim and wanted[0] > 0 else ([0.0], [start])
+    while solver.t < wanted.max():
+        if times is None:
+            if velocity.unrest(solver.y[None])[0] <= tol * max(scale, np.abs(solver.y).max()):
+                break
+            if time.monotonic() > deadline:
+                warnings.warn(
+                    f"the flow is not at rest at time {solver.t:.4g}, after time_limit="
+                    f"{time_limit:g} seconds; raise it or tol, or give times",
+                    stacklevel=2,
+                )
+                break
+        failure = solver.step()
+        if failure or not np.abs(solver.y).max() < 1e12 * (1 + scale):
+            reason = failure or "it grows without bound"
             raise ValueError(f"the flow from this q0 cannot be followed: {reason}")
-        reached, values = solution.t, solution.y.T
-    residual = float(np.abs(velocity.parts(values[-1:])[0]).max())
-    return Trajectory(reached, field.unpack(values), residual)
+        if wanted.ndim == 0:
+            reached.append(solver.t)
+            values.append(solver.y.copy())
+            _checks.fits(24 * len(values) * table.size, "this trajectory", "give a list of times")
+        elif len(passed := wanted[len(reached) : np.searchsorted(wanted, solver.t, "right")]):
+            reached.extend(passed)
+            values.extend(solver.dense_output()(passed).T)
+    residual = float(np.abs(velocity.parts(values[-1][None])[0]).max())
+    return Trajectory(np.array(reached), field.unpack(np.array(values)), residual)
+
+
+def _solver(
+    method: str, velocity: Velocity, start: Floats, end: float, options: dict[str, Any]
+) -> Any:
+    from scipy import integrate
+
+    if _checks.choice("method", method, _EXPLICIT + _IMPLICIT) in _IMPLICIT:
+        _checks.fits(40 * len(start) ** 2, f"method={method!r} on this model", 'use "RK45"')
+        options = options | {"jac": velocity.jacobian}
+    return getattr(integrate, method)(velocity, 0, start, end, **options)
 
 
 def _read_times(times: ArrayLike) -> Floats:

@@ -16,18 +16,41 @@ _MOST_BAND_WORK = 2e11  # unknowns times bandwidth squared, up to which fill-in 
 
 def solve(jacobian: Matrix, right: Floats) -> Floats:
     """Solve (I - J) x = right, with NaN if that is singular. Callers check what they rely on."""
-    try:
+    return solver(jacobian)(right)
+
+
+def solver(jacobian: Matrix) -> Callable[[Floats], Floats]:
+    """Return `solve` for one Jacobian, which keeps a sparse factorisation for the next call."""
+    inverse: Callable[[Floats], Floats] | None = None
+
+    def attempt(right: Floats) -> Floats:
+        nonlocal inverse
         if isinstance(jacobian, np.ndarray):
             return np.asarray(np.linalg.solve(np.eye(len(right)) - jacobian, right), float)
-        # Chains that mix fast suit Krylov and fill in; those that mix slowly tend to be banded.
-        x, converged = np.zeros(len(right)), False
-        if len(right) > _MOST_DIRECT:
-            x, converged = _krylov(jacobian, right, x, 40)
-        if converged or not _can_factorise(jacobian):
-            return x if converged else _krylov(jacobian, right, x, 400)[0]
-        return _factorise(jacobian)(right)
-    except (np.linalg.LinAlgError, RuntimeError):
-        return np.full(right.shape, np.nan)
+        if inverse is None:
+            # Chains that mix fast suit Krylov and fill in; those that mix slowly tend to be banded.
+            x, converged = np.zeros(len(right)), False
+            if len(right) > _MOST_DIRECT:
+                x, converged = _krylov(jacobian, right, x, 40)
+            if converged or not _can_factorise(jacobian):
+                return x if converged else _krylov(jacobian, right, x, 400)[0]
+            inverse = _factorise(jacobian)
+        return inverse(right)
+
+    def guarded(right: Floats) -> Floats:
+        try:
+            return attempt(right)
+        except (np.linalg.LinAlgError, RuntimeError):
+            return np.full(right.shape, np.nan)
+
+    return guarded
+
+
+def orientation(jacobian: Matrix) -> float:
+    """Return the sign of det(I - J) for a dense Jacobian, and else 0."""
+    if not isinstance(jacobian, np.ndarray):
+        return 0
+    return float(np.linalg.slogdet(np.eye(len(jacobian)) - jacobian)[0])
 
 
 def _krylov(jacobian: Matrix, right: Floats, x: Floats, iterations: int) -> tuple[Floats, bool]:
@@ -45,8 +68,8 @@ def _factorise(jacobian: Matrix) -> Callable[[Floats], Floats]:
     from scipy.sparse.linalg import splu
 
     system = csc_array(identity(jacobian.shape[0])) - csc_array(jacobian)
-    solver: Callable[[Floats], Floats] = splu(system, diag_pivot_thresh=0.01).solve
-    return solver
+    inverse: Callable[[Floats], Floats] = splu(system, diag_pivot_thresh=0.01).solve
+    return inverse
 
 
 def _can_factorise(matrix: Matrix) -> bool:

@@ -223,7 +223,7 @@ class _Theory:
             low, high = self.field.pack(least.q), self.field.pack(greatest.q)
             region = Box(float(low.min()), float(high.max()))
             distinct = (high - low).max() > 1e-6 * np.abs(region).max()
-            apart = distinct and not coincide(least, greatest)
+            apart = distinct and not coincide([least, greatest])
             says = (
                 "both extremes are stable, so a third equilibrium lies between them"
                 if least.stable and greatest.stable

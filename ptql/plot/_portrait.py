@@ -10,6 +10,7 @@ import numpy as np
 from ptql import _checks, meanfield
 from ptql._model import Model
 from ptql._types import Floats, Integers, Label
+from ptql.meanfield import _inputs
 from ptql.meanfield._field import Field
 from ptql.meanfield._flow import Velocity
 from ptql.plot import _style
@@ -81,7 +82,7 @@ def portrait(
         raise ValueError(f"there is no equilibrium to draw in {list(equilibria.box)}")
     meanfield.basins(model, equilibria.q[:1], equilibria=equilibria)  # refuses another model's
     plane = Plane.through(model, equilibria, states)
-    view = _view(plane, equilibria) if box is None else np.array([field.box(box)] * 2)
+    view = _view(plane, equilibria) if box is None else np.array([_inputs.box(model, box)] * 2)
     x, y = np.linspace(*view.T, cells + 1).T
     alone = len(equilibria) == 1 and equilibria.complete and equilibria.box == model.box
     if alone and not weighted:  # the flows from the box's two ends squeeze all others

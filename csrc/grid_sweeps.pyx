@@ -3,7 +3,7 @@
 import numpy as np
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
 
 from ptql._dispatch cimport cpu_path
 from ptql._pacing cimport pace
@@ -44,17 +44,25 @@ ctypedef struct row:
     double *cells
 
 
+cdef inline void record(const row_job *job, Py_ssize_t place, int32_t action) noexcept nogil:
+    if job.narrow:
+        job.narrow[place] = action
+    else:
+        job.wide[place] = action
+
+
 cdef class Sweeper:
     """Rows for a policy's distribution or, if `planning`, for the best actions.
 
     The last row of `actions` holds from then on. A planner takes them where actions tie, and
-    needs none for a survey.
+    needs none for a survey. A state gets no real row before an episode can reach it.
     """
 
     cdef const int64_t[::1] offsets
     cdef const int32_t[::1] next_state
     cdef const double[::1] probability, reward
     cdef const int32_t[:, ::1] actions
+    cdef int64_t[::1] earliest  # the first step at which an episode can be in each state
     cdef Py_ssize_t states, width, most_outcomes
     cdef bint planning
 
@@ -64,6 +72,27 @@ cdef class Sweeper:
         self.states, self.width = problem.mdp.available.shape
         self.actions, self.planning = actions, planning
         self.most_outcomes = max(np.diff(problem.mdp.offsets[::self.width]).max(), self.states)
+        self.find_earliest(problem.used.ravel().view(np.uint8))
+
+    cdef find_earliest(self, const uint8_t[::1] used):
+        """Search breadth first from the start, which is the pair after state S's."""
+        cdef int64_t[::1] queue = np.empty(self.states, np.int64)
+        cdef Py_ssize_t head = -1, tail = 0, first = used.shape[0] + 1, stop = first + 1
+        cdef Py_ssize_t step = 0, pair, outcome, after
+        self.earliest = np.full(self.states + 1, INT64_MAX)
+        self.earliest[self.states] = 0
+        while head < tail:
+            if head >= 0:
+                first, step = queue[head] * self.width, self.earliest[queue[head]] + 1
+                stop = first + self.width
+            for pair in range(first, stop):
+                if head < 0 or used[pair]:
+                    for outcome in range(self.offsets[pair], self.offsets[pair + 1]):
+                        after = self.next_state[outcome]
+                        if self.earliest[after] == INT64_MAX:
+                            self.earliest[after], queue[tail] = step, after
+                            tail += 1
+            head += 1
 
     cdef inline Py_ssize_t taken(self, Py_ssize_t step, Py_ssize_t state) noexcept nogil:
         return state * self.width + self.actions[min(step, self.actions.shape[0] - 1), state]
@@ -95,6 +124,9 @@ cdef class Sweeper:
         self, row *rows, const row *later, Py_ssize_t step, Py_ssize_t state, double scale
     ) noexcept nogil:
         cdef Py_ssize_t first = state * self.width if self.planning else self.taken(step, state)
+        if step < self.earliest[state]:
+            rows[state].floor = rows[state].top = 0
+            return 0
         return self.bound(
             rows + state, later, first, first + (self.width if self.planning else 1), scale
         )
@@ -157,7 +189,7 @@ cdef class Sweeper:
         cdef int64_t[:, :, ::1] extents
         cdef uint8_t[::1] chosen
         cdef row_job job = row_job(NULL, NULL, NULL, slope, cpu_path())
-        cdef Py_ssize_t step, state, pair, preferred, count, used = 0, size = 0
+        cdef Py_ssize_t step, state, pair, preferred, count, place, used = 0, size = 0
         cdef double work = 0
         if self.planning:
             floors, extents, size = table[0], table[1], table[2].itemsize
@@ -173,6 +205,18 @@ cdef class Sweeper:
                 for state in range(self.states):
                     self.bound_state(rows, later, step, state, scales[step])
                     rows[state].cells, preferred = job.cells, self.taken(step, state)
+                    if self.planning:
+                        job.narrow = &chosen[used] if size == 1 else NULL
+                        job.wide = NULL if size == 1 else <int32_t *> &chosen[used * size]
+                        floors[step, state] = <int64_t> rows[state].floor
+                        extents[step, state, 0] = used
+                        used += self.count(rows + state)
+                        extents[step, state, 1] = used - 1
+                    if step < self.earliest[state]:
+                        for place in range(2 * self.planning):
+                            record(&job, place, preferred - state * self.width)
+                        pace(&work, 10)
+                        continue
                     contenders.terms = <term *> &terms[0]
                     count = self.enter(contenders, rows + state, later, preferred, scales[step])
                     if self.planning:
@@ -182,18 +226,9 @@ cdef class Sweeper:
                                 count += self.enter(
                                     contenders + count, rows + state, later, pair, scales[step]
                                 )
-                        job.narrow = &chosen[used] if size == 1 else NULL
-                        job.wide = NULL if size == 1 else <int32_t *> &chosen[used * size]
-                        floors[step, state] = <int64_t> rows[state].floor
-                        extents[step, state, 0] = used
-                        used += self.count(rows + state)
-                        extents[step, state, 1] = used - 1
                     self.fill(&job, rows + state, contenders, count, &work)
                     if self.planning and slope == 0:  # out of reach: all actions fail alike
-                        if size == 1:
-                            chosen[used - 1] = contenders.action
-                        else:
-                            job.wide[self.count(rows + state) - 1] = contenders.action
+                        record(&job, self.count(rows + state) - 1, contenders.action)
                     job.cells += self.count(rows + state) + 2 * TILE
                 rows, later = later, rows
             self.bound_start(rows, later)

@@ -16,6 +16,7 @@ from ptql.risk_planning._problem import Problem
 DEFAULT_SHARE = 1e-3  # of the return's range, for the error bound
 DEFAULT_PRODUCTS = 4e9  # past which the default bound is relaxed, up to LOOSEST_SHARE
 LOOSEST_SHARE = 2e-2
+DEFAULT_PLACES = 2**24
 BYTES_AN_ATOM = 256
 
 
@@ -100,15 +101,29 @@ def return_distribution(
     return ReturnDistribution(values, masses, grid.width / 2)
 
 
+def _extent(problem: Problem, sweeper: _grid_sweeps.Sweeper) -> float:
+    """Return the width of the return's range, which may be far below the model's `scale`."""
+    for unknown in problem.scale * DEFAULT_SHARE**2, problem.least_tol:
+        cut = _grid.cut_at(problem, problem.steps_within(unknown))
+        # With a cell so large that every reward rounds to 0, the error is the return itself.
+        extent = _grid.survey(problem, sweeper, 4 * problem.magnitude, cut).width
+        if cut.high - cut.low <= extent / 16:
+            break
+    return extent
+
+
 def _default_grid(problem: Problem, sweeper: _grid_sweeps.Sweeper) -> _grid.Grid:
-    # With a cell so large that every reward rounds to 0, the error is the return itself.
-    cut = _grid.cut_at(problem, problem.steps_within(problem.scale * DEFAULT_SHARE**2))
-    extent = _grid.survey(problem, sweeper, 4 * problem.magnitude, cut).width
-    grid = _grid.choose(problem, sweeper, max(2 * DEFAULT_SHARE * extent, problem.least_tol))
-    if grid.products <= DEFAULT_PRODUCTS:
-        return grid
-    share = min(DEFAULT_SHARE * grid.products / DEFAULT_PRODUCTS, LOOSEST_SHARE)
-    return _grid.choose(problem, sweeper, max(2 * share * extent, problem.least_tol))
+    extent = _extent(problem, sweeper)
+    width = max(2 * DEFAULT_SHARE * extent, problem.least_tol)
+    grid = _grid.choose(problem, sweeper, width)
+    if grid.products > DEFAULT_PRODUCTS:
+        width *= min(grid.products / DEFAULT_PRODUCTS, LOOSEST_SHARE / DEFAULT_SHARE)
+        grid = _grid.choose(problem, sweeper, width)
+    # States that a timed policy never meets at that time can have far wider rows than the start.
+    while (excess := grid.places / (DEFAULT_PLACES + 100 * problem.mdp.states)) > 1:
+        width *= 2 * excess
+        grid = _grid.choose(problem, sweeper, width)
+    return grid
 
 
 def _sweep(sweeper: _grid_sweeps.Sweeper, grid: _grid.Grid) -> tuple[Floats, Floats]:
@@ -122,6 +137,7 @@ def _spread(run: Behaviour, rows: Rows, grid: _grid.Grid) -> tuple[Floats, Float
     """A threshold policy's memory is the rounded return so far, so its mass goes forward."""
     low, starts, masses = _episodes.Runner(run.actions, rows).spread(run.problem, grid.scales)
     counts = np.diff(starts)
+    low[:-1] -= np.rint(grid.rest).astype(np.int64)
     least, stop = low[counts > 0].min(), (low + counts)[counts > 0].max()
     _checks.fits(48 * float(stop - least), "this policy's distribution", "simulate it instead")
     total = np.zeros(stop - least)

@@ -22,7 +22,10 @@ class Cut(NamedTuple):
 
 def cut_at(problem: Problem, steps: int) -> Cut:
     """Return the cut that allows for whatever can follow."""
-    return Cut(steps, np.zeros(problem.mdp.states), *problem.remainder(steps))
+    low, high = problem.remainder(steps)
+    # Finished episodes add 0, so a sure part of the remainder must not pass for an error.
+    sure = min(max(0, low), high) if problem.mdp.episodic else 0
+    return Cut(steps, np.full(problem.mdp.states, sure, float), low - sure, high - sure)
 
 
 class Grid(NamedTuple):
@@ -45,6 +48,7 @@ class Grid(NamedTuple):
 def survey(problem: Problem, sweeper: _grid_sweeps.Sweeper, cell: float, cut: Cut) -> Grid:
     """Return the grid with this cell."""
     steps = cut.steps
+    _checks.real("a grid's cell", cell, problem.magnitude / MOST_CELLS)  # or the kernels overflow
     _checks.fits(16 * steps, f"a grid for {steps:,} steps")
     scales, rest = problem.mdp.discount ** np.arange(steps) / cell, cut.values / cell
     under, over, *costs = sweeper.survey(scales, rest, cut.low / cell, cut.high / cell)

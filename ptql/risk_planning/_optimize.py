@@ -100,7 +100,7 @@ def optimize(
         _require(lambda tol: _entropic_memory(problem, tol), tol, limit, problem.scale)
         entropic = Planner(problem, math.inf, tol / 4)
         if beta is None:
-            return Optimum(measure, tail, *best_evar(entropic, tail, tol))
+            return Optimum(measure, tail, *best_evar(entropic, tail, problem.inside(tol)))
         plan = entropic.plan(beta)
         lower, upper = plan.value - plan.error_bound, plan.value + plan.error_bound
         return Optimum(measure, tail, lower, upper, plan.policy)

@@ -27,7 +27,7 @@ class Problem:
 
     def __init__(self, mdp: MDP, horizon: object, used: Booleans | None = None) -> None:
         self.mdp = _checks.instance("mdp", mdp, MDP)
-        self._used = used
+        self.used = mdp.available if used is None else used
         starts = np.flatnonzero(mdp.initial)
         outcomes = len(mdp.probability)
         self.offsets = np.append(mdp.offsets, [outcomes + 1, outcomes + 1 + len(starts)])
@@ -46,9 +46,7 @@ class Problem:
 
     def _taken(self) -> Booleans:
         """Return which outcomes can happen."""
-        if self._used is None:
-            return np.ones(len(self.mdp.probability), bool)
-        return np.repeat(self._used.ravel(), np.diff(self.mdp.offsets))
+        return np.repeat(self.used.ravel(), np.diff(self.mdp.offsets))
 
     def _longest_episode(self) -> int:
         mdp = self.mdp
@@ -120,6 +118,10 @@ class Problem:
     def least_entropic_tol(self) -> float:
         """The same for entropic backups, whose rounding errors are discounted."""
         return 2.0**-48 * self.magnitude * (self._weight(self.length) + 4)
+
+    def inside(self, tol: float) -> float:
+        """Return a width that stays within `tol` after a bracket's two ends are rounded."""
+        return tol - (tol + self.magnitude) * 2.0**-50
 
     @cached_property
     def deterministic(self) -> bool:

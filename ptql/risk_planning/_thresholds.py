@@ -39,10 +39,10 @@ class ThresholdPlanner:
     def _grid_for(self, tol: float) -> _grid.Grid:
         if tol not in self._grids:
             sweeper = _grid_sweeps.Sweeper(self.problem, None, True)
-            cut = self._early_cut(tol)
-            grids = [_grid.choose(self.problem, sweeper, tol, cut)]
+            cut, width = self._early_cut(tol), self.problem.inside(tol)
+            grids = [_grid.choose(self.problem, sweeper, width, cut)]
             if cut and self.problem.mdp.discount == 1:  # whole rewards are exact without a cut
-                grids.append(_grid.choose(self.problem, sweeper, tol))
+                grids.append(_grid.choose(self.problem, sweeper, width))
             self._grids[tol] = min(grids, key=lambda grid: grid.cells)
         return self._grids[tol]
 
@@ -110,7 +110,7 @@ class ThresholdPlanner:
             reached = float(row[place])
         start, value = first + place, (first + reached) * grid.cell
         floors, extents, actions = map(_checks.frozen, table)
-        reach = problem.steps_within(tol * _grid.TRUNCATION_SHARE)
+        reach = problem.steps_within(problem.inside(tol) * _grid.TRUNCATION_SHARE)
         rows = Rows(
             start, grid.cell, grid.scales, floors, extents, actions, mdp.available, mdp.discount,
             reach,

@@ -78,6 +78,28 @@ def test_coin_flips_at_discount_one_half_are_uniform(tol, bandit):
         assert abs(risk.cvar(rewards=found, tail=tail) - tail) <= found.error_bound
 
 
+@pytest.mark.parametrize("after", [0, 1], ids=["never", "late"])
+def test_huge_stakes_that_are_out_of_reach_do_not_widen_the_grid(after):
+    # A coin at discount 0.5. State 40 bets 1e9, but is at least 40 steps away.
+    state = np.arange(41).repeat(2)
+    reward = np.append([0, 1] * 40, [0, 1e9])
+    target = np.minimum(state + after, 40)
+    mdp = MDP.from_outcomes(state, 0 * state, target, [0.5] * 82, reward, 0.5, initial=0)
+    found = rp.return_distribution(mdp, [0] * 41, max_atoms=0)
+    assert abs(found.mean - (1 + after * 1e9 / 2**40)) <= found.error_bound < 0.003
+    best = rp.optimize(mdp, "cvar", tail=0.5, tol=0.01, memory_limit=2**22)
+    assert best.lower <= 0.5 + after * 1e9 / 2**40 <= best.upper
+    assert best.policy.action(40) == 0
+
+
+def test_a_sure_return_beside_gambles_that_come_too_late():
+    mdp = MDP.from_outcomes(
+        [0, 0, 0], [0, 1, 1], [0, 0, 0], [1, 0.5, 0.5], [-8, 0, np.pi], 0.9, terminated=[1, 0, 0]
+    )
+    found = rp.return_distribution(mdp, [[0], [1], [1], [1]], max_atoms=0)
+    assert abs(found.values + 8).max() <= found.error_bound + 1e-12 < 1e-4
+
+
 def test_the_first_reward_is_undiscounted(bandit):
     mdp = bandit({1: 1}, discount=0.9)
     for found in rp.return_distribution(mdp, [0]), rp.simulate(mdp, [0], 3, seed=0):

@@ -194,6 +194,27 @@ def test_a_sure_return(measure, reward, bandit):
 
 
 @pytest.mark.parametrize("measure", MEASURES)
+@pytest.mark.parametrize("reward", [3, -3])
+def test_a_sure_last_reward_that_finished_episodes_miss(measure, reward, played, distance):
+    mdp = MDP.from_outcomes(
+        [0, 0], [0, 0], [0, 0], [0.8, 0.2], [reward] * 2, 0.9, terminated=[0, 1]
+    )
+    best = rp.optimize(mdp, measure, tail=0.8, tol=0.01, horizon=7)
+    truth = played(mdp, best.policy, 7)
+    assert best.lower - 1e-12 <= score(measure, truth, 0.8) <= best.upper + 1e-12
+    found = rp.return_distribution(mdp, best, max_atoms=0)
+    assert distance(found, truth) - 1e-12 <= found.error_bound < 0.02
+
+
+@pytest.mark.parametrize("tol", [0.1, 0.2, 0.3, 0.7])
+def test_rounding_does_not_widen_a_bracket_that_just_fits(tol, bandit):
+    for start in range(1, 30):  # halves of a cell round both ways, so the error spans a whole one
+        mdp = bandit({(start + 0.5) * tol: 0.5, (start + 1.5) * tol: 0.3, np.pi: 0.2})
+        best = rp.optimize(mdp, "var", tail=0.6, tol=tol, horizon=1)
+        assert best.upper - best.lower <= tol
+
+
+@pytest.mark.parametrize("measure", MEASURES)
 def test_a_discount_very_near_one(measure, bandit):
     discount = 1 - 1e-12
     truth = math.fsum(discount**step for step in range(1000))

@@ -72,7 +72,7 @@ def bifurcation(
             mfc="white", mec=_style.INK, ms=5.5, label="fold", zorder=5,
         )  # fmt: skip
     ax.margins(x=0.01)
-    _style.legend(ax, 4)
+    _style.legend(ax)
     return ax
 
 

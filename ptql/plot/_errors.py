@@ -43,7 +43,7 @@ def errors(run: Run | Ensemble, *, ax: Axes | None = None) -> Axes:
     """
     members = recorded("run", run, _MOST_RUNS)
     ax = _style.canvas(ax, "updates", "error")
-    width, positive = 1.8 if len(members) == 1 else 0.9, False
+    width, levels = 1.8 if len(members) == 1 else 0.9, np.empty(0)
     for member, history in members:
         assert member._job.record is not None
         if history.q is None:
@@ -65,9 +65,12 @@ def errors(run: Run | Ensemble, *, ax: Axes | None = None) -> Axes:
             steps, residuals, "o" if len(steps) == 1 else "--", color=_style.VERMILION, lw=width,
             label="residual, max |F(Q) − Q|",
         )  # fmt: skip
-        positive |= bool(residuals.any() or history.moving_average[rows].any())
+        levels = np.concatenate([levels, residuals, history.moving_average[rows]])
     ax.set_xscale("log")
-    if positive:
+    if (levels > 0).any():
         ax.set_yscale("log", nonpositive="mask")
-    _style.legend(ax, 3)
+        # A few tiny errors would squeeze the curves into a corner.
+        ax.set_ylim(max(ax.get_ylim()[0], levels[levels > 0].min() / 1000), None)
+        ax.set_ylim(top=min(ax.get_ylim()[1], 5 * ax.dataLim.y1))
+    _style.legend(ax)
     return ax

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ptql import _checks
+from ptql._types import Floats
 from ptql.plot import _style
 from ptql.risk_planning import Front
 
@@ -39,7 +40,6 @@ def front(front: Front, *, ax: Axes | None = None) -> Axes:
     ['0', '1']
     """
     finite = np.isfinite(_checks.instance("front", front, Front).betas)
-    betas, values = front.betas[finite], front.values[finite]
     # β matters once it is about 1 over the spread of the return.
     unit = 1 / (np.ptp(front.values) or 1)
     known = np.append(front.edges[np.isfinite(front.edges)], 0)
@@ -49,8 +49,10 @@ def front(front: Front, *, ax: Axes | None = None) -> Axes:
 
     ax = _style.canvas(ax, "β (risk-seeking below 0, averse above)", "return")
     if np.abs(edges).max() > 10 * linear:
-        ax.set_xscale("symlog", linthresh=linear)
-    ax.plot(betas, values, ".-", color=_style.BLUE, ms=4, label="optimal entropic value", zorder=3)
+        ax.set_xscale("asinh", linear_width=linear, subs=None)
+    ax.plot(
+        *_curve(front, reach), color=_style.BLUE, lw=2, label="optimal entropic value", zorder=3
+    )
     ax.stairs(
         front.means, edges, baseline=None, color=_style.VERMILION, lw=1.5, ls="--",
         label="mean return of the policy", zorder=2,
@@ -58,16 +60,32 @@ def front(front: Front, *, ax: Axes | None = None) -> Axes:
     for limit in front.values[~finite]:
         ax.axhline(limit, color=_style.GREY, ls=":", lw=1, label="limit at infinite β")
     ax.set_xlim(edges[0], edges[-1])
+    ax.margins(y=0.08)
     ax.broken_barh(
-        list(zip(edges[1:-1:2], np.diff(edges)[1::2], strict=True)), (0, 1), lw=0, alpha=0.15,
-        color=_style.GREY, transform=ax.get_xaxis_transform(),
+        list(zip(edges[:-1:2], np.diff(edges)[::2], strict=True)), (0, 1), lw=0, alpha=0.15,
+        color=_style.GREY, transform=ax.get_xaxis_transform(), label="intervals of the policies",
     )  # fmt: skip
     places = ax.xaxis.get_transform().transform(edges)
     places = (places - places[0]) / np.ptp(places)
     for i in np.flatnonzero(np.diff(places) > 0.018 * len(str(len(front)))).tolist():
         middle = (places[i] + places[i + 1]) / 2
-        ax.text(
-            middle, 1.01, str(i), transform=ax.transAxes, ha="center", va="bottom", size="small"
-        )
-    _style.legend(ax, 3)
+        ax.text(middle, 0.99, str(i), transform=ax.transAxes, ha="center", va="top", size="small")
+    _style.legend(ax)
     return ax
+
+
+def _curve(front: Front, reach: float) -> tuple[Floats, Floats]:
+    """Return the visited points, continued toward an infinite end as far as `reach`.
+
+    Past the last finite β, the front has proved the value linear in 1 / β within its tolerance.
+    """
+    finite = np.isfinite(front.betas)
+    pieces = [np.array([front.betas[finite], front.values[finite]])]
+    for end in (0, -1):
+        beta, value = pieces[0][:, end]
+        if not finite[end] and abs(beta) < reach:
+            far = np.copysign(np.geomspace(abs(beta) or reach, reach, 50), front.betas[end])
+            limit = front.values[end]
+            pieces.append(np.array([far, limit + (value - limit) * beta / far]))
+    betas, values = np.concatenate(pieces, axis=1)
+    return np.sort(betas), values[np.argsort(betas)]

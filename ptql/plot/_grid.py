@@ -107,7 +107,7 @@ def grid(
 
 
 def _number(value: float) -> str:
-    return (f"{value:.0f}" if 1000 <= abs(value) < 1e5 else f"{value:.3g}").replace("-", "−")
+    return _style.number(round(value), 5) if 100 <= abs(value) < 1e5 else _style.number(value, 3)
 
 
 def _draw_actions(
@@ -122,7 +122,7 @@ def _draw_actions(
             headlength=4, headaxislength=3.5,
         )  # fmt: skip
     for i in np.flatnonzero(~arrow):
-        text = _labels.shown(names[i])
+        text = f"a={names[i]}" if names[i].isdigit() and length < 0.5 else _labels.shown(names[i])
         ax.text(x[i], y[i], text, color=inks[i], weight="bold", **font, **_style.VERBATIM)
 
 

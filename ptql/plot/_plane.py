@@ -12,7 +12,7 @@ from ptql._model import Model
 from ptql._types import Booleans, Floats, Integers, Label
 from ptql.plot import _labels
 
-_COARSE = 8  # cells a side before any is halved
+_COARSE = 16  # cells a side from which agreeing corners are trusted without proof
 _PENDING = -2
 
 
@@ -69,9 +69,9 @@ class Plane:
         """Return the equilibrium reached from each point, by y and then x, or -1 for none.
 
         There are 2**k + 1 points a side. The plain flow keeps the order of tables, so a cell whose
-        corners agree lies in one basin, and only the others are halved.
+        corners reach one equilibrium lies in its basin, and only the others are halved.
         """
-        index, stride = np.full((len(y), len(x)), _PENDING), max((len(x) - 1) // _COARSE, 1)
+        index, stride = np.full((len(y), len(x)), _PENDING), len(x) - 1
         while True:
             level = index[::stride, ::stride]
             row, column = np.nonzero(level == _PENDING)
@@ -89,7 +89,11 @@ class Plane:
             corners = np.array(
                 [level[np.ix_(i, j)] for i in (before, after) for j in (before, after)]
             )
-            finer[:] = np.where((corners == corners[0]).all(axis=0), corners[0], _PENDING)
+            agreed = (corners == corners[0]).all(axis=0)
+            if len(level) <= _COARSE:
+                agreed &= (corners[0] >= 0) & (not weighted)
+            agreed[::2, ::2] = True
+            finer[:] = np.where(agreed, corners[0], _PENDING)
 
 
 def _cluster(values: Floats) -> Booleans:

@@ -69,12 +69,13 @@ def portrait(
     >>> portrait(model, resolution=16).get_xlabel()
     'mean Q of states 0, 1'
     """
+    _style.require_matplotlib()
     field = Field(model)
     if len(field.pairs) < 2:
         raise ValueError("a portrait needs a model with at least two available pairs, got one")
     if resolution is None:
         work = len(model.mdp.probability) * (16 if weighted else 1)
-        resolution = int(np.clip(2**15 / work, 16, 256))
+        resolution = int(np.clip(2**17 / work, 16, 256))
     cells = 1 << (_checks.integer("resolution", resolution, 2, 2048) - 1).bit_length()
     if equilibria is None:
         equilibria = meanfield.equilibria(model, box=box)
@@ -84,12 +85,8 @@ def portrait(
     plane = Plane.through(model, equilibria, states)
     view = _view(plane, equilibria) if box is None else np.array([_inputs.box(model, box)] * 2)
     x, y = np.linspace(*view.T, cells + 1).T
-    alone = len(equilibria) == 1 and equilibria.complete and equilibria.box == model.box
-    if alone and not weighted:  # the flows from the box's two ends squeeze all others
-        index = np.zeros((2, 2), np.int64)
-    else:
-        # The nudge keeps a symmetric model's diagonal off the boundary between two basins.
-        index, equilibria = plane.basins(x, y + 1e-3 * (y[1] - y[0]), equilibria, weighted)
+    # The nudge keeps a symmetric model's diagonal off the boundary between two basins.
+    index, equilibria = plane.basins(x, y + 1e-3 * (y[1] - y[0]), equilibria, weighted)
     across, up = np.linspace(*view.T, _ARROWS).T
     velocity = Velocity(field, weighted, float(np.abs(view).max()))
     speeds = np.array([velocity(0, field.pack(plane.tables(across, 0 * up + at))) for at in up])
@@ -100,7 +97,7 @@ def portrait(
     ax.streamplot(across, up, u, v, density=0.8, color="#666666", linewidth=0.5, arrowsize=0.7)
     _draw_equilibria(ax, plane.project(equilibria.q), equilibria)
     ax.set(xlim=view[0], ylim=view[1])
-    _style.legend(ax, 4)
+    _style.legend(ax)
     return ax
 
 
@@ -109,7 +106,7 @@ def _view(plane: Plane, found: meanfield.Equilibria) -> Floats:
     points = plane.project(found.q)
     low, high = points.min(axis=1), points.max(axis=1)
     values = plane.base[plane.model.mdp.available]
-    half = 0.62 * (high - low).max() or np.abs(values).max() or 1
+    half = 0.62 * (high - low).max() or np.abs(values).mean() or 1
     return np.asarray((low + high)[:, None] / 2 + [-half, half])
 
 

@@ -78,9 +78,15 @@ def returns(
     ratio = abs(law.mean) / law.std if law.std else 1
     digits = min(4 + int(math.log10(max(ratio / 10, 1))), 15)
     for measure, value, colour, dashes in marks:
-        ax.axvline(value, color=colour, ls=dashes, lw=1.4, label=f"{measure} {value:.{digits}g}")
+        ax.axvline(
+            value,
+            color=colour,
+            ls=dashes,
+            lw=1.4,
+            label=f"{measure} {_style.number(value, digits)}",
+        )
     ax.set_ylim(bottom=0)
-    _style.legend(ax, 5 if digits == 4 else 3)
+    _style.legend(ax)
     return ax
 
 

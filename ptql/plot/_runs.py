@@ -76,7 +76,8 @@ def runs(
         paths.append((steps, history.q[rows[:, None], states, actions]))
         if flow and run._job.rule is None and (q0 is None or run is first):
             start = (history.q[0], steps[0]) if q0 is None else (q0, 0)
-            flows.append(_flow(run, *start, states, actions))
+            visits = run.visits if q0 is None else np.mean([m.visits for m, _ in members], axis=0)
+            flows.append(_flow(run, *start, visits / run.steps, (states, actions)))
 
     ax = _style.canvas(ax, "updates", "Q")
     for i, (state, action) in enumerate(zip(states, actions, strict=True)):
@@ -89,8 +90,7 @@ def runs(
     for steps, values in flows:
         ax.plot(steps, values, "--", color=_style.INK, lw=1, label=["flow"] * len(states))
     ax.set_xscale("log")
-    longest = max(len(_labels.entry(mdp, *pair)) for pair in zip(states, actions, strict=True))
-    _style.legend(ax, min(5, max(1, 76 // (longest + 6))))
+    _style.legend(ax)
     return ax
 
 
@@ -118,21 +118,22 @@ def _read_pairs(run: Run, pairs: Iterable[tuple[Label, Label]]) -> tuple[Integer
 
 
 def _flow(
-    run: Run, start: ArrayLike, begun: int, states: Integers, actions: Integers
+    run: Run, start: ArrayLike, begun: int, visits: Floats, pairs: tuple[Integers, Integers]
 ) -> tuple[Floats, Floats]:
     """Return counts of updates, and the entries of the flow that is at `start` after `begun`."""
     steps, schedule = np.geomspace(max(begun, 1), run.steps, 200), run.step_size
     weighted = schedule.clock == "global" and run.restart is None
-    shares = np.ones(len(states)) if weighted else run.visits[states, actions] / run.steps
+    shares = np.ones(len(pairs[0])) if weighted else visits[pairs]
     counts = np.append(begun, steps)[:, None]
     if schedule.clock == "pair":
         clocks = elapsed(schedule, counts * shares)
     else:
         clocks = elapsed(schedule, counts) * shares
     clocks = clocks[1:] - clocks[0]
-    # Asked for no times, the flow stops once it rests, however long the run went on.
-    path = meanfield.flow(run.model, start, weighted=weighted, tol=1e-6)
-    entries = path.q[:, states, actions].T
+    # Given no end, the flow stops once it rests, which spares a long run the rest of its time.
+    end = clocks.max() if clocks.max() < 300 * (visits.size if weighted else 1) else None
+    path = meanfield.flow(run.model, start, end, weighted=weighted, tol=1e-7)
+    entries = path.q[:, pairs[0], pairs[1]].T
     columns = [np.interp(t, path.times, q) for t, q in zip(clocks.T, entries, strict=True)]
     return steps, np.transpose(columns)
 

@@ -9,6 +9,7 @@ from ptql import _checks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.legend import Legend
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
@@ -22,7 +23,8 @@ VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
 def require_matplotlib() -> None:
     if find_spec("matplotlib") is None:
         raise ModuleNotFoundError(
-            'pictures need Matplotlib, which is not installed; run: pip install "matplotlib>=3.8"',
+            "pictures need Matplotlib, which is not installed; run pip install matplotlib, or "
+            'pip install ".[plot]" in the folder of ptql',
             name="matplotlib",
         )
 
@@ -42,26 +44,34 @@ def canvas(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
     return ax
 
 
-def legend(ax: Axes, columns: int) -> None:
-    """Put the legend under the Axes, where it hides nothing, with each label once."""
+def legend(ax: Axes) -> None:
+    """List each label once: under the Axes if the figure will make room there, else inside."""
     from matplotlib.transforms import ScaledTranslation
 
     handles, labels = ax.get_legend_handles_labels()
     named = dict(zip(labels, handles, strict=True))
-    if not named:
-        return
+
+    def draw(**placing: Any) -> Legend:
+        drawn = ax.legend(named.values(), named.keys(), fontsize="small", **placing)
+        for text in drawn.get_texts():
+            text.set(**VERBATIM)
+        return drawn
+
     assert ax.figure is not None
-    below = ax.transAxes + ScaledTranslation(0, -0.48, ax.figure.dpi_scale_trans)
-    drawn = ax.legend(
-        named.values(),
-        named.keys(),
-        loc="upper center",
-        bbox_to_anchor=(0.5, 0),
-        bbox_transform=below,
-        ncols=columns,
-        frameon=False,
-        fontsize="small",
-        columnspacing=1.4,
-    )
-    for text in drawn.get_texts():
-        text.set(**VERBATIM)
+    if ax.figure.get_layout_engine() is None:
+        draw(loc="best").set_zorder(10)
+        return
+    drop = 3.5 * float(ax.xaxis.label.get_fontsize()) / 72  # inches, past ticks and label
+    below = ax.transAxes + ScaledTranslation(0, -drop, ax.figure.dpi_scale_trans)
+    for rows in range(1, len(named) + 1):
+        drawn = draw(
+            loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, frameon=False,
+            ncols=-(-len(named) // rows), columnspacing=1.4,
+        )  # fmt: skip
+        if drawn.get_window_extent().width <= 1.15 * ax.bbox.width:  # the layout widens the Axes
+            break
+
+
+def number(value: float, digits: int) -> str:
+    """Return a number with a true minus sign, as on the ticks."""
+    return f"{value + 0.0:.{digits}g}".replace("-", "−")

@@ -56,7 +56,7 @@ def valuation(model: Model, *, box: Sequence[float] | None = None, ax: Axes | No
     ax.plot(x, x, color=_style.GREY, lw=1, label="diagonal")
     ax.plot(x, found.u1(x), color=_style.BLUE, ls="--", label="u₁, least target")
     ax.plot(x, found.u2(x), color=_style.VERMILION, ls="-.", label="u₂, greatest target")
-    for region in {found.lower, found.upper}:
+    for region in dict.fromkeys([found.lower, found.upper]):
         if region:
             ax.axvspan(*region, color=_style.SKY, alpha=0.2, lw=0, label="stable region")
     if found.unstable:
@@ -64,12 +64,15 @@ def valuation(model: Model, *, box: Sequence[float] | None = None, ax: Axes | No
             *found.unstable, fc="none", ec=_style.ORANGE, alpha=0.35, hatch="//", lw=0,
             label="unstable region",
         )  # fmt: skip
-    for (name, place), side in zip(points.items(), (-1, 1), strict=False):
+    for (name, place), outward in zip(points.items(), (-1, 1), strict=False):
+        room = place - x[0] if outward < 0 else x[-1] - place
+        cramped = room < 0.15 * (x[-1] - x[0])  # then it goes inward, under the other label
+        side = -outward if cramped else outward
         ax.axvline(place, color=_style.INK, lw=0.8, ls=":")
         ax.annotate(
-            f"{name} = {place:.3g}", (place, 1), (4 * side, -4), ax.get_xaxis_transform(),
-            "offset points", ha="right" if side < 0 else "left", va="top",
+            f"{name} = {_style.number(place, 3)}", (place, 1), (4 * side, -17 if cramped else -4),
+            ax.get_xaxis_transform(), "offset points", ha="right" if side < 0 else "left", va="top",
         )  # fmt: skip
     ax.set_xlim(x[0], x[-1])
-    _style.legend(ax, 3)
+    _style.legend(ax)
     return ax

@@ -6,9 +6,11 @@ import numpy as np
 
 from ptql import meanfield, plot
 from ptql._mdp import MDP
+from ptql._types import Booleans
 from ptql.reproduce._lab import (
     MIDDLE,
     NEAR,
+    SLIDES,
     SMALL_STEPS,
     Lab,
     all_equilibria,
@@ -23,9 +25,9 @@ from ptql.reproduce._report import Finding, observed, proved
 
 
 def bellman_error(lab: Lab) -> Iterator[Finding]:
-    figure, steps, runs = "convergence.png", 10**6, lab.size(64, 8)
+    figure, steps, runs = "convergence.png", lab.size(10**7, 10**6), lab.size(32, 4)
     model, large = random_model(), random_model(30, 30)
-    ensemble = learned(model, steps, runs, q0="random", record=200)
+    ensemble = learned(model, steps, runs, q0="random", record=1000)
     stalled = learned(large, steps, q0="random", record=1000)[0]
     with lab.figure(figure, "4 states, 2 actions", "30 states, 30 actions") as axes:
         plot.errors(ensemble[0], ax=axes[0])
@@ -44,12 +46,13 @@ def bellman_error(lab: Lab) -> Iterator[Finding]:
     yield Finding(
         "convergence",
         "The iteration converges to an equilibrium.",
-        f"{count(gaps < NEAR)} runs reached one. The farthest ended {percent(gaps.max())} of K away.",
+        f"{count(gaps < NEAR)} runs reached one. The farthest ended "
+        f"{percent(gaps.max())} of K away.",
         observed(gaps < NEAR), ours, figure,
     )  # fmt: skip
     assert ensemble.history
     assert stalled.history
-    early, late = ensemble.history.moving_average[:, [4, -1]].T
+    early, late = ensemble.history.moving_average[:, [0, -1]].T
     yield Finding(
         "Bellman error",
         "The Bellman error, and its moving average over 1,000 updates, die out (Figure 3).",
@@ -74,7 +77,7 @@ def beside_the_flow(lab: Lab) -> Iterator[Finding]:
         observed(by_flow.index >= 0), "Random starting tables.", figure,
     )  # fmt: skip
 
-    def agree(**options: object) -> np.ndarray:
+    def agree(**options: object) -> Booleans:
         ensemble = learned(model, steps, runs, q0=starts, **options)
         return np.asarray(
             meanfield.shares(model, ensemble, equilibria=by_flow.equilibria).index == by_flow.index
@@ -85,10 +88,13 @@ def beside_the_flow(lab: Lab) -> Iterator[Finding]:
     start = np.array([[5.6, 5.6], [10, 10]])
     end = meanfield.flow(tilted, start).q[-1]
     parted = gap(tilted, learned(tilted, steps, runs, q0=start).q, end) >= NEAR
-    titles = "The slides' steps, from Q = 7", "The slides' steps, near a basin's edge"
-    with lab.figure(figure, *titles) as axes:
-        plot.runs(learned(model, 10**4, 8, q0=7, record=1), q0=7, ax=axes[0])
-        plot.runs(learned(tilted, 10**4, 8, q0=start, record=1), q0=start, ax=axes[1])
+    titles = "Small steps", "The slides' steps", "The slides' steps, near a basin's edge"
+    with lab.figure(figure, *titles, columns=3) as axes:
+        for ax, schedule in zip(axes, (SMALL_STEPS, SLIDES), strict=False):
+            ensemble = learned(model, steps, 3, q0=7, step_size=schedule, record=2)
+            plot.runs(ensemble, pairs=[(1, 0), (2, 1)], q0=7, ax=ax)
+        ensemble = learned(tilted, steps, 3, q0=start, record=2)
+        plot.runs(ensemble, pairs=[(1, 0)], q0=start, ax=axes[2])
     yield Finding(
         "same point",
         "From one start, the iteration and the differential equation reach the same point.",

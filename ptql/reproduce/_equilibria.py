@@ -25,7 +25,7 @@ from ptql.reproduce._lab import (
 from ptql.reproduce._report import Finding, observed
 from ptql.reproduce._survey import inside
 
-_RARE = 0.05
+_RARE = 0.01
 
 
 def one_and_two(lab: Lab) -> Iterator[Finding]:
@@ -122,11 +122,12 @@ def four(lab: Lab) -> Iterator[Finding]:
             elsewhere += list(_in_middle(meanfield.shares(other, ensemble, equilibria=known)))
     yield Finding(
         "rarely reached",
-        "Many systems have three or more stable equilibria, but the middle ones are rarely reached.",
+        "Other systems can have three or more stable equilibria, but their middle ones are very "
+        "rarely reached.",
         f"{rich} of {models} random systems had three or more, and on those {count(elsewhere)} "
         f"runs ended at a middle one. On the constructed system {count(constructed)} did "
         f"({percent(constructed.mean())}).",
-        observed([np.mean(each) < _RARE for each in (elsewhere, constructed) if len(each)]),
+        observed([np.mean(elsewhere) < _RARE] if rich else []),
         f"2 to 4 states; {steps:,} updates from random tables. Rare is below {_RARE:.0%}.",
         figure,
     )  # fmt: skip

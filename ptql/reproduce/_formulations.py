@@ -1,7 +1,10 @@
 """Distorting the future return, beside distorting the total."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,6 +27,9 @@ from ptql.reproduce._lab import (
 from ptql.reproduce._report import Finding, observed
 from ptql.valuations import Logistic
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _FORMS = "future", "total"
 
 
@@ -38,8 +44,16 @@ def side_by_side(lab: Lab) -> Iterator[Finding]:
             alike.append(len(all_equilibria(total).stable) == len(all_equilibria(each).stable))
     usual = np.array([_extremes(model) for model in models])
     odd = _extremes(one_state([2, 2], Logistic(10, 1, 6)))
+    values = np.arange(25, 100, lab.size(1, 10)) / 100
+    regions = [meanfield.regions(at_discount(value, "total")) for value in values]
+    both = np.array([bool(each.lower and each.upper and each.a is not None) for each in regions])
 
-    titles = "Future returns distorted", "Total returns distorted", "Minimal", "Maximal"
+    titles = (
+        "Future returns distorted",
+        "Total returns distorted",
+        "Steep models",
+        "Stable regions, total returns distorted",
+    )
     with lab.figure(figure, *titles) as axes:
         axes[1].sharey(axes[0])
         for ax, form in zip(axes, _FORMS, strict=False):
@@ -47,13 +61,8 @@ def side_by_side(lab: Lab) -> Iterator[Finding]:
             step = lab.size(0.03, 0.1)
             family = meanfield.branches(model, "midpoint", 2, 9, step=step, time_limit=60)
             plot.bifurcation(family, ax=ax)
-        for end, ax in enumerate(axes[2:]):
-            _style.canvas(ax, "random model", "Q of the equilibrium, every entry")
-            ax.locator_params("x", integer=True)
-            for i, (form, marker) in enumerate(zip(_FORMS, "ox", strict=True)):
-                entries = usual[:, i, end].reshape(len(models), -1)
-                ax.plot(entries, marker, ms=4, color=_style.COLOURS[i], label=[form] * 8)
-            _style.legend(ax, 2)
+        _draw_extremes(axes[2], usual)
+        _draw_regions(axes[3], values, regions)
 
     reached = np.array(gaps) < NEAR
     yield Finding(
@@ -70,13 +79,11 @@ def side_by_side(lab: Lab) -> Iterator[Finding]:
         "wider extremes",
         "Its maximal equilibrium is higher than the original's, and its minimal one lower.",
         f"So it was, in the mean over entries, in {count(wider)} steep models. In a one-state "
-        f"model the maximal one is {odd[1, 1].mean():.6f}, and the original's {odd[0, 1].mean():.6f}.",
+        f"model the maximal one is {odd[1, 1].mean():.6f}, and the original's "
+        f"{odd[0, 1].mean():.6f}.",
         observed([*wider, _is_wider(odd)]), "The one-state model: rewards 2, Lg(10, 1, 6).", figure,
     )  # fmt: skip
 
-    values = np.arange(25, 100, lab.size(1, 10)) / 100
-    regions = [meanfield.regions(at_discount(value, "total")) for value in values]
-    both = np.array([bool(each.lower and each.upper and each.a is not None) for each in regions])
     yield Finding(
         "alternate regions",
         "Its two stable regions are more likely to exist for high α.",
@@ -85,6 +92,24 @@ def side_by_side(lab: Lab) -> Iterator[Finding]:
         observed([both[values >= 0.6].mean() > both[values < 0.6].mean()]),
         f"α from 0.25, with {STRETCHED}.", figure,
     )  # fmt: skip
+
+
+def _draw_extremes(ax: Axes, extremes: Floats) -> None:
+    _style.canvas(ax, "random model", "mean Q, minimal and maximal equilibrium")
+    ax.locator_params("x", integer=True)
+    for i, (form, marker) in enumerate(zip(_FORMS, "ox", strict=True)):
+        means = extremes[:, i].mean(axis=(2, 3))
+        ax.plot(means, marker, ms=4, color=_style.COLOURS[i], label=[form] * 2)
+    _style.legend(ax)
+
+
+def _draw_regions(ax: Axes, discounts: Floats, regions: list[meanfield.Regions]) -> None:
+    _style.canvas(ax, "discount α", "Q / K")
+    for side, colour in (("lower", _style.BLUE), ("upper", _style.VERMILION)):
+        walls = [np.divide(getattr(each, side) or [np.nan] * 2, each.box.high) for each in regions]
+        low, high = np.transpose(walls)
+        ax.fill_between(discounts, low, high, color=colour, alpha=0.6, lw=0, label=side)
+    _style.legend(ax)
 
 
 def _extremes(model: Model) -> Floats:

@@ -34,7 +34,7 @@ NEAR = 0.01
 SETTING = (
     "From the slides: a logistic valuation Lg(L, γ, x₀), random rewards and transitions, cosine "
     "noise with c = 0.01, ε = 0.05, and the step size 1/⌈n/100⌉ on one unbroken trajectory. Ours, "
-    "unless a row says otherwise: 4 states and 2 actions, rewards in [1, 2], α = 0.8 and so K = 10, "
+    "unless a row says otherwise: 4 states and 2 actions, rewards in [1, 2], α = 0.8 (so K = 10), "
     'the "steep" valuation Lg(10, 2, 5.5), the "gentle" one Lg(10, 0.4, 5), and every seed, start '
     f"and run length. A table has reached an equilibrium if every entry is within {NEAR:.0%} of K "
     "of it, and a smaller change is not observable."

@@ -56,16 +56,16 @@ def sizes(lab: Lab) -> Iterator[Finding]:
         for row, kind, marker, colour in zip(futures, kinds, "v^o", _style.COLOURS, strict=False):
             axes[1].plot(names, row, marker, color=colour, label=kind)
         for ax in axes:
-            _style.legend(ax, 3)
+            _style.legend(ax)
 
     reached = gaps < NEAR
     ours = f"States × actions: {', '.join(names)}."
     yield Finding(
         "sizes",
         "The iteration converges with 2 to 100 states and actions, at a rate that depends on them.",
-        f"The slides' steps reached the equilibrium at {count(reached[0])} sizes. They starve "
-        f"rarely chosen pairs: at {names[-1]} the run ended {percent(gaps[0, -1])} of K away. "
-        f"ptql's default steps reached it at {count(reached[1])}.",
+        f"The slides' steps reached the equilibrium at {count(reached[0])} sizes in the time "
+        f"given. They starve rarely chosen pairs: at {names[-1]} the run ended "
+        f"{percent(gaps[0, -1])} of K away. ptql's default steps reached it at {count(reached[1])}.",
         observed(reached[0]), f"{ours} {steps:,} updates from Q = 7.", figure,
     )  # fmt: skip
     spreads = np.ptp(futures, axis=1) / STEEP.height
@@ -115,14 +115,14 @@ def steps_and_exploration(lab: Lab) -> Iterator[Finding]:
         for (name, q), marker, colour in zip(tables.items(), "^os", _style.COLOURS, strict=False):
             axes[1].plot(epsilons, q.mean(axis=(1, 2)), marker, ms=4, color=colour, label=name)
         for ax in axes:
-            _style.legend(ax, 4)
+            _style.legend(ax)
 
     reached = [each[-1] < NEAR for each in gaps]
     yield Finding(
         "step sizes",
         "The step size changes the rate of convergence, but not the equilibrium.",
         f"{count(reached)} schedules reached the same equilibrium, after "
-        f"{', '.join(f'{arrival:,}' for arrival in arrivals)} updates.",
+        f"{min(arrivals, default=0):,} to {max(arrivals, default=0):,} updates.",
         observed(reached), f"The schedules {', '.join(schedules)}; from Q = 7.", figure,
     )  # fmt: skip
     yield Finding(
@@ -160,7 +160,7 @@ def discounts(lab: Lab) -> Iterator[Finding]:
         )
         axes[1].axhline(NEAR, color=_style.GREY, ls=":", label="reached")
         for ax in axes:
-            _style.legend(ax, 3)
+            _style.legend(ax)
 
     ours = f"{len(values)} discounts, with {STRETCHED}."
     yield Finding(

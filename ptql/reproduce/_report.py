@@ -39,7 +39,7 @@ class Finding:
     claim, measured : str
     verdict : {"holds", "in part", "fails", "untested"}
         Whether all, some or none of the cases agree with the claim, or there was no case. One
-        counterexample fails a theorem.
+        counterexample within its hypotheses fails a theorem.
     ours : str
         The parameters that the slides leave open, beyond those in `Report.setting`.
     figure : str

@@ -49,7 +49,7 @@ def stability(lab: Lab) -> Iterator[Finding]:
             name = "in neither" if kind == "no" else f"in the {kind} region"
             ax.plot(*np.reshape(points, (-1, 2)).T, marker, ms=3, color=colour, label=name)
         ax.axhline(1, color=_style.INK, lw=0.8)
-        _style.legend(ax, 3)
+        _style.legend(ax)
 
     yield Finding(
         "extreme equilibria",
@@ -150,7 +150,7 @@ def existence(lab: Lab) -> Iterator[Finding]:
                 plot.valuation(case.model, ax=ax)
                 means = [each.q.mean() for each in case.found.stable]
                 ax.plot(means, means, "o", color=_style.INK, label="stable equilibrium, mean Q")
-                _style.legend(ax, 3)
+                _style.legend(ax)
 
     tried = f"{ours} 8 runs of {steps:,} updates in each, with ptql's default steps."
     upper = [_attracts(case, -1, steps) for case in meeting["7.1"]]
@@ -172,8 +172,8 @@ def existence(lab: Lab) -> Iterator[Finding]:
     yield Finding(
         "Theorem 7.2",
         "Theorem 7.2: if u₁(a + c) > a + c, there is only one equilibrium, in the upper region.",
-        f"True in {count(alone)} logistic models that meet the condition. It needs u′ ≥ 1/α on all "
-        f"of [a, b]: a valuation with two steep parts gives stable equilibria at {levels}.",
+        f"True in {count(alone)} logistic models that meet the condition. It needs a single S, with "
+        f"u′ ≥ 1/α on all of [a, b]: two steep parts give stable equilibria at {levels}.",
         observed(alone + [_alone_above(stairs)] * _meets(stairs, "7.2")),
         f"{ours} Two steep parts: one state, reward 2, Lg(5, 4, 2) + Lg(5, 4, 8).", figure,
     )  # fmt: skip

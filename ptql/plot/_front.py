@@ -49,7 +49,11 @@ def front(front: Front, *, ax: Axes | None = None) -> Axes:
 
     ax = _style.canvas(ax, "β (risk-seeking below 0, averse above)", "return")
     if np.abs(edges).max() > 10 * linear:
-        ax.set_xscale("asinh", linear_width=linear, subs=None)
+        from matplotlib.ticker import NullLocator, SymmetricalLogLocator
+
+        ax.set_xscale("asinh", linear_width=linear / 3)
+        ax.xaxis.set_major_locator(SymmetricalLogLocator(base=10, linthresh=linear))
+        ax.xaxis.set_minor_locator(NullLocator())
     ax.plot(
         *_curve(front, reach), color=_style.BLUE, lw=2, label="optimal entropic value", zorder=3
     )

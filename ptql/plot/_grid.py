@@ -94,12 +94,12 @@ def grid(
     rows, columns = np.nonzero(~np.ma.getmaskarray(shown))
     if max(shape) > _MOST_ARROWS or not len(rows):
         return ax
-    inks = np.where(image.norm(shown[rows, columns]) > 0.5, "black", "white")
+    inks = np.where(np.asarray(image.norm(shown[rows, columns])) > 0.5, "black", "white")
     numbered = max(shape) <= _MOST_NUMBERS
     font: dict[str, Any] = {"ha": "center", "va": "center", "size": min(10, 90 / max(shape))}
     for row, column, ink in zip(rows, columns, inks, strict=True) if numbered else ():
         lower = 0 if policy is None else 0.3
-        ax.text(column, row + lower, _number(shown[row, column]), color=ink, **font)
+        ax.text(int(column), int(row) + lower, _number(shown[row, column]), color=ink, **font)
     if policy is not None:
         names = [str(a if moves is None else moves[a]) for a in actions[rows, columns]]
         _draw_actions(ax, columns, rows - 0.12 * numbered, names, inks, 0.7 - 0.25 * numbered, font)

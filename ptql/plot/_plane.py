@@ -104,4 +104,4 @@ def _cluster(values: Floats) -> Booleans:
         together: Booleans = (direction > 0) == (direction[0] > 0)
         if not together.all():
             return together
-    return np.arange(values.shape[1]) < values.shape[1] / 2
+    return np.asarray(np.arange(values.shape[1]) < values.shape[1] / 2)

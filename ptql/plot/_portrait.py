@@ -84,10 +84,10 @@ def portrait(
     meanfield.basins(model, equilibria.q[:1], equilibria=equilibria)  # refuses another model's
     plane = Plane.through(model, equilibria, states)
     view = _view(plane, equilibria) if box is None else np.array([_inputs.box(model, box)] * 2)
-    x, y = np.linspace(*view.T, cells + 1).T
+    x, y = np.linspace(view[:, 0], view[:, 1], cells + 1).T
     # The nudge keeps a symmetric model's diagonal off the boundary between two basins.
     index, equilibria = plane.basins(x, y + 1e-3 * (y[1] - y[0]), equilibria, weighted)
-    across, up = np.linspace(*view.T, _ARROWS).T
+    across, up = np.linspace(view[:, 0], view[:, 1], _ARROWS).T
     velocity = Velocity(field, weighted, float(np.abs(view).max()))
     speeds = np.array([velocity(0, field.pack(plane.tables(across, 0 * up + at))) for at in up])
     u, v = plane.project(field.unpack(speeds.reshape(_ARROWS, _ARROWS, -1), 0))
@@ -117,7 +117,7 @@ def _draw_basins(ax: Axes, index: Integers, view: Floats, found: meanfield.Equil
     reached = [place for place in np.unique(index) if place >= 0 and found[place].stable]
     for turn, place in enumerate(reached):
         shades[place] = to_rgba(_style.COLOURS[turn % len(_style.COLOURS)], 0.25)
-    x, y = np.linspace(*view.T, len(index)).T
+    x, y = np.linspace(view[:, 0], view[:, 1], len(index)).T
     ax.pcolormesh(x, y, shades[index], shading="nearest", rasterized=True)
     for place in reached if np.ptp(index) else ():
         ax.contour(x, y, index == place, [0.5], colors="white", linewidths=1.5)

@@ -107,11 +107,11 @@ def _edges(values: Floats, bins: int) -> Floats:
     """Return even edges. On a lattice every bar holds as many points, which avoids false spikes."""
     span = values[-1] - values[0]
     if not span:
-        return values[0] + np.array([-0.5, 0.5]) * (abs(values[0]) / bins or 1)
+        return np.asarray(values[0] + np.array([-0.5, 0.5]) * (abs(values[0]) / bins or 1))
     gaps = np.diff(values)
     pitch = gaps[gaps > 1e-9 * span].min()
     if np.abs(gaps / pitch - np.round(gaps / pitch)).max() > 1e-3:
-        return np.linspace(values[0], values[-1], bins + 1)
+        return np.linspace(float(values[0]), float(values[-1]), bins + 1)
     points = round(span / pitch) + 1
     each = math.ceil(points / bins)
     return np.asarray(values[0] + pitch * (each * np.arange(math.ceil(points / each) + 1) - 0.5))

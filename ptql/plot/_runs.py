@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ptql import _checks, meanfield
 from ptql._learning.results import Ensemble, Run
 from ptql._types import Floats, Integers, Label
+from ptql.meanfield._field import Field
 from ptql.plot import _labels, _style
 from ptql.plot._recorded import recorded, thinned
 from ptql.schedules import Schedule
@@ -34,7 +35,7 @@ def runs(
 
     The flow's time is the sum of the step sizes. One unbroken trajectory on the global clock
     tracks the visit-weighted flow, which is then the one drawn. Otherwise it is q' = F(q) - q, read
-    for each pair at the time that its share of the visits gives it.
+    for each pair at the time that its visits give it, as estimated from the recorded tables.
 
     Parameters
     ----------
@@ -44,8 +45,8 @@ def runs(
         Labels. By default all of up to 4 pairs, or else the best action of up to 4 often visited
         states that span the range of values.
     q0 : float or array_like of shape (S, A), optional
-        The start of the runs, from which one flow is drawn. By default each run has a flow of its
-        own, from its first recorded table.
+        The start of the runs and of the flow. By default the flow starts from each run's first
+        recorded table.
     flow : bool
         Whether to draw the flow. Q-learning and utility Q-learning from `ptql.td` have none.
     most : int
@@ -74,10 +75,13 @@ def runs(
         rows = thinned(len(history), 1000)
         steps = history.step[rows]
         paths.append((steps, history.q[rows[:, None], states, actions]))
-        if flow and run._job.rule is None and (q0 is None or run is first):
-            start = (history.q[0], steps[0]) if q0 is None else (q0, 0)
-            visits = run.visits if q0 is None else np.mean([m.visits for m, _ in members], axis=0)
-            flows.append(_flow(run, *start, visits / run.steps, (states, actions)))
+        if flow and run._job.rule is None:
+            start, begun = (history.q[0], steps[0]) if q0 is None else (q0, 0)
+            later = np.geomspace(max(begun, 1), run.steps, 200)
+            tables = history.q[np.minimum(np.searchsorted(history.step, later), len(history) - 1)]
+            flows.append(
+                (later, _flow(run, start, np.append(begun, later), tables, states, actions))
+            )
 
     ax = _style.canvas(ax, "updates", "Q")
     for i, (state, action) in enumerate(zip(states, actions, strict=True)):
@@ -87,8 +91,8 @@ def runs(
                 steps, values[:, i], "-" if len(steps) > 1 else "o", color=colour, label=name,
                 lw=1.6 if len(paths) == 1 else 0.9, alpha=0.8,
             )  # fmt: skip
-    for steps, values in flows:
-        ax.plot(steps, values, "--", color=_style.INK, lw=1, label=["flow"] * len(states))
+    for later, values in flows:
+        ax.plot(later, values, "--", color=_style.INK, lw=1, label=["flow"] * len(states))
     ax.set_xscale("log")
     _style.legend(ax)
     return ax
@@ -118,30 +122,36 @@ def _read_pairs(run: Run, pairs: Iterable[tuple[Label, Label]]) -> tuple[Integer
 
 
 def _flow(
-    run: Run, start: ArrayLike, begun: int, visits: Floats, pairs: tuple[Integers, Integers]
-) -> tuple[Floats, Floats]:
-    """Return counts of updates, and the entries of the flow that is at `start` after `begun`."""
-    steps, schedule = np.geomspace(max(begun, 1), run.steps, 200), run.step_size
+    run: Run, start: ArrayLike, steps: Floats, tables: Floats, states: Integers, actions: Integers
+) -> Floats:
+    """Return entries of the flow that is at `start` after ``steps[0]``, at each later count."""
+    schedule, available = run.step_size, run.model.mdp.available
     weighted = schedule.clock == "global" and run.restart is None
-    shares = np.ones(len(pairs[0])) if weighted else visits[pairs]
-    counts = np.append(begun, steps)[:, None]
+    rates = np.ones((len(tables), len(states)))
+    if not weighted:  # visits follow the run's choices, which change as it learns
+        chances = Field(run.model).choices(tables, run.model.half_width)[:, states, actions]
+        afresh, stays = 1 / (run.restart or np.inf), run.visits.sum(axis=1)[states] / run.steps
+        rates = (1 - afresh) * stays * chances + afresh / available.sum()
     if schedule.clock == "pair":
-        clocks = elapsed(schedule, counts * shares)
+        visits = np.cumsum([steps[0] * rates[0], *(np.diff(steps)[:, None] * rates)], axis=0)
+        clocks = elapsed(schedule, visits[1:]) - elapsed(schedule, visits[0])
     else:
-        clocks = elapsed(schedule, counts) * shares
-    clocks = clocks[1:] - clocks[0]
+        clocks = np.cumsum(np.diff(elapsed(schedule, steps))[:, None] * rates, axis=0)
+    clocks = np.maximum(clocks, 0)
     # Given no end, the flow stops once it rests, which spares a long run the rest of its time.
-    end = clocks.max() if clocks.max() < 300 * (visits.size if weighted else 1) else None
+    end = clocks.max() if clocks.max() < 300 * (available.sum() if weighted else 1) else None
     path = meanfield.flow(run.model, start, end, weighted=weighted, tol=1e-7)
-    entries = path.q[:, pairs[0], pairs[1]].T
-    columns = [np.interp(t, path.times, q) for t, q in zip(clocks.T, entries, strict=True)]
-    return steps, np.transpose(columns)
+    entries = path.q[:, states, actions].T
+    return np.transpose(
+        [np.interp(t, path.times, q) for t, q in zip(clocks.T, entries, strict=True)]
+    )
 
 
 def elapsed(schedule: Schedule, counts: Floats) -> Floats:
     """Return the sum of the first step sizes: exact for 4,096, and by trapezoids beyond."""
-    far = np.geomspace(4096, max(counts.max(), 4096), 20_000).round()
+    far = np.geomspace(4096, max(counts.max(), 4096), 4000).round()
     grid = np.union1d(np.arange(1.0, 4097), far)
     sizes = schedule(grid)
     pieces = (np.diff(grid) - 1) * (sizes[:-1] + sizes[1:]) / 2 + sizes[1:]
-    return np.interp(counts, np.append(0, grid), np.cumsum([0, sizes[0], *pieces]))
+    sums = np.cumsum(np.append([0, sizes[0]], pieces))
+    return np.asarray(np.interp(counts, np.append(0, grid), sums))

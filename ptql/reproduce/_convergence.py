@@ -27,7 +27,7 @@ from ptql.reproduce._report import Finding, observed, proved
 def bellman_error(lab: Lab) -> Iterator[Finding]:
     figure, steps, runs = "convergence.png", lab.size(10**7, 10**6), lab.size(32, 4)
     model, large = random_model(), random_model(30, 30)
-    ensemble = learned(model, steps, runs, q0="random", record=1000)
+    ensemble = learned(model, steps, runs, q0="random", record=1000, workers=-1)
     stalled = learned(large, steps, q0="random", record=1000)[0]
     with lab.figure(figure, "4 states, 2 actions", "30 states, 30 actions") as axes:
         plot.errors(ensemble[0], ax=axes[0])
@@ -91,9 +91,9 @@ def beside_the_flow(lab: Lab) -> Iterator[Finding]:
     titles = "Small steps", "The slides' steps", "The slides' steps, near a basin's edge"
     with lab.figure(figure, *titles, columns=3) as axes:
         for ax, schedule in zip(axes, (SMALL_STEPS, SLIDES), strict=False):
-            ensemble = learned(model, steps, 3, q0=7, step_size=schedule, record=2)
+            ensemble = learned(model, steps // 4, 3, q0=7, step_size=schedule, record=2)
             plot.runs(ensemble, pairs=[(1, 0), (2, 1)], q0=7, ax=ax)
-        ensemble = learned(tilted, steps, 3, q0=start, record=2)
+        ensemble = learned(tilted, steps // 4, 3, q0=start, record=2)
         plot.runs(ensemble, pairs=[(1, 0)], q0=start, ax=axes[2])
     yield Finding(
         "same point",

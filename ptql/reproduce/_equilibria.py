@@ -43,7 +43,7 @@ def one_and_two(lab: Lab) -> Iterator[Finding]:
         )
         ends.append(gaps < NEAR)
         apart = inside(found[0], regions.lower) and inside(found[-1], regions.upper)
-        two.append(apart and ends[-1].any(axis=0).all())
+        two.append(apart and bool(ends[-1].any(axis=0).all()))
 
     titles = "Gentle valuation", "Steep valuation", "One equilibrium", "Two stable equilibria"
     with lab.figure(figure, *titles) as axes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -53,8 +54,8 @@ def sizes(lab: Lab) -> Iterator[Finding]:
         axes[0].axhline(NEAR, color=_style.GREY, ls=":", label="reached")
         _style.canvas(axes[1], "states × actions", "mean of Q − reward")
         kinds = "steep, minimal", "steep, maximal", "gentle"
-        for row, kind, marker, colour in zip(futures, kinds, "v^o", _style.COLOURS, strict=False):
-            axes[1].plot(names, row, marker, color=colour, label=kind)
+        for means, kind, marker, colour in zip(futures, kinds, "v^o", _style.COLOURS, strict=False):
+            axes[1].plot(names, means, marker, color=colour, label=kind)
         for ax in axes:
             _style.legend(ax)
 
@@ -65,7 +66,8 @@ def sizes(lab: Lab) -> Iterator[Finding]:
         "The iteration converges with 2 to 100 states and actions, at a rate that depends on them.",
         f"The slides' steps reached the equilibrium at {count(reached[0])} sizes in the time "
         f"given. They starve rarely chosen pairs: at {names[-1]} the run ended "
-        f"{percent(gaps[0, -1])} of K away. ptql's default steps reached it at {count(reached[1])}.",
+        f"{percent(gaps[0, -1])} of K away. ptql's default steps reached it at "
+        f"{count(reached[1])}.",
         observed(reached[0]), f"{ours} {steps:,} updates from Q = 7.", figure,
     )  # fmt: skip
     spreads = np.ptp(futures, axis=1) / STEEP.height
@@ -86,13 +88,15 @@ def steps_and_exploration(lab: Lab) -> Iterator[Finding]:
         "n^−0.6": Polynomial(0.6, 0, "global"),
         "ptql's default": DEFAULT,
     }
+    stride = 50
+    updates = np.arange(stride, steps + 1, stride)
     target, gaps = meanfield.maximal(model).q, []
     for schedule in schedules.values():
-        history = learned(model, steps, q0=7, step_size=schedule, record=20)[0].history
+        history = learned(model, steps, q0=7, step_size=schedule, record=stride)[0].history
         assert history
         assert history.q is not None
         gaps.append(gap(model, history.q, target))
-    arrivals = [history.step[np.argmax(each < NEAR)] for each in gaps if each[-1] < NEAR]
+    arrivals = [updates[np.argmax(each < NEAR)] for each in gaps if each[-1] < NEAR]
 
     epsilons = np.linspace(0, 0.2, lab.size(41, 5))
     cases = {
@@ -108,9 +112,9 @@ def steps_and_exploration(lab: Lab) -> Iterator[Finding]:
 
     with lab.figure(figure, "Step sizes, from Q = 7", "Exploration") as axes:
         _style.canvas(axes[0], "updates", "distance from the equilibrium / K")
-        rows = np.geomspace(1, len(history), 300).astype(int) - 1
+        rows = np.geomspace(1, len(updates), 300).astype(int) - 1
         for name, each, colour in zip(schedules, gaps, _style.COLOURS, strict=False):
-            axes[0].loglog(history.step[rows], each[rows], color=colour, label=name)
+            axes[0].loglog(updates[rows], each[rows], color=colour, label=name)
         _style.canvas(axes[1], "ε", "mean Q of the maximal equilibrium")
         for (name, q), marker, colour in zip(tables.items(), "^os", _style.COLOURS, strict=False):
             axes[1].plot(epsilons, q.mean(axis=(1, 2)), marker, ms=4, color=colour, label=name)
@@ -152,7 +156,7 @@ def discounts(lab: Lab) -> Iterator[Finding]:
         _style.canvas(axes[0], "discount α", "mean Q / K")
         _style.canvas(axes[1], "discount α", "distance from the equilibrium / K")
         for i, (name, marker) in enumerate((("minimal", "v"), ("maximal", "^"))):
-            style = {"color": _style.COLOURS[i], "label": name}
+            style: dict[str, Any] = {"color": _style.COLOURS[i], "label": name}
             axes[0].plot(values, extremes[:, i].mean(axis=(1, 2)) / tops, marker, **style)
             axes[1].semilogy(values, gaps[:, i], marker, **style)
         axes[0].axvspan(

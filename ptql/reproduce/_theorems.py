@@ -172,8 +172,8 @@ def existence(lab: Lab) -> Iterator[Finding]:
     yield Finding(
         "Theorem 7.2",
         "Theorem 7.2: if u₁(a + c) > a + c, there is only one equilibrium, in the upper region.",
-        f"True in {count(alone)} logistic models that meet the condition. It needs a single S, with "
-        f"u′ ≥ 1/α on all of [a, b]: two steep parts give stable equilibria at {levels}.",
+        f"True in {count(alone)} logistic models that meet the condition. It needs a single S, "
+        f"with u′ ≥ 1/α on all of [a, b]: two steep parts give stable equilibria at {levels}.",
         observed(alone + [_alone_above(stairs)] * _meets(stairs, "7.2")),
         f"{ours} Two steep parts: one state, reward 2, Lg(5, 4, 2) + Lg(5, 4, 8).", figure,
     )  # fmt: skip

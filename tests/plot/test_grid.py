@@ -1,0 +1,106 @@
+import gymnasium
+import numpy as np
+import pytest
+
+import ptql
+from ptql import plot
+from ptql.planning import solve
+
+ARROWS = {(0, -1): "^", (1, 0): ">", (0, 1): "v", (-1, 0): "<"}
+WORLD = ptql.mdps.gridworld(3, 4, goal=(0, 3), pits=[(1, 3)], walls=[(1, 1)])
+
+
+def arrows(ax):
+    """Return the picture as text. Row 0 is at the top, so down is +y."""
+    assert ax.yaxis_inverted()
+    cells = np.full(ax.images[0].get_array().shape, ".")
+    for quiver in ax.collections:
+        for x, y, u, v in zip(quiver.X, quiver.Y, quiver.U, quiver.V, strict=True):
+            cells[round(y), round(x)] = ARROWS[np.sign(u), np.sign(v)]
+    return ["".join(row) for row in cells]
+
+
+def test_the_textbook_grid(ax):
+    best = solve(WORLD)
+    plot.grid(best, (3, 4), mdp=WORLD, ax=ax)
+    assert arrows(ax) == [">>>.", "^.^.", "^<^<"]
+    shown = ax.images[0].get_array()
+    assert np.flatnonzero(shown.mask).tolist() == [3, 5, 7]
+    np.testing.assert_array_equal(shown.compressed(), np.delete(best.values, [3, 5, 7]))
+    assert ax.texts[0].get_text() == f"{best.values[0]:.3g}"
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "shape", "directions"),
+    [
+        ("FrozenLake-v1", {}, (4, 4), "<v>^"),
+        ("FrozenLake-v1", {"map_name": "8x8", "is_slippery": False}, (8, 8), "<v>^"),
+        ("CliffWalking-v1", {"is_slippery": True}, (4, 12), "^>v<"),
+    ],
+)
+def test_directions_come_from_the_transitions(name, options, shape, directions, ax):
+    mdp = ptql.MDP.from_gymnasium(gymnasium.make(name, **options), 0.9)
+    plot.grid(np.zeros(mdp.states), shape, mdp=mdp, policy=np.arange(mdp.states) % 4, ax=ax)
+    assert arrows(ax)[0][:4] == directions
+
+
+def test_a_slice_of_taxi(ax):
+    taxi = ptql.MDP.from_gymnasium(gymnasium.make("Taxi-v4"), 0.99)
+    plot.grid(solve(taxi), (5, 5), mdp=taxi, states=np.arange(500)[1::20], ax=ax)
+    assert arrows(ax)[:3] == [".<vvv", "^^vvv", "^^<<<"]
+    assert "a=4" in [text.get_text() for text in ax.texts]
+
+
+def test_no_direction_is_guessed(ax):
+    plot.grid(solve(WORLD), (3, 4), ax=ax)
+    assert arrows(ax) == ["...."] * 3
+    assert "a=1" in [text.get_text() for text in ax.texts]
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        lambda: solve(WORLD).q,
+        lambda: solve(WORLD, horizon=50),
+        lambda: ptql.meanfield.maximal(ptql.Model(WORLD, ptql.Identity(), epsilon=0)),
+        lambda: ptql.td.q_learning(WORLD, 10**5, seed=1),
+    ],
+)
+def test_every_kind_of_result(result, ax):
+    plot.grid(result(), (3, 4), moves=["up", "right", "down", "left"], ax=ax)
+    assert arrows(ax)[0][:3] == ">>>"
+    assert ax.images[0].get_array()[0, 0] == pytest.approx(solve(WORLD).values[0], abs=0.05)
+
+
+def test_a_run_brings_its_own_mdp(ax):
+    plot.grid(ptql.learn(ptql.Model(WORLD, ptql.Identity()), 10**5, seed=1), (3, 4), ax=ax)
+    assert arrows(ax)[0] == ">>>."
+
+
+def test_values_alone_with_a_blank(ax):
+    plot.grid([[1234.5, -2], [np.nan, 1e-7]], (2, 2), ax=ax)
+    assert [text.get_text() for text in ax.texts] == ["1234", "−2", "1e−07"]
+
+
+def test_a_large_grid_has_colours_only(ax):
+    plot.grid(np.ones((10**4, 4)), (100, 100), ax=ax)
+    assert (len(ax.images), len(ax.texts), len(ax.collections)) == (1, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("values", "shape", "options", "message"),
+    [
+        (np.zeros(12), (3, 3), {}, "a cell for each of the 12 states"),
+        (np.zeros(12), 12, {}, "shape must be a pair"),
+        (np.zeros(12), (-3, -4), {}, "rows must be at least 1"),
+        (np.zeros((2, 12, 4)), (3, 4), {}, "be one result"),
+        (np.zeros(4), (2, 2), {"mdp": WORLD}, "values must have shape"),
+        (np.zeros(12), (3, 4), {"mdp": WORLD, "policy": [4] * 12}, "policy must be from 0 to 3"),
+        (np.zeros(12), (3, 4), {"policy": [0]}, "policy must have shape"),
+        (np.zeros(12), (1, 2), {"states": [0, 12]}, "states must be from 0 to 11"),
+        (np.zeros(12), (1, 2), {"states": [0]}, "states must have shape"),
+    ],
+)
+def test_refuses(values, shape, options, message):
+    with pytest.raises(ValueError, match=message):
+        plot.grid(values, shape, **options)

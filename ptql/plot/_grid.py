@@ -170,15 +170,15 @@ def _final(mdp: MDP) -> Booleans:
 def _directions(mdp: MDP, cells: Integers) -> list[str]:
     """Name each action by its direction if it has one, and else by its label.
 
-    The direction is that of the mean step, counting each of the four kinds by its greatest chance
-    in any cell, so that walls and borders do not tilt it.
+    The direction is the one in which it most often steps to a neighbour, less the steps back.
+    Only cells that can be left count, so that slips to either side cancel.
     """
     (state, action), place = _pairs(mdp), np.full((mdp.states, 2), np.nan)
     place[cells.ravel()] = np.indices(cells.shape).reshape(2, -1).T
-    steps, chances = place[mdp.next_state] - place[state], np.zeros((4, mdp.actions))
-    for chance, move in zip(chances, _MOVES.values(), strict=True):
-        made = (steps == move).all(axis=1)
-        np.maximum.at(chance, action[made], mdp.probability[made])
+    place[_final(mdp)] = np.nan
+    steps = place[mdp.next_state] - place[state]
+    made = [(steps == move).all(axis=1) * mdp.probability for move in _MOVES.values()]
+    chances = np.array([np.bincount(action, each, mdp.actions) for each in made])
     pull = chances - np.roll(chances, 2, axis=0)  # each direction less its opposite
     runner_up, strongest = np.sort(pull, axis=0)[-2:]
     return [

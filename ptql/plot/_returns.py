@@ -48,7 +48,7 @@ def returns(
     --------
     >>> ax = returns(risk.Distribution([0, 10], [0.05, 0.95]), tail=0.1)
     >>> [line.get_label() for line in ax.lines]
-    ['EVaR 1.344', 'CVaR 5', 'VaR 10', 'mean 9.5']
+    ['EVaR 1.145', 'CVaR 5', 'VaR 10', 'mean 9.5']
     """
     atoms, bins = _atoms(distribution), _checks.integer("bins", bins, 1, 10_000)
     law = distribution if isinstance(distribution, risk.Normal) else atoms

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _checks, meanfield
+from ptql import _checks
 from ptql._learning.results import Ensemble, Run
-from ptql._types import Floats, Integers, Label
-from ptql.meanfield._field import Field
+from ptql._types import Integers, Label
 from ptql.plot import _labels, _style
 from ptql.plot._recorded import recorded, thinned
-from ptql.schedules import Schedule
+from ptql.plot._tracked import tracked_flow
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,8 +33,8 @@ def runs(
     """Draw entries of Q against the updates made, beside the mean-field flow.
 
     The flow's time is the sum of the step sizes. One unbroken trajectory on the global clock
-    tracks the visit-weighted flow, which is then the one drawn. Otherwise it is q' = F(q) - q, read
-    for each pair at the time that its visits give it, as estimated from the recorded tables.
+    tracks the visit-weighted flow of `ptql.meanfield.flow`. For any other run each pair follows
+    q' = F(q) - q at the pace that its expected visits, with the restarts, give it.
 
     Parameters
     ----------
@@ -75,13 +74,9 @@ def runs(
         rows = thinned(len(history), 1000)
         steps = history.step[rows]
         paths.append((steps, history.q[rows[:, None], states, actions]))
-        if flow and run._job.rule is None:
+        if flow and run._job.rule is None and (q0 is None or run is first):
             start, begun = (history.q[0], steps[0]) if q0 is None else (q0, 0)
-            later = np.geomspace(max(begun, 1), run.steps, 200)
-            tables = history.q[np.minimum(np.searchsorted(history.step, later), len(history) - 1)]
-            flows.append(
-                (later, _flow(run, start, np.append(begun, later), tables, states, actions))
-            )
+            flows.append(tracked_flow(run, start, begun, (states, actions)))
 
     ax = _style.canvas(ax, "updates", "Q")
     for i, (state, action) in enumerate(zip(states, actions, strict=True)):
@@ -119,39 +114,3 @@ def _read_pairs(run: Run, pairs: Iterable[tuple[Label, Label]]) -> tuple[Integer
     if not (available := mdp.available[states, actions]).all():
         raise ValueError(f"pairs must be available, got {tuple(given[available.argmin()])}")
     return states, actions
-
-
-def _flow(
-    run: Run, start: ArrayLike, steps: Floats, tables: Floats, states: Integers, actions: Integers
-) -> Floats:
-    """Return entries of the flow that is at `start` after ``steps[0]``, at each later count."""
-    schedule, available = run.step_size, run.model.mdp.available
-    weighted = schedule.clock == "global" and run.restart is None
-    rates = np.ones((len(tables), len(states)))
-    if not weighted:  # visits follow the run's choices, which change as it learns
-        chances = Field(run.model).choices(tables, run.model.half_width)[:, states, actions]
-        afresh, stays = 1 / (run.restart or np.inf), run.visits.sum(axis=1)[states] / run.steps
-        rates = (1 - afresh) * stays * chances + afresh / available.sum()
-    if schedule.clock == "pair":
-        visits = np.cumsum([steps[0] * rates[0], *(np.diff(steps)[:, None] * rates)], axis=0)
-        clocks = elapsed(schedule, visits[1:]) - elapsed(schedule, visits[0])
-    else:
-        clocks = np.cumsum(np.diff(elapsed(schedule, steps))[:, None] * rates, axis=0)
-    clocks = np.maximum(clocks, 0)
-    # Given no end, the flow stops once it rests, which spares a long run the rest of its time.
-    end = clocks.max() if clocks.max() < 300 * (available.sum() if weighted else 1) else None
-    path = meanfield.flow(run.model, start, end, weighted=weighted, tol=1e-7)
-    entries = path.q[:, states, actions].T
-    return np.transpose(
-        [np.interp(t, path.times, q) for t, q in zip(clocks.T, entries, strict=True)]
-    )
-
-
-def elapsed(schedule: Schedule, counts: Floats) -> Floats:
-    """Return the sum of the first step sizes: exact for 4,096, and by trapezoids beyond."""
-    far = np.geomspace(4096, max(counts.max(), 4096), 4000).round()
-    grid = np.union1d(np.arange(1.0, 4097), far)
-    sizes = schedule(grid)
-    pieces = (np.diff(grid) - 1) * (sizes[:-1] + sizes[1:]) / 2 + sizes[1:]
-    sums = np.cumsum(np.append([0, sizes[0]], pieces))
-    return np.asarray(np.interp(counts, np.append(0, grid), sums))

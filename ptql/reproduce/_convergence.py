@@ -90,9 +90,10 @@ def beside_the_flow(lab: Lab) -> Iterator[Finding]:
     parted = gap(tilted, learned(tilted, steps, runs, q0=start).q, end) >= NEAR
     titles = "Small steps", "The slides' steps", "The slides' steps, near a basin's edge"
     with lab.figure(figure, *titles, columns=3) as axes:
+        level = 5 + model.mdp.expected_reward  # no ties, which each run would break its own way
         for ax, schedule in zip(axes, (SMALL_STEPS, SLIDES), strict=False):
-            ensemble = learned(model, steps // 4, 3, q0=7, step_size=schedule, record=2)
-            plot.runs(ensemble, pairs=[(1, 0), (2, 1)], q0=7, ax=ax)
+            ensemble = learned(model, steps // 4, 3, q0=level, step_size=schedule, record=2)
+            plot.runs(ensemble, pairs=[(1, 0), (2, 1)], q0=level, ax=ax)
         ensemble = learned(tilted, steps // 4, 3, q0=start, record=2)
         plot.runs(ensemble, pairs=[(1, 0)], q0=start, ax=axes[2])
     yield Finding(

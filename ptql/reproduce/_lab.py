@@ -116,5 +116,7 @@ class Lab:
         figure = Figure((6 * columns, 4.8 * rows), layout="constrained")
         axes = [figure.add_subplot(rows, columns, i + 1, title=t) for i, t in enumerate(titles)]
         yield axes
+        for ax in axes:
+            ax.minorticks_off()  # laying them out would be much of a quick run
         with _files.replacing(self.folder / name) as file:
             figure.savefig(file, format="png", dpi=self.size(130, 60))

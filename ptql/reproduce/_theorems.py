@@ -149,7 +149,7 @@ def existence(lab: Lab) -> Iterator[Finding]:
             for case in examples[:1]:
                 plot.valuation(case.model, ax=ax)
                 means = [each.q.mean() for each in case.found.stable]
-                ax.plot(means, means, "o", color=_style.INK, label="stable equilibrium, mean Q")
+                ax.plot(means, means, "o", color=_style.INK, label="stable mean Q")
                 _style.legend(ax)
 
     tried = f"{ours} 8 runs of {steps:,} updates in each, with ptql's default steps."

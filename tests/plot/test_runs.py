@@ -5,7 +5,7 @@ import pytest
 
 import ptql
 from ptql import meanfield, plot
-from ptql.plot._runs import elapsed
+from ptql.plot._tracked import clock
 from ptql.schedules import Constant, Harmonic, Polynomial
 
 GENTLE = ptql.Model(ptql.mdps.random(3, 2, rewards=(1, 2), seed=0), ptql.Logistic(10, 0.4, 5))
@@ -51,10 +51,10 @@ def test_nothing_recorded(draw, record):
 
 
 @pytest.mark.parametrize("schedule", [Harmonic(), Polynomial(), Constant(0.1)])
-def test_elapsed_is_the_sum_of_step_sizes(schedule):
+def test_the_clock_is_the_sum_of_step_sizes(schedule):
     counts = np.array([1, 7, 4096, 5000, 10**6])
     exact = np.cumsum(schedule(np.arange(1, 10**6 + 1)))[counts - 1]
-    np.testing.assert_allclose(elapsed(schedule, counts.astype(float)), exact, rtol=1e-4)
+    np.testing.assert_allclose(clock(schedule, 10**6)(counts), exact, rtol=1e-4)
 
 
 @pytest.mark.parametrize("from_q0", [False, True])

@@ -165,3 +165,11 @@ def test_portrait_refuses(four):
             plot.portrait(four, **wrong)
     with pytest.raises(ValueError, match="two available pairs"):
         plot.portrait(LONE)
+
+
+def test_a_table_that_just_covers_the_box(four, ax, drawn):
+    x = np.linspace(2, 10, 200)
+    model = replace(four, valuation=ptql.valuations.Table(x, four.valuation(x)))
+    assert len(drawn(plot.portrait(model, resolution=4, ax=ax), "stable")[0]) == 4
+    (curve,) = drawn(plot.valuation(model, ax=ax), "u(x)")
+    assert np.ptp(curve[:, 0]) == pytest.approx(8, abs=0.05)

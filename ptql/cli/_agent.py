@@ -49,6 +49,18 @@ class Agent:
             curve = _raised(curve, floor, self.mdp, reach + width)
         return Model(self.mdp, curve, noise=noise, epsilon=epsilon, distort=distort)
 
+    def equivalent(self) -> Model:
+        """Build a model with the same mean field, and no table where that can be avoided.
+
+        A table takes milliseconds to build, and following a branch takes thousands of models.
+        """
+        if self.settings["distort"] != "future" or not (floor := self.settings.get("floor")):
+            return self.model()
+        mdp, table = self.mdp, self.mdp._table  # k + α (floor + u) is (k + α floor) + α u
+        table = table._replace(reward=table.reward + mdp.discount * floor)
+        shifted = MDP._from_table(table, mdp.discount, mdp.initial)
+        return Agent(shifted, self.settings | {"floor": 0}).model()
+
 
 def _raised(curve: Any, floor: float, mdp: MDP, reach: float) -> valuations.Table:
     """Tabulate ``floor + curve``: a logistic alone is positive, and cannot value a cost."""

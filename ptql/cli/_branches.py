@@ -34,12 +34,19 @@ def run(options: Namespace, report: Report) -> None:
     report.settings("search", vary=name.replace("_", "-"), range=[low, high], **search)
     with waiting("following the branches"):
         found = meanfield.branches(
-            model, lambda x: agent.having(name, x).model(), low, high, box=options.box, **search
+            model,
+            lambda x: agent.having(name, x).equivalent(),
+            low,
+            high,
+            box=options.box,
+            **search,
         )
     if not found:
         raise ValueError("no equilibrium was found in this range; widen --box or change --range")
     found = replace(found, name=name)
-    report.draw = lambda ax: ptql.plot.bifurcation(found, ax=ax)
+    mdp, starts = source.mdp, np.flatnonzero(source.mdp.initial)
+    state = mdp.state_labels[starts[0]] if len(starts) == 1 else None
+    report.draw = lambda ax: ptql.plot.bifurcation(found, state=state, mdp=mdp, ax=ax)
     report.spreadsheet = lambda: _points(source, found)
     report.details["branches"] = [
         {key: getattr(branch, key) for key in ("parameter", "stable", "perron_root", "q")}
@@ -103,7 +110,7 @@ def _steepest(agent: Agent, report: Report) -> float:
     reached = 4 / agent.settings["height"]
     for steepness in [rounded(slope * reached, 2) for slope in _SLOPES]:
         count = len(
-            meanfield.equilibria(agent.having("steepness", steepness).model(), time_limit=0.3)
+            meanfield.equilibria(agent.having("steepness", steepness).equivalent(), time_limit=0.3)
         )
         if count > _MOST_EQUILIBRIA and steepness > agent.settings["steepness"]:
             report.notes.append(

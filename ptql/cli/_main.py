@@ -14,6 +14,7 @@ from ptql.cli._parser import parser
 _MISTAKES = (ValueError, TypeError, OSError, MemoryError, ArithmeticError, ImportError)
 _INTERRUPTED, _CLOSED_PIPE = 130, 141  # what a shell reports for these signals
 _OPTION_FOR = {"half_width": "noise", "rate": "step_size"}
+_NO_SUCH_OPTION = ", or reduce= to keep no tables"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -110,7 +111,9 @@ def _explain(error: Exception, options: Namespace) -> str:
         return "--" + name.replace("_", "-") + " " * bool(found[2])
 
     message = re.sub(r"^(\w+)(?= must )|(?:^|(?<= ))(\w+)=", respell, _plain(error))
-    return message.replace("(low, high)", "LOW HIGH") or "out of memory"
+    message = re.sub(r"(?<=--terminal )\[(.*)\]", r"\1", message)
+    message = message.replace("(low, high)", "LOW HIGH").removesuffix(_NO_SUCH_OPTION)
+    return message or "out of memory"
 
 
 def _plain(message: object) -> str:

@@ -63,6 +63,14 @@ def count(text: str) -> int:
     raise argparse.ArgumentTypeError(f"expected a whole number such as 500 or 1e6, got {text!r}")
 
 
+def encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise argparse.ArgumentTypeError(f"expected a name such as cp1252, got {name!r}") from None
+    return name
+
+
 def parser() -> argparse.ArgumentParser:
     top = _Parser(
         prog="ptql",
@@ -144,6 +152,8 @@ def _risk(command: argparse.ArgumentParser) -> None:
     add("--horizon", type=count, metavar="N", help="the number of steps (default: no limit)")
     add("--tol", type=number, metavar="X", help="the widest bracket on the optimum; by default, "
         "to suit the spread of the return")  # fmt: skip
+    add("--error-bound", type=number, metavar="X", help="on the measures in the table; by "
+        "default 0.1%% of the return's range, or up to 2%% where that is slow")  # fmt: skip
     add("--front", action="store_true", help="also list the policy for each risk aversion beta")
     _output(command, "the measures as .csv, or everything as .json", ("returns", "front"))
 
@@ -164,8 +174,10 @@ def _model(command: argparse.ArgumentParser, *examples: str) -> None:
         help="default: the model's own, 0.95 for CSV, 0.99 for Gymnasium")  # fmt: skip
     add("--initial", metavar="STATE", help="the start (default: the model's own, or uniform)")
     add("--terminal", action="append", metavar="STATE", help="CSV: a state that ends the episode")
-    add("--encoding", metavar="NAME", help="CSV: if not UTF-8")
-    add("--decimal", choices=".,", metavar="MARK", help="CSV: . or , if no number shows which")
+    add("--encoding", type=encoding, metavar="NAME", help="CSV: if not UTF-8")
+    add(
+        "--decimal", choices=(".", ","), metavar="MARK", help="CSV: . or , if no number shows which"
+    )
     add("--set", action="append", metavar="NAME=VALUE",
         help="an argument of a built-in or Gymnasium model, such as states=20")  # fmt: skip
 

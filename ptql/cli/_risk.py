@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import ptql
-from ptql import Ensemble, Run, planning, risk, risk_planning
+from ptql import Ensemble, Run, _checks, planning, risk, risk_planning
 from ptql.cli import _source
 from ptql.cli._report import Report
 from ptql.cli._source import Source, rounded
@@ -23,13 +23,18 @@ def run(options: Namespace, report: Report) -> None:
     source = _source.load(options, report)
     mdp, horizon, measure, tail = source.mdp, options.horizon, options.measure, options.tail
     risk.cvar(rewards=[0.0], tail=tail)  # refuses a wrong tail before the work
+    for name in ("tol", "error_bound"):
+        if getattr(options, name) is not None:
+            _checks.positive(name, getattr(options, name))
     settings = report.settings("risk", tail=tail, measure=measure, horizon=horizon)
     measures: dict[str, list[Any]] = {name: [] for name in _HEADINGS}
     first_actions: dict[str, Any] = {"state": mdp.state_labels}
 
     def add(name: str, policy: Any, actions: Any) -> risk_planning.ReturnDistribution:
+        has_own_grid = isinstance(getattr(policy, "policy", None), risk_planning.ThresholdPolicy)
+        bound = None if has_own_grid else options.error_bound
         with waiting(f"measuring the policy ({name})"):
-            returns = risk_planning.return_distribution(mdp, policy, horizon=horizon)
+            returns = risk_planning.return_distribution(mdp, policy, horizon=horizon, tol=bound)
         tails = [float(of(rewards=returns, tail=tail)) for of in _MEASURES.values()]
         row = (name, returns.mean, returns.std, *tails, returns.error_bound)
         for column, value in zip(measures.values(), row, strict=True):

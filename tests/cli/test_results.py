@@ -1,0 +1,243 @@
+"""Each subcommand reports what the library finds."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ptql
+from ptql import MDP, meanfield, planning, reproduce
+
+FOUR = "four_equilibria --height 10 --steepness 2 --midpoint 6"
+
+
+def column(rows, name):
+    return [row[name] for row in rows]
+
+
+def test_the_lake_is_learned_with_no_option(command):
+    text = command.text("learn FrozenLake-v1")
+    assert "valuation logistic, height 0.86, steepness 4.65, midpoint 0.43" in text
+    assert "< ^ ^ ^\n< . < .\n^ v < .\n. > v ." in text
+    facts = dict(re.findall(r"^([a-z ]+?)  +([\d.,]+)", text, re.MULTILINE))
+    assert facts["true value"] == facts["optimal value"] == "0.542026"
+    assert facts["regret"] == facts["unvisited pairs"] == "0"
+    assert 0 < float(facts["residual"]) < 0.03
+    assert int(facts["steps per second"].replace(",", "")) > 0
+    assert "Note" not in text
+
+
+def test_learn_is_the_library_call_with_the_printed_settings(command):
+    found = command.json("learn forest --steps 2e4 --noise 0.1 --distort total --restart never")
+    agent = found["agent"]
+    curve = ptql.Logistic(agent["height"], agent["steepness"], agent["midpoint"])
+    model = ptql.Model(ptql.mdps.forest(), curve, noise=ptql.CosineNoise(0.1), distort="total")
+    run = ptql.learn(model, 20_000, q0=found["learning"]["q0"], restart=None, seed=0)
+    assert_array_equal(found["q"], run.q)
+    assert found["result"]["residual"] == run.residual
+    expected = planning.regret(model.mdp, run).regret
+    assert_allclose(column(found["policy"], "regret"), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("rule", ["harmonic", "polynomial", 0.25])
+def test_step_sizes(command, rule):
+    schedules = {"harmonic": ptql.schedules.Harmonic(), "polynomial": None}
+    found = command.json(f"learn {FOUR} --steps 500 --step-size {rule} --seed 7 --q0 high")
+    model = ptql.Model(ptql.mdps.four_equilibria(), ptql.Logistic(10, 2, 6))
+    run = ptql.learn(model, 500, step_size=schedules.get(rule, rule), seed=7, q0="high")
+    assert_array_equal(found["q"], run.q)
+    assert found["learning"]["step_size"] == rule
+
+
+@pytest.mark.parametrize("runs", ["", "--runs 3"])
+def test_a_saved_run_goes_on_as_if_it_had_never_stopped(command, runs):
+    command.text(f"learn CliffWalking-v1 --steps 3000 {runs} --save run.npz")
+    whole = command.json(f"learn CliffWalking-v1 --steps 5000 {runs}")
+    resumed = command.json("learn run.npz --steps 2000")
+    assert (resumed["q"], resumed["learning"]["steps"]) == (whole["q"], 5000)
+    assert "--epsilon cannot change" in command.refusal("learn run.npz --epsilon 0.1")
+
+
+def test_a_saved_run_brings_its_agent_and_policy(command):
+    command.text(f"learn {FOUR} --epsilon 0.2 --steps 100 --save run.npz")
+    found = command.json("equilibria run.npz")
+    assert (found["agent"]["epsilon"], found["result"]["found"]) == (0.2, 9)
+    assert command.json("equilibria run.npz --steepness 0.3")["result"]["found"] == 1
+    assert column(command.json("risk run.npz")["measures"], "policy")[-1] == "learned"
+
+
+def test_many_runs_end_at_different_equilibria(command):
+    found = command.json(f"learn {FOUR} --runs 40 --q0 random --steps 2e4")
+    felt = column(found["runs"], "felt_value")
+    assert len(felt) == found["result"]["optimal_runs"] == 40
+    assert_allclose([min(felt), max(felt)], [2.0027, 9.9973], atol=1e-3)
+
+
+def test_a_short_run_says_so(command):
+    assert "never tried" in command.json("learn Taxi-v4 --steps 100")["notes"][0]
+    assert "not settled" in command.json("learn forest --steps 300 --restart 1")["notes"][0]
+
+
+def test_a_policy_that_never_ends_does_not_lose_the_run(command):
+    found = command.json("learn forest --discount 1 --height 5 --steps 1000 --save run.npz")
+    assert found["result"]["regret"] is None
+    assert len(found["notes"]) == 2
+    assert ptql.Run.load("run.npz").steps == 1000
+
+
+@pytest.mark.parametrize("scale", [1e-9, -1e-3, 1, -1, 1e9])
+def test_the_default_agent_follows_the_scale_and_sign_of_the_rewards(command, scale):
+    mdp = MDP.from_outcomes(
+        [0, 0, 1, 1], [0, 1, 0, 1], [0, 1, 0, 1], [1] * 4, scale * np.array([1, 2, 0, 3]), 0.9
+    )
+    mdp.save("model.npz")
+    learned, found = (
+        command.json(f"{job} model.npz") for job in ("learn --steps 3e5", "equilibria")
+    )
+    assert learned["result"]["regret"] == 0
+    assert learned["notes"] == []
+    assert found["result"] == {"found": 1, "stable": 1, "complete": True}
+    assert_allclose(learned["q"], found["q"][0], atol=0.3 * abs(scale))
+
+
+def test_the_default_agent_is_competent_on_the_public_models(command, shared_data):
+    for path in sorted(set(shared_data.glob("*/*.csv")) - set(shared_data.glob("*/domains*"))):
+        (only,) = command.json(f"equilibria {path}")["equilibria"]
+        assert only["regret"] <= 0.2 * abs(only["true_value"]), path.name
+
+
+@pytest.mark.parametrize("distort", ["future", "total"])
+def test_a_floor_lowers_the_curve(command, distort):
+    MDP.from_outcomes([0, 0], [0, 0], [0, 0], [0.9, 0.1], [-1, -2], 0.9, terminated=[0, 1]).save(
+        "costs.npz"
+    )
+    agent = f"costs.npz --height 10 --floor -10 --steepness 0.3 --distort {distort}"
+    q = command.json(f"equilibria {agent}")["q"][0][0][0]
+
+    def target(reward, x):
+        u = lambda y: -10 + 10 / (1 + np.exp(-0.3 * (y + 5)))  # noqa: E731
+        return reward + 0.9 * u(x) if distort == "future" else u(reward + 0.9 * x)
+
+    assert q == pytest.approx(0.9 * target(-1, q) + 0.1 * target(-2, 0), abs=1e-6)
+    for vary in ("steepness --range 0.3 0.31", "discount --range 0.9 0.91"):
+        (branch,) = command.json(f"branches {agent} --vary {vary}")["branches"]
+        assert branch["q"][np.argmin(branch["parameter"])][0][0] == pytest.approx(q, abs=1e-5)
+
+
+def test_nine_equilibria(command):
+    found = command.json(f"equilibria {FOUR} --noise 0.01 --theory")
+    assert found["result"] == {"found": 9, "stable": 4, "complete": True}
+    stable = [row["greatest_q"] for row in found["equilibria"] if row["stable"]]
+    assert_allclose(stable, [2.002707, 9.188536, 9.514183, 9.997313], atol=1e-6)
+    assert all(column(found["hypotheses"], "holds"))
+    assert "Theorem 4.3" in column(found["theorems"], "name")
+
+
+def test_a_box_without_equilibria(command):
+    assert command.json("equilibria forest --box 500 600 --save none.csv")["result"]["found"] == 0
+    assert len(Path("none.csv").read_text().splitlines()) == 1
+
+
+def test_folds_divide_a_branch_into_stretches(command):
+    MDP([[[1]]], [2], 0.8).save("one.npz")
+    found = command.json("branches one.npz --steepness 2 --vary midpoint --range 2 10")
+    assert_allclose(column(found["folds"], "midpoint"), [3.85286, 8.14714], atol=1e-5)
+    stretches = sorted((row["from"], row["to"], row["stable"]) for row in found["stretches"])
+    assert_allclose(
+        stretches, [(2, 8.14714, 1), (3.85286, 8.14714, 0), (3.85286, 10, 1)], atol=1e-5
+    )
+
+
+def test_the_default_range_shows_the_first_fold(command):
+    (fold,) = column(command.json("branches shop.csv")["folds"], "steepness")
+    for factor, count in ((0.99, 1), (1.01, 3)):
+        model = ptql.Model(MDP.from_csv("shop.csv", 0.95), ptql.Logistic(33, factor * fold, 16.5))
+        assert len(meanfield.equilibria(model)) == count
+
+
+def test_the_default_range_stops_short_of_a_crowd(command):
+    MDP(np.eye(3)[:, None], [1, 1, 1], 0.9).save("apart.npz")
+    found = command.json("branches apart.npz")
+    assert "27 equilibria" in found["notes"][0]
+    assert found["result"]["branches"] == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        *((f"--vary {name}", name) for name in ("height", "midpoint", "discount", "epsilon")),
+        ("--vary noise", "noise"),
+        ("--valuation identity", "discount"),
+        ("--valuation exponential", "aversion"),
+        ("--valuation tversky-kahneman", "loss-aversion"),
+        ("--loss-aversion 1 --vary gain-exponent", "gain-exponent"),
+        ("--loss-aversion 1 --vary reference", "reference"),
+    ],
+)
+def test_every_parameter_has_a_default_range(command, options, name):
+    found = command.json(f"branches forest {options}")
+    values = np.concatenate(column(found["branches"], "parameter"))
+    assert found["search"]["vary"] == name
+    assert_allclose([values.min(), values.max()], found["search"]["range"], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("model", "value"),
+    [
+        ("FrozenLake-v1 --set map_name=8x8", 0.4146403618),
+        ("FrozenLake-v1 --set is_slippery=false", 0.99**5),
+        ("CliffWalking-v1", -12.2478977001),
+        ("Taxi-v4", 6.3274643149),
+        ("forest --initial 2", 82.1056),
+        ("four-equilibria --discount 1 --horizon 3", 6),
+        ("shop.csv --terminal busy --initial idle --discount 1", 0.8 / 0.6),
+        ("plain.npz", 95.1923077),
+        ("toolbox.npz --discount 0.99 --initial 1", 104.8076923),
+    ],
+)
+def test_solve_reads_every_kind_of_model(command, model, value):
+    rows = [[0.9, 0.1], [0.1, 0.9]]
+    np.savez(
+        "plain.npz", transitions=np.c_[rows][:, None], rewards=[0, 2], discount=0.99, initial=0
+    )
+    np.savez("toolbox.npz", P=[rows], R=[0, 2])
+    assert command.json(f"solve {model}")["result"]["optimal_value"] == pytest.approx(value)
+
+
+def test_risk_prefers_the_sure_reward(command):
+    MDP.from_outcomes([0, 0, 0], [0, 1, 1], [0, 0, 0], [1, 0.5, 0.5], [1, 0, 3], 1).save("bet.npz")
+    for measure in ("var", "cvar", "evar"):
+        found = command.json(f"risk bet.npz --horizon 1 --measure {measure} --front")
+        assert column(found["measures"], "mean") == [1.5, 1]
+        assert column(found["measures"], measure) == [0, 1]
+        assert found["first_actions"] == [{"state": 0, "best_mean": 1, f"best_{measure}": 0}]
+        assert found["optimum"]["lower"] == pytest.approx(1, abs=found["risk"]["tol"])
+        assert column(found["front"], "mean") == [1.5, 1]
+        assert found["front"][0]["from_beta"] is None
+        assert found["notes"] == []
+
+
+def test_risk_meets_an_error_bound_and_admits_a_tie(command):
+    found = command.json("risk forest --error-bound 0.01")
+    assert max(column(found["measures"], "error_bound")) <= 0.01
+    assert "as good" in found["notes"][0]
+
+
+def test_reproduce_passes_on_the_findings(command, monkeypatch):
+    finding = reproduce.Finding("name", "A claim.", "A figure.", "holds", "Ours.", "a.png")
+
+    def run(folder, *, quick):  # the manual's test runs the real experiments
+        return reproduce.Report((finding,), f"quick: {quick}", Path(folder), quick)
+
+    monkeypatch.setattr(reproduce, "run", run)
+    found = command.json("reproduce out --quick")
+    assert (found["setting"], found["folder"]) == ("quick: True", "out")
+    assert column(found["findings"], "verdict") == ["holds"]
+    assert "A claim." in command.text("reproduce")
+
+
+def test_info(command, cpu_path):
+    info = command.json("info")["info"]
+    assert (info["version"], info["cpu_path"]) == (ptql.__version__, cpu_path)

@@ -15,7 +15,7 @@ from ptql.cli._report import Report
 from ptql.cli._source import Source, refuse, rounded
 
 _PARAMETERS = [name for names in VALUATIONS.values() for name in names]
-_HABITS = {"noise": 0.0, "epsilon": 0.05, "distort": "future"}
+_HABITS: dict[str, Any] = {"noise": 0.0, "epsilon": 0.05, "distort": "future"}
 OPTIONS = ("valuation", *_PARAMETERS, *_HABITS)
 _CLASSES: dict[str, Any] = {
     "logistic": valuations.Logistic,

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 
@@ -123,23 +123,26 @@ def _steepest(agent: Agent, report: Report) -> float:
 
 
 def _stretches(source: Source, found: meanfield.Branches) -> Columns:
-    """Cut each branch where its stability changes. A fold ends one stretch and begins the next."""
     rows = []
     for number, branch in enumerate(found):
         felt = _policy.felt(source, branch.q)
-        at_fold = np.isin(branch.parameter, [fold.parameter for fold in branch.folds])
-        inner = np.flatnonzero(~at_fold).tolist()
-        for (stable, _), places in groupby(inner, lambda i: (branch.stable[i], at_fold[:i].sum())):
-            points: Any = list(places)
-            first = points[0] - bool(points[0] and at_fold[points[0] - 1])
-            last = points[-1] + bool(at_fold[points[-1] + 1 :][:1].any())
-            first, last = sorted((first, last), key=branch.parameter.__getitem__)
-            ends = [first, last]
-            rows.append(
-                (number, bool(stable), *branch.parameter[ends].tolist(), *felt[ends].tolist())
-            )
+        for stable, ends in _cut(branch):
+            rows.append((number, stable, *branch.parameter[ends].tolist(), *felt[ends].tolist()))
     names = ("branch", "stable", "from", "to", "felt_value_from", "felt_value_to")
     return {name: [row[place] for row in rows] for place, name in enumerate(names)}
+
+
+def _cut(branch: meanfield.Branch) -> Iterator[tuple[bool, list[int]]]:
+    """Yield the stability and the two ends of each stretch. A fold belongs to both of its sides."""
+    at_fold = np.isin(branch.parameter, [fold.parameter for fold in branch.folds])
+    kinds = [None if fold else bool(s) for fold, s in zip(at_fold, branch.stable, strict=True)]
+    for stable, group in groupby(range(len(kinds)), kinds.__getitem__):
+        if stable is not None:
+            points = list(group)
+            beside = [i for i in (points[0] - 1, points[-1] + 1) if 0 <= i < len(kinds)]
+            points += [i for i in beside if at_fold[i]]
+            points.sort(key=branch.parameter.tolist().__getitem__)
+            yield stable, [points[0], points[-1]]
 
 
 def _points(source: Source, found: meanfield.Branches) -> Columns:

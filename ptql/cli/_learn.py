@@ -184,6 +184,6 @@ def _draw(picture: str, result: Run | Ensemble, source: Source, ax: Any) -> None
     elif picture == "runs":
         ptql.plot.runs(result, ax=ax)
     elif picture == "grid":
-        ptql.plot.grid(first, source.grid, ax=ax)
+        source.draw_grid(first, ax)
     else:
         ptql.plot.valuation(result.model, ax=ax)

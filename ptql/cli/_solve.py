@@ -4,7 +4,6 @@ from argparse import Namespace
 
 import numpy as np
 
-import ptql
 from ptql import planning
 from ptql.cli import _policy, _source
 from ptql.cli._report import Report
@@ -26,7 +25,7 @@ def run(options: Namespace, report: Report) -> None:
     report.details["q"] = best.q
     if horizon:
         report.details["policy_by_step"] = source.actions(best.policy)
-    report.draw = lambda ax: ptql.plot.grid(best, source.grid, mdp=mdp, ax=ax)
+    report.draw = lambda ax: source.draw_grid(best, ax)
     report.table(
         "policy",
         "The optimal policy" + " at the first step" * bool(horizon),

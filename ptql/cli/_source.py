@@ -52,6 +52,10 @@ class Source:
     def optimum(self) -> Solution:
         return ptql.planning.solve(self.mdp, tol=self.tol)
 
+    def draw_grid(self, result: Run | Solution, ax: Any) -> None:
+        assert self.grid is not None  # `load` has refused the picture otherwise
+        ptql.plot.grid(result, self.grid, mdp=self.mdp, ax=ax)
+
     def actions(self, indices: Integers) -> NDArray[Any]:
         """Return the labels of these actions."""
         return np.array(self.mdp.action_labels, object)[indices]
@@ -99,8 +103,9 @@ def _read(options: Namespace) -> Source:
         if not name.lower().endswith(".npz"):
             given = {key: value for key in _CSV_OPTIONS if (value := getattr(options, key))}
             return Source(MDP.from_csv(name, _FILE_DISCOUNT, **given), given)
-        read = _archive
-    elif name.replace("-", "_") in BUILT_IN:
+        refuse(options, _CSV_OPTIONS, "is for CSV files only")
+        return _archive(name)
+    if name.replace("-", "_") in BUILT_IN:
         read = _built_in
     elif re.search(r"-v\d+$", name):
         read = _gymnasium
@@ -126,20 +131,20 @@ def _argument(text: str) -> tuple[str, Any]:
         return name, value
 
 
-def _archive(path: str, arguments: dict[str, Any]) -> Source:
+def _archive(path: str) -> Source:
     from ptql.cli import _npz
 
     found = _npz.read(path, _FILE_DISCOUNT)
     return Source(found) if isinstance(found, MDP) else Source(found.model.mdp, saved=found)
 
 
-def _built_in(name: str, given: dict[str, Any]) -> Source:
+def _built_in(name: str, arguments: dict[str, Any]) -> Source:
     build = getattr(ptql.mdps, name.replace("-", "_"))
     known = [key for key in inspect.signature(build).parameters if key != "discount"]
-    for key in given:
+    for key in arguments:
         if key not in known:
             raise ValueError(f"--set for {name} takes {', '.join(known) or 'nothing'}; got {key}")
-    arguments = _BUILT_IN_DEFAULTS.get(name, {}) | given
+    arguments = _BUILT_IN_DEFAULTS.get(name, {}) | arguments
     mdp = build(**arguments)
     if name != "gridworld":
         return Source(mdp, arguments)
@@ -176,6 +181,6 @@ def _state(text: str, labels: Sequence[Label]) -> int:
 def _start(mdp: MDP) -> Label:
     starts = np.flatnonzero(mdp.initial)
     if len(starts) == 1:
-        return mdp.state_labels[starts[0]]
+        return mdp.state_labels[int(starts[0])]
     even = np.ptp(mdp.initial[starts]) < 1e-12
     return f"{'uniform' if even else 'spread'} over {len(starts):,} states"

@@ -2,9 +2,11 @@
 
 import os
 import pty
+import select
 import signal
 import subprocess
 import sys
+import termios
 from pathlib import Path
 
 import pytest
@@ -25,12 +27,16 @@ def start(line, flags=(), environment=(), **streams):
 
 def test_ctrl_c_keeps_the_run(command):
     screen, terminal = pty.openpty()
-    with start("learn forest --steps 1e12 --save run.npz", stderr=terminal) as process:
-        os.close(terminal)
-        os.read(screen, 1)  # the progress bar has appeared
+    termios.tcsetwinsize(terminal, (24, 80))
+    process = start("learn forest --steps 1e12 --save run.npz", stderr=terminal)
+    try:
+        assert select.select([screen], [], [], 60)[0], "no progress bar appeared"
         process.send_signal(signal.SIGINT)
-        out = process.stdout.read()
-    os.close(screen)
+        out = process.communicate(timeout=60)[0]
+    finally:
+        process.kill()
+        os.close(screen)
+        os.close(terminal)
     assert process.returncode == 130
     steps = ptql.Run.load("run.npz").steps
     assert 0 < steps < 1e12

@@ -39,10 +39,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = Namespace()
+    words, options = sys.argv[1:] if arguments is None else arguments, Namespace()
     try:
         try:
-            parser().parse_args(arguments, options)
+            parser(words).parse_args(words, options)
             return _run(options)
         finally:
             _flush()

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ptql import __version__
@@ -71,7 +72,8 @@ def encoding(name: str) -> str:
     return name
 
 
-def parser() -> argparse.ArgumentParser:
+def parser(words: Sequence[str]) -> argparse.ArgumentParser:
+    """Return a parser for these words. Declaring only their command keeps the start quick."""
     top = _Parser(
         prog="ptql",
         description="Prospect-theoretic Q-learning on finite Markov decision processes.",
@@ -89,7 +91,9 @@ def parser() -> argparse.ArgumentParser:
         ("info", "show the version and the CPU path in use", _output),
     ):
         description = f"{summary[0].upper()}{summary[1:]}."
-        declare(commands.add_parser(name, help=summary, description=description))
+        command = commands.add_parser(name, help=summary, description=description)
+        if name in words:
+            declare(command)
     return top
 
 

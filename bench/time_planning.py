@@ -1,5 +1,8 @@
 """Planning to 1e-8 beside QuantEcon's DiscreteDP, and evaluation beside SciPy's solvers."""
 
+import contextlib
+import math
+import signal
 import time
 from functools import partial
 
@@ -9,17 +12,30 @@ import scipy.sparse
 from quantecon.markov import DiscreteDP
 from scipy.sparse.linalg import bicgstab, spsolve
 
-from bench.timing import best_seconds, geometric_mean, print_table
+from bench.timing import SHARED_DATA, best_seconds, geometric_mean, print_table
 from ptql import MDP, mdps, planning
 
 TOL = 1e-8
 DISCOUNTS = (0.95, 0.999)
-# The model, and the sweeps for each policy that are tried in QuantEcon's modified policy iteration.
-# Larger and smaller numbers, and its value iteration, are slower on these models.
+SWEEPS = (10, 5, 20, 2, 100)  # for each policy, in QuantEcon's modified policy iteration
+FACTORED_STATES = 5000  # past this, its policy iteration is far slower, and cannot be cut short
 MODELS = {
-    "dense 1000×10": (partial(mdps.random, 1000, 10, seed=0), (2, 3, 5, 10)),
-    "sparse 100,000×10": (partial(mdps.random, 100_000, 10, successors=5, seed=0), (5, 7, 10)),
-    "grid 300×300": (partial(mdps.gridworld, 300, 300), (5, 10, 20)),
+    "dense 1000×10": partial(mdps.random, 1000, 10, seed=0),
+    "sparse 100,000×10": partial(mdps.random, 100_000, 10, successors=5, seed=0),
+    "grid 300×300": partial(mdps.gridworld, 300, 300),
+}
+OTHER_MODELS = {
+    "forest 3×2": mdps.forest,
+    "dense 20×20": partial(mdps.random, 20, 20, seed=0),
+    "Taxi 500×6": partial(MDP.from_gymnasium, "Taxi-v4", 0.95),
+    "dense 50×1000": partial(mdps.random, 50, 1000, seed=0),
+    "tied 10,000×10": partial(mdps.random, 10_000, 10, successors=5, rewards=(1, 1), seed=0),
+    "deterministic 5000×4": partial(mdps.random, 5000, 4, successors=1, seed=0),
+    **{
+        path.name: partial(MDP.from_csv, path, 0.95)
+        for name in ("inventory2", "population", "ruin")
+        if (path := SHARED_DATA / "dra-q-la" / f"{name}.csv").exists()
+    },
 }
 
 
@@ -29,18 +45,38 @@ def once(job):
     return time.perf_counter() - start, result
 
 
+def quickest(jobs):
+    """Return the time, name and result of the quickest job. One that falls behind is cut short."""
+
+    def stop(*_):
+        raise TimeoutError
+
+    best, before = (math.inf,), signal.signal(signal.SIGALRM, stop)
+    for name, job in jobs.items():
+        with contextlib.suppress(TimeoutError):
+            signal.setitimer(signal.ITIMER_REAL, min(best[0], 30) + 0.002)
+            seconds, result = once(job)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            seconds = min(seconds, best_seconds(job, 3, 0.1)) if seconds < 0.05 else seconds
+            best = min(best, (seconds, name, result))
+    signal.signal(signal.SIGALRM, before)
+    return best
+
+
+def is_dense(matrix):
+    return matrix.nnz > np.prod(matrix.shape) / 4 or matrix.shape[1] < 130
+
+
 def arrays(mdp):
     """Return the transitions and rewards as a peer takes them: the end is one more state."""
-    matrix, rewards = mdp.transition_matrix(), mdp.expected_reward
-    if matrix.nnz > np.prod(matrix.shape) / 4 and not mdp.episodic:
-        return matrix.toarray().reshape(mdp.states, mdp.actions, mdp.states), rewards
+    matrix, rewards = mdp.transition_matrix(), np.where(mdp.available, mdp.expected_reward, -np.inf)
     if mdp.episodic:
         ending = 1 - matrix.sum(axis=1)[:, None]
         ending[ending < 1e-12] = 0
         blocks = [[matrix, ending], [None, np.ones((mdp.actions, 1))]]
         matrix = scipy.sparse.block_array(blocks, format="csr")
         rewards = np.vstack([rewards, np.zeros(mdp.actions)])
-    return matrix, rewards
+    return matrix.toarray().reshape(*rewards.shape, -1) if is_dense(matrix) else matrix, rewards
 
 
 def quantecon(transitions, rewards, discount):
@@ -50,26 +86,22 @@ def quantecon(transitions, rewards, discount):
     return DiscreteDP(rewards.ravel(), transitions, discount, state, action)
 
 
-def time_solve(mdp, sweeps):
-    """Return our first and best times, the peer's best time and setting, and both set-up times."""
+def time_solve(mdp):
+    """Return our first and best times in ms, the peer's best time and setting, and the ratios."""
     first, best = once(lambda: planning.solve(mdp, tol=TOL))
     assert best.converged
-    given = (*arrays(mdp), mdp.discount)
-    peer = quantecon(*given)
-    # QuantEcon's values are within epsilon / 2.
-    settings = {
-        f"k = {k}": partial(peer.solve, "mpi", epsilon=2 * TOL, max_iter=10**6, k=k) for k in sweeps
-    }
-    if isinstance(given[0], np.ndarray):
-        settings["policy iteration"] = partial(peer.solve, "pi")
-    trials = {name: once(job) for name, job in settings.items()}
-    setting = min(trials, key=lambda name: trials[name][0])
-    theirs, result = trials[setting]
-    np.testing.assert_allclose(result.v[: mdp.states], best.values, 0, 2 * TOL)
-    theirs = min(theirs, best_seconds(settings[setting], 3, 0.5))
-    ours = best_seconds(lambda: planning.solve(mdp, tol=TOL), 3, 0.5)
-    builds = [once(partial(build, *given))[0] for build in (MDP, quantecon)]
-    return first, ours, theirs, setting, builds
+    peer = quantecon(*arrays(mdp), mdp.discount)
+    run = partial(peer.solve, epsilon=2 * TOL, max_iter=10**6)  # values are within epsilon / 2
+    settings = {f"k = {k}": partial(run, "mpi", k=k) for k in SWEEPS}
+    settings["k = 10 from zero"] = partial(run, "mpi", np.zeros(peer.num_states), k=10)
+    settings["value iteration"] = partial(run, "vi")
+    if mdp.states <= FACTORED_STATES:
+        settings = {"policy iteration": partial(run, "pi", max_iter=100), **settings}
+    theirs, setting, result = quickest(settings)
+    np.testing.assert_allclose(result.v[: mdp.states], best.values, 1e-12, 2 * TOL)
+    theirs = min(theirs, best_seconds(settings[setting], 3, 0.3))
+    ours = best_seconds(lambda: planning.solve(mdp, tol=TOL), 3, 0.3)
+    return [1e3 * first, 1e3 * ours, 1e3 * theirs, setting, theirs / first, theirs / ours]
 
 
 def linear_system(transitions, rewards, discount, policy):
@@ -94,20 +126,20 @@ def linear_system(transitions, rewards, discount, policy):
     return matrix, reward
 
 
-def time_evaluate(mdp, policy, direct=True):
-    """Return our time, and SciPy's: to form the system, to solve it directly, and by BiCGSTAB."""
+def time_evaluate(mdp, policy, direct):
+    """Return in ms our time and SciPy's (forming, direct, BiCGSTAB), and then the ratios."""
     values = planning.evaluate(mdp, policy, tol=TOL).values
     transitions = mdp.transition_matrix()
-    if dense := transitions.nnz > np.prod(transitions.shape) / 4 or mdp.states < 100:
+    if dense := is_dense(transitions):
         transitions = transitions.toarray()
     form = partial(linear_system, transitions, mdp.expected_reward, mdp.discount, policy)
     system, reward = form()
 
     def seconds(job):
         taken, result = once(job)
-        if not np.abs(result - values).max() <= 2 * TOL:
+        if not np.abs(result - values).max() <= 2 * TOL + 1e-12 * np.abs(values).max():
             return "wrong"
-        return taken if taken > 0.1 else best_seconds(job, 3, 0.3)
+        return taken if taken > 0.1 else best_seconds(job, 3, 0.1)
 
     # The loosest limit on the 2-norm that could mean TOL: a residual spread evenly over the states.
     for limit in TOL * (1 - mdp.discount) * np.geomspace(np.sqrt(mdp.states), 1, 3):
@@ -118,47 +150,54 @@ def time_evaluate(mdp, policy, direct=True):
             break
     exact = partial(scipy.linalg.solve if dense else spsolve, system, reward)
     ours = best_seconds(lambda: planning.evaluate(mdp, policy, tol=TOL), 3, 0.3)
-    return ours, best_seconds(form, 3, 0.3), seconds(exact) if direct else "fills in", krylov
+    forming, solvers = (
+        best_seconds(form, 3, 0.1),
+        [seconds(exact) if direct else "fills in", krylov],
+    )
+    solver = min(t for t in solvers if isinstance(t, float))
+    times = [t if isinstance(t, str) else 1e3 * t for t in (ours, forming, *solvers)]
+    return [*times, (forming + solver) / ours, solver / ours]
 
 
-def main():
-    for small in (mdps.forest(), mdps.gridworld(5, 5)):  # compiles the peer's kernels
-        time_solve(small, (5,))
-    solves, evaluations, builds = [], [], []
-    for name, (build, sweeps) in MODELS.items():
-        model = build()
+def compare(title, models):
+    solves, evaluations = [], []
+    for name, model in models.items():
         for discount in DISCOUNTS:
             mdp = model.replace(discount=discount)  # a new MDP, with nothing cached
-            first, ours, theirs, setting, set_up = time_solve(mdp, sweeps)
-            times = [1e3 * first, 1e3 * ours, 1e3 * theirs]
-            solves.append([name, str(discount), *times, setting, theirs / first, theirs / ours])
-            uniform = np.full(mdp.available.shape, 1 / mdp.actions)
+            solves.append([name, str(discount), *time_solve(mdp)])
+            uniform = mdp.available / mdp.available.sum(axis=1, keepdims=True)
             for kind, policy in ("optimal", planning.solve(mdp).policy), ("uniform", uniform):
-                times = time_evaluate(mdp, policy, direct="sparse" not in name)
-                solver = min(t for t in times[2:] if isinstance(t, float))
-                ratios = (times[1] + solver) / times[0], solver / times[0]
-                times = [t if isinstance(t, str) else 1e3 * t for t in times]
-                evaluations.append([name, str(discount), kind, *times, *ratios])
-        builds.append([name, *(1e3 * seconds for seconds in set_up)])
+                direct = mdp.states < FACTORED_STATES or "grid" in name or "determ" in name
+                evaluations.append([name, str(discount), kind, *time_evaluate(mdp, policy, direct)])
     means = [geometric_mean(row[column] for row in solves) for column in (-2, -1)]
     print_table(
-        "solve, in ms",
+        f"solve, {title}, in ms",
         ["Model", "Discount", "First call", "ptql", "QuantEcon", "Setting", "First ratio", "Ratio"],
         [*solves, ["geometric mean", *[""] * 5, *means]],
     )
-    print_table("Building the model from arrays, in ms", ["Model", "ptql", "QuantEcon"], builds)
+    scipy_columns = ["SciPy: forming", "direct", "BiCGSTAB", "Ratio", "Ratio without forming"]
+    header = ["Model", "Discount", "Policy", "ptql", *scipy_columns]
+    print_table(f"evaluate, {title}, in ms", header, evaluations)
+
+
+def time_building(mdp):
+    """Return in ms the time to copy the input, and to build each library's model from it."""
+    given = (*arrays(mdp), mdp.discount)
+    jobs = given[0].copy, partial(MDP, *given), partial(quantecon, *given)
+    return [1e3 * best_seconds(job, 2, 0.3) for job in jobs]
+
+
+def main():
+    for small in (mdps.forest(), mdps.gridworld(12, 12)):  # compiles the peer's kernels
+        peer = quantecon(*arrays(small), small.discount)
+        for method in ("vi", "pi", "mpi"):
+            peer.solve(method)
+        planning.solve(small)
+    models = {name: build() for name, build in MODELS.items()}
+    compare("large models", models)
     print_table(
-        "evaluate, in ms",
-        [
-            "Model",
-            "Discount",
-            "Policy",
-            "ptql",
-            "SciPy: forming",
-            "direct",
-            "BiCGSTAB",
-            "Ratio",
-            "Ratio without forming",
-        ],
-        evaluations,
+        "Building the model from arrays, in ms",
+        ["Model", "Copying the input", "ptql", "QuantEcon"],
+        [[name, *time_building(mdp)] for name, mdp in models.items()],
     )
+    compare("other models", {name: build() for name, build in OTHER_MODELS.items()})

@@ -29,6 +29,7 @@ cdef class Rows:
 
     An unavailable pair has the reward -inf. `leaky` says that rows may sum to less than 1, and
     `dense` that a row as long as the number of states is known to list each once, in order.
+    `solvers` keeps what elimination has learned, for all rows that differ only in their rewards.
     """
 
     def __cinit__(
@@ -51,7 +52,7 @@ cdef class Rows:
                 for pair in range(firsts.shape[0]):
                     if dense and lasts[pair] - firsts[pair] == states:
                         dense = lists_every_state(&targets[firsts[pair]], states)
-        self.discount, self.leaky, self.dense = discount, leaky, dense
+        self.discount, self.leaky, self.dense, self.solvers = discount, leaky, dense, []
         self.outcomes, self.widest, self.depth = outcomes, widest, summation_depth(widest)
         self.mean_width = <double> outcomes / firsts.shape[0]
         self.native = rows(
@@ -60,10 +61,12 @@ cdef class Rows:
         )
 
     def with_reward(self, reward):
-        return Rows(
+        cdef Rows twin = Rows(
             self.states, self.first, self.last, self.next_state, self.probability, reward,
             self.discount, self.leaky, self.dense,
         )
+        twin.solvers = self.solvers
+        return twin
 
     cdef int run(self, sweep *w, change *c) except -1 nogil:
         """Sweep every state, and measure the change unless `c` is NULL."""

@@ -1,7 +1,7 @@
 """Read some pairs of an MDP straight from its outcomes, at no cost for the other pairs."""
 
 from libc.math cimport fabs
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 
 import numpy as np
 
@@ -78,7 +78,7 @@ def mix(mdp, const int64_t[::1] pairs, const double[::1] weights):
     for i in range(count):
         room += offsets[pairs[i] + 1] - offsets[pairs[i]]
         widest = max(widest, offsets[pairs[i] + 1] - offsets[pairs[i]])
-    cdef bint dense = 3 * room >= states * states  # full rows sweep three times as fast
+    cdef bint dense = states * states <= min(3 * room, INT32_MAX)  # full rows sweep 3 times as fast
     cdef bint merge = dense or count > states or not distinct
     cdef bint full = distinct and room == count * states, scattered = 2 * count <= states * actions
     cdef const double *four[4]

@@ -41,6 +41,7 @@ cdef class Rows:
     cdef readonly Py_ssize_t states, actions, outcomes, widest, depth
     cdef readonly double discount, mean_width
     cdef readonly bint leaky, dense
+    cdef readonly list solvers
 
     cdef int run(self, sweep *w, change *c) except -1 nogil
 

@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
@@ -29,6 +31,7 @@ class Rows:
     mean_width: float
     leaky: bool
     dense: bool
+    solvers: list[Callable[[Rows], Floats]]
     def __init__(
         self,
         states: int,

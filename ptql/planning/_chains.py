@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from operator import itemgetter
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ptql import _checks, _linear
+from ptql import _checks, _linear, _rearrange
 from ptql._bellman import Rows
 from ptql._types import Floats
 from ptql.planning import _graphs, _sweeps
 from ptql.planning._problem import LONG_ROW
 from ptql.planning._search import Search
+
+Solver: TypeAlias = Callable[[Rows], Floats]
 
 FEW_STATES = 64  # elimination costs less than a few calls of anything else
 _FIRST_ROUND = 1000  # sweeps before BiCGSTAB first restarts
@@ -21,7 +26,7 @@ _FIRST_ROUND = 1000  # sweeps before BiCGSTAB first restarts
 
 def automatic(chain: Rows, values: Floats, search: Search) -> Floats:
     """Sweep while that is fast; then eliminate if that is cheap, or else try BiCGSTAB."""
-    if chain.states <= FEW_STATES or chain.widest <= 1:
+    if chain.states <= FEW_STATES or chain.widest <= 1 or chain.solvers:
         return direct(chain, values, search)
     try:
         return _sweeps.iterate_while_fast(chain, values, search)
@@ -52,12 +57,15 @@ def krylov(chain: Rows, values: Floats, search: Search) -> Floats:
 
 def direct(chain: Rows, values: Floats, search: Search) -> Floats:
     if chain.states <= FEW_STATES:
-        search.budget.spent += 1
-        return _linear.eliminate(chain, chain.states**2)
-    if chain.widest <= 1:
-        search.budget.spent += 1
-        return _linear.trace(chain)
-    return _from_the_end(chain, values, lambda ordered, _: _Elimination(ordered).solve(search))
+        values = _linear.eliminate(chain, chain.states**2)
+    elif chain.widest <= 1:
+        values = _linear.trace(chain)
+    elif chain.solvers:
+        values = chain.solvers[0](chain)
+    else:
+        return _from_the_end(chain, values, lambda ordered, _: _Elimination(ordered).solve(search))
+    search.budget.spent += 1
+    return values
 
 
 def _from_the_end(chain: Rows, values: Floats, method: Callable[[Rows, Floats], Floats]) -> Floats:
@@ -66,7 +74,17 @@ def _from_the_end(chain: Rows, values: Floats, method: Callable[[Rows, Floats], 
         return method(chain, values)
     # With no choice to make, news comes from the end, whether it is good or bad.
     guide = chain.with_reward(np.full(chain.states, -1.0)) if chain.leaky else chain
-    return _sweeps.in_order(chain, _sweeps.goal_order(guide)[0], values, method)
+    order = _sweeps.goal_order(guide)[0]
+    ordered = _rearrange.renumber(chain, order)
+    values[order] = method(ordered, values[order])
+    chain.solvers.extend(partial(_solve_in_order, order, solver) for solver in ordered.solvers)
+    return values
+
+
+def _solve_in_order(order: NDArray[np.int32], solver: Solver, chain: Rows) -> Floats:
+    values = np.empty(chain.states)
+    values[order] = solver(_rearrange.renumber(chain, order))
+    return values
 
 
 def _bicgstab(
@@ -110,12 +128,12 @@ class _Elimination:
         separator = math.sqrt(products / states)  # states that cut the chain in two
         # Times are in rough nanoseconds, and sizes in bytes.
         sweep = outcomes * (0.15 if chain.widest == states else 0.4) + 2.3 * states
-        kinds: list[tuple[float, float, Callable[[Rows], Floats]]] = [
-            (products / 8, 8 * entries, lambda rows: _linear.eliminate(rows, entries)),
+        kinds: list[tuple[float, float, Callable[[Rows], Solver]]] = [
+            (products / 8, 8 * entries, lambda _: partial(_linear.eliminate, entries=entries)),
             (2e4 + 3 * states**2 + states**3 / 60, 8 * states**2, _by_lapack),
             (2e5 + 600 * states + 80 * outcomes + 6 * separator**3, 24 * separator**2, _by_superlu),
         ]
-        time, self._size, self._method = min(kinds, key=itemgetter(0))
+        time, self._size, self._prepare = min(kinds, key=itemgetter(0))
         self._chain, self.cost = chain, time / sweep
         self.is_cheap = self.cost <= (20 if chain.mean_width >= LONG_ROW else 60)
 
@@ -123,18 +141,18 @@ class _Elimination:
         search.budget.spent += 1
         what = f"a direct solution for {self._chain.states:,} states"
         _checks.fits(self._size, what, "use method='auto'")
-        return self._method(self._chain)
+        self._chain.solvers.append(solver := self._prepare(self._chain))
+        return solver(self._chain)
 
 
-def _by_lapack(chain: Rows) -> Floats:
+def _by_lapack(chain: Rows) -> Solver:
     from scipy.linalg.lapack import dgetrf, dgetrs
 
     factors, pivots, singular = dgetrf(_linear.system(chain).T, overwrite_a=True)
-    values: Floats = dgetrs(factors, pivots, chain.reward, trans=1)[0]
-    return np.zeros(chain.states) if singular else values  # the error bound will show it
+    return _give_up if singular else lambda rows: dgetrs(factors, pivots, rows.reward, trans=1)[0]
 
 
-def _by_superlu(chain: Rows) -> Floats:
+def _by_superlu(chain: Rows) -> Solver:
     from scipy.sparse import identity
     from scipy.sparse.linalg import splu
 
@@ -145,6 +163,11 @@ def _by_superlu(chain: Rows) -> Floats:
     ordering = "COLAMD" if degree > 10 * math.sqrt(chain.states) else "MMD_AT_PLUS_A"
     try:
         factors = splu(system, ordering, 0, 1, 4, {"SymmetricMode": True})
-    except RuntimeError:  # singular in float64, which the error bound will show
-        return np.zeros(chain.states)
-    return factors.solve(chain.reward, "T")
+    except RuntimeError:
+        return _give_up
+    return lambda rows: factors.solve(rows.reward, "T")
+
+
+def _give_up(chain: Rows) -> Floats:
+    """Stand in for a system that is singular in float64, which the error bound will show."""
+    return np.zeros(chain.states)

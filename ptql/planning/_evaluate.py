@@ -96,7 +96,7 @@ def evaluate(
         At discount 1, and with no horizon, the policy must end.
     policy : array_like of shape (S,) or (S, A), or a result that has a ``.policy``
         An action for each state, or the chance of each action. With a horizon, it may also be
-        (horizon, S): the actions of each step.
+        (horizon, S): the actions of each step. Where both shapes fit, give chances as floats.
     tol : float
         The greatest error allowed in the value of any state.
     method : str
@@ -143,13 +143,19 @@ def policy_values(
     return problem.solve(METHODS[method], tol, budget)
 
 
-def stack_of(mdp: MDP, policy: Policy) -> NDArray[Any] | None:
-    """Return `policy` as rows of deterministic policies, or None if it is a single policy."""
+def stack_of(mdp: MDP, policy: Policy, steps: int | None = None) -> NDArray[Any] | None:
+    """Return `policy` as rows of deterministic policies, or None if it is a single policy.
+
+    A square array could also hold chances. Whole numbers are then actions, if they come from a
+    result, or there is a row for each of the `steps`, or some row does not sum to 1.
+    """
     given = _checks.numeric("policy", getattr(policy, "policy", policy))
-    holds_actions = hasattr(policy, "policy") and given.dtype.kind in "iu"
-    could_be_chances = given.shape == (mdp.states, mdp.actions) and not holds_actions
-    is_stack = given.ndim == 2 and given.shape[1] == mdp.states and len(given) > 0
-    return given if is_stack and not could_be_chances else None
+    if not (given.ndim == 2 and given.shape[1] == mdp.states and len(given) > 0):
+        return None
+    if given.shape != mdp.available.shape:
+        return given
+    are_actions = hasattr(policy, "policy") or steps == len(given) or (given.sum(axis=1) != 1).any()
+    return given if are_actions and given.dtype.kind in "iu" else None
 
 
 def _finite_values(mdp: MDP, policy: Policy, horizon: int, tol: float) -> tuple[Backup, float]:
@@ -158,7 +164,7 @@ def _finite_values(mdp: MDP, policy: Policy, horizon: int, tol: float) -> tuple[
     def stage(policy: Policy) -> Problem:
         return Problem.of(mdp, _policies.choices(mdp, policy))
 
-    steps = stack_of(mdp, policy)
+    steps = stack_of(mdp, policy, horizon)
     if steps is None:
         return _horizon.induct(mdp, partial(repeat, stage(policy), horizon), tol)
     _checks.shaped("policy", steps, (horizon, mdp.states), "(horizon, states)")

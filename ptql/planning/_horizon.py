@@ -12,6 +12,8 @@ from ptql._types import Integers
 from ptql.planning._problem import ROW_SUM_EXCESS, Backup, Problem
 from ptql.planning._search import ROUNDOFF
 
+MOST_STEPS = 10**8
+
 
 def checked(horizon: int, method: str, max_iterations: int | None) -> int:
     if method != "auto" or max_iterations is not None:
@@ -19,7 +21,7 @@ def checked(horizon: int, method: str, max_iterations: int | None) -> int:
             "a horizon is always solved by backward induction, so method and max_iterations must "
             f"be left out; got method={method!r}, max_iterations={max_iterations!r}"
         )
-    return _checks.integer("horizon", horizon, 1)
+    return _checks.integer("horizon", horizon, 1, MOST_STEPS)
 
 
 def induct(

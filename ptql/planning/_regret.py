@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from ptql import _checks
 from ptql._mdp import MDP
-from ptql._policies import Policy
+from ptql._policies import HasPolicy, Policy
 from ptql._types import Floats
 from ptql.planning._evaluate import Evaluation, policy_values, stack_of
 from ptql.planning._search import ROUNDOFF, Budget
@@ -21,7 +22,7 @@ from ptql.planning._solve import optimum
 class Regret:
     """The true value of a policy, beside the optimum.
 
-    For an ensemble, all but the optimal values have a first axis of runs.
+    For several policies, all but the optimal values have a first axis of runs.
 
     Attributes
     ----------
@@ -53,13 +54,18 @@ class Regret:
         )
 
 
-def regret(mdp: MDP, policy: Policy, *, tol: float = 1e-8) -> Regret:
+@dataclass(frozen=True)
+class _Several:
+    policy: list[Any]
+
+
+def regret(mdp: MDP, policy: Policy | Sequence[HasPolicy], *, tol: float = 1e-8) -> Regret:
     """Find the cost of a bias: the true value of a policy, and its regret against the optimum.
 
     Parameters
     ----------
     mdp : MDP
-    policy : run, ensemble, equilibrium or array_like
+    policy : run, ensemble, equilibrium, sequence of runs or equilibria, or array_like
         A result is taken by its greedy ``.policy``, without exploration or noise. An array holds
         an action for each state (S,), the chance of each action (S, A), or the actions of several
         policies (runs, S).
@@ -73,6 +79,8 @@ def regret(mdp: MDP, policy: Policy, *, tol: float = 1e-8) -> Regret:
     [74.6496, 77.1056, 80.1056]
     """
     tol = _checks.positive("tol", tol)
+    if isinstance(policy, Sequence) and len(policy) and hasattr(policy[0], "policy"):
+        policy = _Several([getattr(result, "policy", result) for result in policy])
     if isinstance(policy, Evaluation) and policy.horizon is not None:
         raise ValueError(f"policy must be for an infinite horizon, got horizon={policy.horizon}")
     stack = stack_of(_checks.instance("mdp", mdp, MDP), policy)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -92,17 +91,14 @@ def iterate(
 
 def gauss_seidel(rows: Rows, _: Floats, search: Search) -> Floats:
     """Sweep in place, outward from the goal."""
-
-    def sweep(ordered: Rows, values: Floats) -> Floats:
-        policy = blank_policy(ordered)
-        while search.budget.left > 0:
-            change = ordered.sweep(values, values, policy)
-            if search.done(change.residual, change.size):
-                break
-        return values
-
-    order, floor = goal_order(rows)
-    return in_order(rows, order, floor, sweep)
+    order, values = goal_order(rows)
+    ordered, swept, policy = _rearrange.renumber(rows, order), values[order], blank_policy(rows)
+    while search.budget.left > 0:
+        change = ordered.sweep(swept, swept, policy)
+        if search.done(change.residual, change.size):
+            break
+    values[order] = swept
+    return values
 
 
 def goal_order(rows: Rows) -> tuple[NDArray[np.int32], Floats]:
@@ -121,11 +117,3 @@ def goal_order(rows: Rows) -> tuple[NDArray[np.int32], Floats]:
     seeds = np.argsort(-prospects, kind="stable")
     order, _ = _rearrange.spread(rows, seeds, prospects[seeds])
     return order, floor
-
-
-def in_order(
-    rows: Rows, order: NDArray[np.int32], values: Floats, method: Callable[[Rows, Floats], Floats]
-) -> Floats:
-    """Run `method` with the states renumbered in this order."""
-    values[order] = method(_rearrange.renumber(rows, order), values[order])
-    return values

@@ -26,7 +26,8 @@ FOREST = mdps.forest()
         (lambda: solve(FOREST, tol=np.nan), "tol must be"),
         (lambda: solve(FOREST, method="vi"), "method must be one of 'auto', 'value_iteration'"),
         (lambda: evaluate(FOREST, [0] * 3, method="lu"), "'direct'.*got 'lu'"),
-        (lambda: solve(FOREST, horizon=0), "horizon must be at least 1"),
+        (lambda: solve(FOREST, horizon=0), "horizon must be from 1 to 100,000,000"),
+        (lambda: evaluate(FOREST, [0] * 3, horizon=10**15), "horizon must be from 1 to"),
         (lambda: solve(FOREST, horizon=2, max_iterations=1), "backward induction"),
         (lambda: solve(FOREST, max_iterations=0), "max_iterations must be at least 1"),
         (lambda: evaluate(FOREST, [[0] * 3] * 4, horizon=5), r"\(horizon, states\) = \(5, 3\)"),
@@ -47,10 +48,10 @@ def test_a_model_of_another_type_is_refused(function):
 
 
 def test_what_cannot_fit_is_refused_at_once(monkeypatch):
-    with pytest.raises(TooLargeError, match="a policy for 1,000,000,000,000,000 steps"):
-        solve(FOREST, horizon=10**15)
     mdp = mdps.random(30_000, 1, successors=5, seed=0)
     monkeypatch.setattr("ptql._checks.memory_limit", lambda: 2**30)
+    with pytest.raises(TooLargeError, match="a policy for 1,000,000 steps"):
+        solve(mdp, horizon=10**6)
     with pytest.raises(TooLargeError, match="use method='auto'"):
         evaluate(mdp, [0] * mdp.states, method="direct")
 
@@ -119,6 +120,15 @@ def test_results_are_frozen_and_pickle():
         assert len(repr(result)) < 100
         with pytest.raises(AttributeError):
             result.error_bound = 0
+
+
+def test_planning_leaves_no_trace_in_a_saved_model():
+    mdp = mdps.gridworld(12, 12)
+    before = pickle.dumps(mdp)
+    best = solve(mdp)
+    assert pickle.dumps(mdp) == before
+    assert solve(mdp).q.tolist() == best.q.tolist()
+    assert solve(mdp.replace(discount=0)).q.tolist() == mdp.expected_reward.tolist()
 
 
 def test_threads_may_share_a_model():

@@ -169,20 +169,27 @@ def test_the_bound_holds_at_discount_one(mdp, method):
     assert result.converged
 
 
-@given(models((0.5, 1)), st.integers(1, 6))
-def test_the_bound_holds_for_a_horizon(mdp, horizon):
-    exact = [0] * mdp.states
+@settings(max_examples=100)
+@given(models((0.5, 1)), st.integers(1, 6), TOLERANCES, SEEDS)
+def test_the_bound_holds_for_a_horizon(mdp, horizon, tol, seed):
+    policy = random_policy(mdp, seed)
+    weights = [np.array([*map(Fraction, row)]) / sum(map(Fraction, row)) for row in policy]
+    exact = followed = [0] * mdp.states
     for _ in range(horizon):
+        followed = [
+            weights[s] @ [exact_row(mdp, s, a) @ [*followed, 1] for a in range(mdp.actions)]
+            for s in range(mdp.states)
+        ]
         exact = [
             max(exact_row(mdp, s, a) @ [*exact, 1] for a in np.flatnonzero(mdp.available[s]))
             for s in range(mdp.states)
         ]
-    best = run(solve, mdp, horizon=horizon, tol=1e-8)
+    best = run(solve, mdp, horizon=horizon, tol=tol)
     assert best.policy.shape == (horizon, mdp.states)
     assert_within_bound(best, exact)
-    np.testing.assert_allclose(
-        run(evaluate, mdp, best, tol=1e-8).values, best.values, 0, 4 * best.error_bound
-    )
+    assert_within_bound(run(evaluate, mdp, policy, horizon=horizon, tol=tol), followed)
+    again = run(evaluate, mdp, best, tol=tol)
+    assert np.abs(again.values - best.values).max() <= again.error_bound + best.error_bound
 
 
 def test_large_values_are_refined_past_the_rounding_of_a_sweep():
@@ -190,6 +197,19 @@ def test_large_values_are_refined_past_the_rounding_of_a_sweep():
     result = solve(mdp)  # one rounding of a value near 1e7, over 1 - discount, is 1e-5
     assert result.converged
     assert_within_bound(result, exact_optimum(mdp))
+
+
+@pytest.mark.parametrize("by_outcome", [False, True])
+def test_long_rows_are_refined_to_the_last_bit(cpu_path, by_outcome):
+    # Every state has the same rows, so the values differ from the mean rewards by one constant.
+    rng, states = np.random.default_rng(0), 37
+    chances = np.broadcast_to(rng.dirichlet(np.ones(states)), (states, 5, states))
+    rewards = rng.random((states, 1, states) if by_outcome else (states, 1)).repeat(5, axis=1)
+    mdp = MDP(chances, rewards, 0.9999)
+    rows = np.array([exact_row(mdp, state, 0) for state in range(states)])
+    exact = rows[:, -1] + rows[0, :-1] @ rows[:, -1] / (1 - rows[0, :-1].sum())
+    for result in solve(mdp, tol=1e-12), evaluate(mdp, np.full((states, 5), 0.2), tol=1e-12):
+        assert_within_bound(result, exact)
 
 
 def test_a_tolerance_below_float64_is_reported():

@@ -1,5 +1,7 @@
 """Discount 1, and finite horizons."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -76,6 +78,16 @@ def test_the_best_action_depends_on_the_steps_left():
     assert evaluate(mdp, [[0.5, 0.5], [1, 0]], horizon=2).values.tolist() == [2.25, 6]
     two_steps = solve(mdp, horizon=2)  # its policy has the shape of a stochastic one
     assert evaluate(mdp, two_steps).values.tolist() == [3, 6]
+    assert evaluate(mdp, two_steps.policy, horizon=2).values.tolist() == [3, 6]
+    assert evaluate(mdp, [[1, 0], [0, 1]], horizon=2).values.tolist() == [3, 6]
+    assert evaluate(mdp, [[1.0, 0], [0, 1]], horizon=2).values.tolist() == [2, 6]
+
+
+def test_the_roundings_of_a_long_horizon_do_not_add_up():
+    mdp = MDP([[[1], [1]]], [[1000.1, 1000]], 1)  # adding it 3,000 times in float64 is 2e-7 off
+    for result in solve(mdp, horizon=3000), evaluate(mdp, [0], horizon=3000):
+        assert abs(Fraction(result.values[0]) - 3000 * Fraction(1000.1)) <= result.error_bound
+        assert result.converged
 
 
 def test_a_long_horizon_approaches_the_infinite_one():

@@ -33,6 +33,7 @@ def test_a_result_holds_actions_and_a_bare_square_array_holds_chances():
     assert regret(SWAP, square).initial_regret == pytest.approx(0)
     runs = regret(SWAP, SimpleNamespace(policy=square))
     assert runs.regret == pytest.approx(np.array([[8, 11], [0, 0]]))
+    assert regret(SWAP, [[0, 0], [1, 0]]).initial_regret == pytest.approx([2, 0])  # not chances
 
 
 def test_several_policies():
@@ -57,3 +58,6 @@ def test_a_biased_learner_pays_for_its_bias():
     assert regret(SWAP, ptql.learn(model, 20_000, seed=0)).initial_regret == pytest.approx(2)
     ensemble = ptql.learn_many(model, 20_000, runs=2, seed=0)
     assert regret(SWAP, ensemble).initial_regret == pytest.approx([2, 2])
+    assert regret(SWAP, ptql.meanfield.maximal(model)).initial_regret == pytest.approx(2)
+    several = [ptql.meanfield.maximal(model), solve(SWAP)]
+    assert regret(SWAP, several).initial_regret == pytest.approx([2, 0])

@@ -31,12 +31,32 @@ def random_ends(states, successors, discount):
     return MDP.from_outcomes(state, action, target, chance, reward, discount, terminated=ends)
 
 
+def savings(levels, discount):
+    """Choose the next level of wealth: many actions, each with a sure outcome."""
+    wealth = np.linspace(0.01, 2, levels)
+    spent = wealth[:, None] ** 0.65 - wealth
+    state, action = np.nonzero(spent > 0)
+    return MDP.from_outcomes(
+        state, action, action, 1 + 0 * state, np.log(spent[state, action]), discount
+    )
+
+
+def blurred_ring(states, discount):
+    """Dense but periodic in effect, which defeats both sweeps and BiCGSTAB."""
+    chances = np.roll(np.eye(states), 1, axis=1) + 1e-9
+    return MDP(chances[:, None], np.random.default_rng(0).normal(size=states), discount)
+
+
 MODELS = {
     "dense": lambda: mdps.random(150, 4, 0.999, rewards=(-1, 1), seed=0),
     "large rewards": lambda: mdps.random(80, 4, 0.999, rewards=(0, 300), successors=20, seed=0),
     "many actions": lambda: mdps.random(70, 1500, 0.9, successors=2, seed=0),
     "sparse": lambda: mdps.random(1100, 8, 0.99, successors=3, seed=0),
     "deterministic": lambda: mdps.random(1200, 3, 0.99, successors=1, seed=0),
+    "two successors": lambda: mdps.random(1500, 3, 0.999, successors=2, seed=0),
+    "sure outcomes that end": lambda: random_ends(300, 1, 0.99),
+    "savings": lambda: savings(140, 0.99),
+    "blurred ring": lambda: blurred_ring(260, 0.99),
     "tied": lambda: mdps.random(300, 20, 0.99, rewards=(1, 1), successors=4, seed=0),
     "clusters": lambda: clusters(0.99),
     "short rows that end": lambda: random_ends(1100, 3, 0.99),
@@ -119,6 +139,28 @@ def test_skipping_actions_loses_none_that_matters():
     skipping, plain = solve(mdp), solve(mdp, method="value_iteration")
     assert skipping.policy.tolist() == plain.policy.tolist()
     assert skipping.iterations <= 8  # a lost action would take a round of refinement
+
+
+def test_a_chain_that_mixes_well_is_swept_in_place():
+    mdp = mdps.random(3000, 1, 0.99, successors=3, seed=0)
+    policy = np.zeros(mdp.states, int)
+    plain = evaluate(mdp, policy, method="iteration")
+    assert evaluate(mdp, policy).iterations < 0.75 * plain.iterations
+
+
+@pytest.mark.parametrize("method", ["auto", "direct"])
+@pytest.mark.parametrize("name", ["deterministic", "sure outcomes that end", "blurred ring"])
+def test_elimination_needs_no_second_try(name, method):
+    mdp = MODELS[name]()
+    result = evaluate(mdp, np.zeros(mdp.states, int), method=method)
+    assert result.iterations <= (2 if method == "direct" else 100)
+
+
+@pytest.mark.parametrize("side", [9, 30, 150])
+def test_one_elimination_serves_the_refinement_too(side):
+    mdp = mdps.gridworld(side, side, 0.9999, step_reward=-1)
+    result = evaluate(mdp, np.full((mdp.states, 4), 0.25), method="direct", tol=1e-11)
+    assert (result.converged, result.iterations) == (True, 4)
 
 
 def test_a_slow_random_walk_is_solved_directly():

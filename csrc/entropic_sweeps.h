@@ -16,7 +16,7 @@ typedef struct {
     int64_t *start; /* of each block */
     double *probability, *reward;
     int32_t *next;
-    double *q, *rise; /* of each lane of each block */
+    double *mass, *q, *rise; /* of each lane of each block */
 } pair_blocks;
 
 /* A risk-seeking backup is an averse one of the negated rewards, so `future` carries `sign`.
@@ -34,6 +34,8 @@ PTQL_INLINE void gather(double *restrict out, const double *restrict table,
     for (ptrdiff_t i = 0; i < count; i++) out[i] = table[index[i]];
 }
 
+PTQL_INLINE double lesser(double a, double b) { return a < b ? a : b; }
+
 /* Each stage runs over several blocks, so that no block waits for its own divisions. */
 PTQL_INLINE void back_up_as(int tangent, const pair_blocks p, const entropic_backup b,
                             ptrdiff_t from, ptrdiff_t blocks) {
@@ -44,29 +46,31 @@ PTQL_INLINE void back_up_as(int tangent, const pair_blocks p, const entropic_bac
     double worsts[BLOCKS_AT_ONCE * LANES], sums[BLOCKS_AT_ONCE * LANES];
     double losts[BLOCKS_AT_ONCE * LANES], moments[BLOCKS_AT_ONCE * LANES];
     gather(x, b.future, p.next + start[0], count);
+    for (ptrdiff_t i = 0; i < count; i++) x[i] += b.sign * reward[i];
     if (tangent) gather(later_rise, b.future_rise, p.next + start[0], count);
     for (ptrdiff_t block = 0; block < blocks; block++) {
-        double worst[LANES];
-        EACH_LANE worst[lane] = HUGE_VAL;
-        for (ptrdiff_t i = start[block] - start[0]; i < start[block + 1] - start[0]; i += LANES)
-            EACH_LANE {
-                double sum = x[i + lane] += b.sign * reward[i + lane];
-                worst[lane] = sum < worst[lane] ? sum : worst[lane];
-            }
-        EACH_LANE worsts[block * LANES + lane] = worst[lane];
+        /* The running minimum lives in memory, so it takes four outcomes at each update. */
+        double *restrict worst = worsts + block * LANES;
+        const double *row = x + start[block] - start[0];
+        const double *last = x + start[block + 1] - start[0] - LANES;
+        EACH_LANE worst[lane] = last[lane];
+        for (; row + 2 * LANES < last; row += 4 * LANES)
+            EACH_LANE worst[lane] =
+                lesser(worst[lane], lesser(lesser(row[lane], row[LANES + lane]),
+                                           lesser(row[2 * LANES + lane], row[3 * LANES + lane])));
+        for (; row < last; row += LANES) EACH_LANE worst[lane] = lesser(worst[lane], row[lane]);
     }
     /* Powers of two and what is left of each term are summed apart. At a small level the first
      * sum equals the mass exactly, and the second keeps every digit. */
     for (ptrdiff_t block = 0; block < blocks; block++) {
-        double mass[LANES], whole[LANES], rest[LANES], moment[LANES];
-        EACH_LANE mass[lane] = whole[lane] = rest[lane] = moment[lane] = 0;
+        double whole[LANES], rest[LANES], moment[LANES];
+        EACH_LANE whole[lane] = rest[lane] = moment[lane] = 0;
         for (ptrdiff_t i = start[block] - start[0]; i < start[block + 1] - start[0]; i += LANES)
             EACH_LANE {
                 double gap = worsts[block * LANES + lane] - x[i + lane], t = gap * b.level;
                 ptql_exp2_parts e = ptql_split_exp2(t > -960 ? t : -960);
                 double power = probability[i + lane] * e.scale;
                 double left = power * (e.odd / (e.even - e.odd));
-                mass[lane] += probability[i + lane];
                 whole[lane] += power;
                 rest[lane] += left;
                 if (tangent)
@@ -74,7 +78,8 @@ PTQL_INLINE void back_up_as(int tangent, const pair_blocks p, const entropic_bac
             }
         EACH_LANE {
             double sum = sums[block * LANES + lane] = whole[lane] + 2 * rest[lane];
-            losts[block * LANES + lane] = ((whole[lane] - mass[lane]) + 2 * rest[lane]) - (sum - 1);
+            double mass = p.mass[(from + block) * LANES + lane];
+            losts[block * LANES + lane] = ((whole[lane] - mass) + 2 * rest[lane]) - (sum - 1);
             moments[block * LANES + lane] = moment[lane];
         }
     }

@@ -18,6 +18,7 @@ cdef extern from "entropic_sweeps.h" nogil:
         double *probability
         double *reward
         int32_t *next
+        double *mass
         double *q
         double *rise
 
@@ -32,6 +33,12 @@ cdef extern from "entropic_sweeps.h" nogil:
 cdef enum:
     FEWEST_TO_SHORTLIST = 48  # pairs
     STEPS_OF_MARGIN = 12
+
+
+cdef double[::1] aligned(Py_ssize_t count):
+    """Return memory in which no row of lanes straddles two cache lines."""
+    cdef double[::1] memory = np.empty(count + LANES)
+    return memory[LANES - <size_t> &memory[0] // sizeof(double) % LANES:]
 
 
 cdef class Blocks:
@@ -50,11 +57,12 @@ cdef class Blocks:
         """Make room for the pairs of `order`, longest first, whose blocks take `places`."""
         self.offsets, self.next_state, self.order = problem.offsets, problem.next_state, order
         self.probability, self.reward = problem.probability, problem.reward
-        cdef Py_ssize_t slots = len(order) + LANES
-        self.memory = np.empty(3 * slots + 3 * places + self.offsets.shape[0] // 2)
+        cdef Py_ssize_t slots = (len(order) // LANES + 1) * LANES
+        self.memory = aligned(4 * slots + 3 * places + self.offsets.shape[0] // 2)
         self.native.probability, self.native.reward = &self.memory[0], &self.memory[places]
         self.native.q, self.native.rise = &self.memory[2 * places], &self.memory[2 * places + slots]
-        self.native.start = <int64_t *> (self.native.rise + slots)
+        self.native.mass = self.native.rise + slots
+        self.native.start = <int64_t *> (self.native.mass + slots)
         self.native.next = <int32_t *> (self.native.start + slots)
         self.slot = self.native.next + places
 
@@ -83,13 +91,16 @@ cdef class Blocks:
     ) except -1 nogil:
         cdef pair_blocks p = self.native
         cdef Py_ssize_t lane, source, i, outcome, place
+        cdef double mass
         for lane in range(LANES):
-            source = min(lane, lanes - 1)
+            source, mass = min(lane, lanes - 1), 0
             for i in range(length[0]):
                 place = p.start[self.count] + i * LANES + lane
                 outcome = first[source] + min(i, length[source] - 1)
                 p.next[place], p.reward[place] = self.next_state[outcome], self.reward[outcome]
                 p.probability[place] = self.probability[outcome] if i < length[source] else 0
+                mass += p.probability[place]
+            p.mass[self.count * LANES + lane] = mass
         p.start[self.count + 1] = p.start[self.count] + length[0] * LANES
         self.count += 1
         return pace(&self.work, 50.0 * length[0])
@@ -135,7 +146,7 @@ cdef class Sweeper:
         self.every = Blocks(problem, order, places.sum())
         self.few = Blocks(problem, order, places.sum())
         self.start = Blocks(problem, np.array([last]), LANES * counts[last])
-        self.scratch = np.empty(2 * max(places[:BLOCKS_AT_ONCE].sum(), LANES * counts[last]))
+        self.scratch = aligned(2 * max(places[:BLOCKS_AT_ONCE].sum(), LANES * counts[last]))
         self.future, self.future_rise, self.listed_future, self.best_unlisted = np.zeros(
             (4, self.states + 1)
         )

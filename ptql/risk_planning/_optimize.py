@@ -71,7 +71,7 @@ def optimize(
     Raises
     ------
     TooLargeError
-        Before any planning, if `tol` needs more than `memory_limit`. It names a `tol` that fits.
+        Before the tables are made, if `tol` needs more than `memory_limit`. It names a `tol` that fits.
 
     Examples
     --------

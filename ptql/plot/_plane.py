@@ -18,21 +18,22 @@ _PENDING = -2
 
 @dataclass(frozen=True)
 class Plane:
-    """The tables that differ from `base` by a constant on each of two groups of pairs.
+    """The tables that differ from `base` by a multiple of `rise` on each of two groups of pairs.
 
-    A table's coordinates are its means over the groups.
+    A table's coordinates are its means over the groups, on each of which `rise` has mean 1.
     """
 
     model: Model
     groups: tuple[Booleans, Booleans]
     names: tuple[str, str]
     base: Floats
+    rise: Floats
 
     @classmethod
     def through(
         cls, model: Model, found: meanfield.Equilibria, states: Iterable[Label] | Label | None
     ) -> Plane:
-        """Return the plane through the mean stable equilibrium, with `states` as one group."""
+        """Return the plane through the extreme stable equilibria, with `states` as one group."""
         mdp, tables = model.mdp, np.array([each.q for each in found.stable or found])
         if states is None and mdp.states == 1:
             noun, labels, axis = "action", mdp.action_labels, 0
@@ -50,7 +51,11 @@ class Plane:
             f"mean Q of {_labels.listed(noun, np.flatnonzero(group.any(axis=axis)), labels)}"
             for group in (across, up)
         )
-        return cls(model, (across, up), (x, y), tables.mean(axis=0))
+        spread, rise = np.ptp(np.where(mdp.available, tables, 0), axis=0), np.ones(up.shape)
+        for group in (across, up):
+            if spread[group].mean() > 1e-6 * spread.max():
+                rise[group] = spread[group] / spread[group].mean()
+        return cls(model, (across, up), (x, y), tables.min(axis=0), rise)
 
     def project(self, tables: Floats) -> Floats:
         """Return the coordinates of tables, of shape (2, ...)."""
@@ -61,7 +66,7 @@ class Plane:
         shifts = np.multiply.outer(x - x0, self.groups[0]) + np.multiply.outer(
             y - y0, self.groups[1]
         )
-        return np.asarray(self.base + shifts)
+        return np.asarray(self.base + self.rise * shifts)
 
     def basins(
         self, x: Floats, y: Floats, found: meanfield.Equilibria, weighted: bool

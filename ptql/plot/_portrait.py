@@ -35,9 +35,10 @@ def portrait(
     """Draw the flow on a plane of Q tables, with the equilibria and their basins.
 
     The axes are the mean Q of two groups of states; with one state, of its first action and of the
-    others. Each point stands for the mean stable equilibrium, shifted by a constant on each group.
-    Its colour is the equilibrium that the full flow reaches from that table. Streamlines and
-    equilibria are projected on the plane, so they are exact where the flow stays in it.
+    others. The plane holds the lowest and the highest stable equilibrium, and each axis moves its
+    group from one to the other. A point's colour is the equilibrium that the full flow reaches
+    from that table. Streamlines and equilibria are projected on the plane, so they are exact only
+    where the flow stays in it.
 
     Parameters
     ----------

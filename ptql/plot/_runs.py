@@ -32,9 +32,9 @@ def runs(
 ) -> Axes:
     """Draw entries of Q against the updates made, beside the mean-field flow.
 
-    The flow's time is the sum of the step sizes. One unbroken trajectory on the global clock
-    tracks the visit-weighted flow of `ptql.meanfield.flow`. For any other run each pair follows
-    q' = F(q) - q at the pace that its expected visits, with the restarts, give it.
+    In the flow each pair follows q' = F(q) - q, and its time is the sum of the step sizes that it
+    can expect from its visits. For one unbroken trajectory on the global clock, that is the
+    visit-weighted flow of `ptql.meanfield.flow`.
 
     Parameters
     ----------
@@ -87,7 +87,8 @@ def runs(
                 lw=1.6 if len(paths) == 1 else 0.9, alpha=0.8,
             )  # fmt: skip
     for later, values in flows:
-        ax.plot(later, values, "--", color=_style.INK, lw=1, label=["flow"] * len(states))
+        for column in values.T:
+            ax.plot(later, column, "--", color=_style.INK, lw=1, label="flow")
     ax.set_xscale("log")
     _style.legend(ax)
     return ax

@@ -19,41 +19,14 @@ _SWEEPS = 4  # of the chain for each point, by which the shares of visits keep u
 def tracked_flow(
     run: Run, start: ArrayLike, begun: int, pairs: tuple[Integers, Integers]
 ) -> tuple[Floats, Floats]:
-    """Return counts of updates, and those entries of the flow that is at `start` after `begun`."""
-    model, elapsed = run.model, clock(run.step_size, run.steps)
-    steps = np.append(begun, np.geomspace(max(begun, 1), run.steps, _POINTS))
-    if run.step_size.clock == "pair" or run.restart is not None:
-        first = meanfield.flow(model, start, 0).q[0]
-        return steps[1:], _mean_run(run, first, steps, elapsed, pairs)
-    times = np.maximum(elapsed(steps[1:]) - elapsed(steps[0]), 0)
-    # Given no end, the flow stops once it rests, which spares a long run the rest of its time.
-    end = times[-1] if times[-1] < 300 * model.mdp.available.sum() else None
-    path = meanfield.flow(model, start, end, weighted=True, tol=1e-7)
-    columns = [np.interp(times, path.times, column) for column in path.q[:, *pairs].T]
-    return steps[1:], np.transpose(columns)
+    """Return counts of updates, and those entries of the flow that is at `start` after `begun`.
 
-
-def clock(schedule: Schedule, steps: int) -> Callable[[Floats], Floats]:
-    """Return the sum of the first n step sizes: exact for 4,096, and by trapezoids beyond."""
-    grid = np.union1d(np.arange(1.0, 4097), np.geomspace(4096, max(steps, 4096), 4000).round())
-    sizes = schedule(grid)
-    pieces = (np.diff(grid) - 1) * (sizes[:-1] + sizes[1:]) / 2 + sizes[1:]
-    counts, sums = np.append(0, grid), np.append([0, sizes[0]], pieces).cumsum()
-    return lambda n: np.asarray(np.interp(n, counts, sums))
-
-
-def _mean_run(
-    run: Run,
-    q: Floats,
-    steps: Floats,
-    elapsed: Callable[[Floats], Floats],
-    pairs: tuple[Integers, Integers],
-) -> Floats:
-    """Follow q' = F(q) - q, with each pair's time the sum of the step sizes that it can expect.
-
+    Each pair follows q' = F(q) - q, and its time is the sum of the step sizes that it can expect.
     Where actions tie, the visits flip between them and would stall an adaptive integrator. So the
     steps are fixed, and none takes a pair all the way to its target.
     """
+    q, elapsed = meanfield.flow(run.model, start, 0).q[0], clock(run.step_size, run.steps)
+    steps = np.append(begun, np.geomspace(max(begun, 1), run.steps, _POINTS))
     field, mdp, afresh = Field(run.model), run.model.mdp, 1 / (run.restart or np.inf)
     moves, uniform = mdp.transition_matrix().T, mdp.available / mdp.available.sum()
 
@@ -78,4 +51,13 @@ def _mean_run(
         values, pull = field.pack(q), -np.expm1(-np.minimum(field.pack(times), 2))
         q = field.unpack(values + pull * (field.pack(field.operator(q)) - values))
         entries.append(q[pairs])
-    return np.array(entries)
+    return steps[1:], np.array(entries)
+
+
+def clock(schedule: Schedule, steps: int) -> Callable[[Floats], Floats]:
+    """Return the sum of the first n step sizes: exact for 4,096, and by trapezoids beyond."""
+    grid = np.union1d(np.arange(1.0, 4097), np.geomspace(4096, max(steps, 4096), 4000).round())
+    sizes = schedule(grid)
+    pieces = (np.diff(grid) - 1) * (sizes[:-1] + sizes[1:]) / 2 + sizes[1:]
+    counts, sums = np.append(0, grid), np.append([0, sizes[0]], pieces).cumsum()
+    return lambda n: np.asarray(np.interp(n, counts, sums))

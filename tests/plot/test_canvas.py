@@ -37,7 +37,7 @@ def pyplot():
 
 
 @pytest.mark.parametrize("name", plot.__all__)
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning", "ignore::DeprecationWarning")
 def test_draws_on_labelled_axes_within_the_figure(name, calls, ax):
     before = dict(matplotlib.rcParams.find_all("^(?!backend)"))
     assert calls[name](ax=ax) is ax

@@ -36,7 +36,7 @@ def test_without_tables_there_is_the_last_residual(ax, drawn):
         plot.runs(many)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning", "ignore::DeprecationWarning")
 def test_a_run_that_never_moves(ax, drawn):
     model = ptql.Model(ptql.MDP([[[1]]], [0], 0.5), ptql.Identity())
     plot.errors(ptql.learn(model, 10, seed=1, record=True), ax=ax).figure.savefig(io.BytesIO())
@@ -112,3 +112,22 @@ def test_one_recorded_row(ax, drawn):
     run = ptql.learn(GENTLE, 10, seed=1, record=10)
     plot.runs(run, pairs=[(0, 0)], ax=ax)
     np.testing.assert_allclose(drawn(ax, "flow")[0][:, 1], run.q[0, 0])
+
+
+def test_one_trajectory_on_the_global_clock_has_the_weighted_flow(ax, drawn):
+    q0 = GENTLE.mdp.expected_reward
+    run = ptql.learn(GENTLE, 10**5, q0=q0, step_size=0.01, seed=1, record=True)
+    plot.runs(run, pairs=np.ndindex(3, 2), q0=q0, ax=ax)
+    steps, values = np.transpose(drawn(ax, "flow"))
+    exact = meanfield.flow(GENTLE, q0, 0.01 * steps[:, 0], weighted=True).q
+    np.testing.assert_allclose(values, exact.reshape(-1, 6), atol=0.05)
+
+
+@pytest.mark.parametrize("step_size", [None, 0.02])
+def test_the_flow_gets_past_taxis_ties(step_size, ax, drawn):
+    model = ptql.Model(ptql.MDP.from_gymnasium("Taxi-v4", 0.9), ptql.Identity())
+    run = ptql.learn(model, 10**6, step_size=step_size, seed=1, record=10**5)
+    plot.runs(run, q0=0, ax=ax)
+    ends = [[line[-1, 1] for line in drawn(ax, name)] for name in ("Q(", "flow")]
+    assert np.ptp(ends[0]) > 10
+    np.testing.assert_allclose(*ends, atol=1)

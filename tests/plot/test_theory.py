@@ -173,3 +173,9 @@ def test_a_table_that_just_covers_the_box(four, ax, drawn):
     assert len(drawn(plot.portrait(model, resolution=4, ax=ax), "stable")[0]) == 4
     (curve,) = drawn(plot.valuation(model, ax=ax), "u(x)")
     assert np.ptp(curve[:, 0]) == pytest.approx(8, abs=0.05)
+
+
+def test_the_plane_holds_both_extremes(named):
+    found = meanfield.equilibria(named)
+    plane, ends = Plane.through(named, found, None), found.q[[0, -1]]
+    np.testing.assert_allclose(plane.tables(*plane.project(ends)), ends)

@@ -35,7 +35,7 @@ def run(folder: _files.FilePath, *, quick: bool = False, progress: bool | None =
     folder : str or path
         It is created if need be. Files of an earlier report are replaced, and others left alone.
     quick : bool
-        Whether to use fewer and smaller models and shorter runs, which takes a few seconds.
+        Whether to use fewer and smaller models and shorter runs.
     progress : bool, optional
         By default a bar appears on a terminal only.
 

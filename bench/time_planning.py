@@ -167,7 +167,8 @@ def compare(title, models):
             solves.append([name, str(discount), *time_solve(mdp)])
             uniform = mdp.available / mdp.available.sum(axis=1, keepdims=True)
             for kind, policy in ("optimal", planning.solve(mdp).policy), ("uniform", uniform):
-                direct = mdp.states < FACTORED_STATES or "grid" in name or "determ" in name
+                local = "grid" in name or ("deterministic" in name and kind == "optimal")
+                direct = local or mdp.states < FACTORED_STATES
                 evaluations.append([name, str(discount), kind, *time_evaluate(mdp, policy, direct)])
     means = [geometric_mean(row[column] for row in solves) for column in (-2, -1)]
     print_table(

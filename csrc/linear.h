@@ -36,7 +36,7 @@ PTQL_INLINE void substitute_body(double *restrict row, ptrdiff_t left, ptrdiff_t
         }
         double *rest = row + k + PIVOTS;
         ptrdiff_t shared = width - (PIVOTS - 1);
-        add_four_body(rest, a, u, shared);
+        add_four(rest, a, u, 0, shared);
         for (int i = 1; i < PIVOTS; i++)
             for (ptrdiff_t j = shared; u[i] + j < upper + start[k + i + 1]; j++)
                 rest[j] += a[i] * u[i][j];

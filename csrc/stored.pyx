@@ -2,6 +2,7 @@
 
 from libc.math cimport fabs
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
+from libc.string cimport memset
 
 import numpy as np
 
@@ -9,7 +10,10 @@ from ptql._dispatch cimport cpu_path
 from ptql._bellman cimport AHEAD, Packer, add_scaled, lists_every_state, pace, prefetch
 
 cdef extern from "bellman.h" nogil:
-    void add_four(int, double *, const double *, const double **, Py_ssize_t)
+    void add_rows(
+        int, double *, Py_ssize_t, const double *, const int64_t *, const int64_t *, const double *,
+        Py_ssize_t,
+    )
 
 cdef extern from "twofold.h" nogil:
     ctypedef struct twofold:
@@ -81,7 +85,7 @@ def mix(mdp, const int64_t[::1] pairs, const double[::1] weights):
     cdef bint dense = states * states <= min(3 * room, INT32_MAX)  # full rows sweep 3 times as fast
     cdef bint merge = dense or count > states or not distinct
     cdef bint full = distinct and room == count * states, scattered = 2 * count <= states * actions
-    cdef const double *four[4]
+    cdef double total
     cdef int path = cpu_path()
     cdef Packer new = Packer(states, states * states if dense else room)
     cdef int32_t *next_state = &new.next_state[0]
@@ -92,16 +96,21 @@ def mix(mdp, const int64_t[::1] pairs, const double[::1] weights):
         for s in range(states):
             begin, terms, new.reward[s] = n, 0, 0
             if dense:
+                memset(probability + n, 0, states * sizeof(double))
                 for j in range(states):
-                    next_state[n + j], probability[n + j], slot[j] = j, 0, n + j
+                    next_state[n + j], slot[j] = j, n + j
                 n += states
-            while full and i + 3 < count and pairs[i + 3] < (s + 1) * actions:
-                for j in range(4):
-                    four[j] = &chances[offsets[pairs[i + j]]]
-                    new.reward[s] += weights[i + j] * rewards[pairs[i + j]]
-                add_four(path, probability + begin, &weights[i], four, states)
-                i, terms = i + 4, terms + 4
-                pace(&work, states)
+            if dense and full:
+                j, total = i, 0
+                while i < count and pairs[i] < (s + 1) * actions:
+                    total += weights[i] * rewards[pairs[i]]
+                    i += 1
+                new.reward[s], terms = total, i - j
+                add_rows(
+                    path, probability + begin, states, &chances[0], &offsets[0], &pairs[j],
+                    &weights[j], terms,
+                )
+                pace(&work, terms * states)
             while i < count and pairs[i] < (s + 1) * actions:
                 if scattered and i + 2 * AHEAD < count:
                     prefetch(&offsets[pairs[i + 2 * AHEAD]])

@@ -118,7 +118,7 @@ def _improve(
             chain.sweep(values, improved)
             change = rows.sweep(values, improved, policy, ceilings, drift)
         else:
-            from_zero = prune and not values.any()
+            from_zero = not (rounds or np.count_nonzero(values))
             change = rows.sweep(values, improved, policy, ceilings, None, from_zero)
         residual, shift = _sweeps.centre(rows, change)
         size = change.size + abs(shift)

@@ -71,7 +71,8 @@ def iterate(
             bias, residual = change.bias, change.residual
             shift = -bias / (1 - rows.discount)
         else:
-            change = rows.sweep(values, out, policy, None, None, not (sweeps or values.any()))
+            from_zero = not (sweeps or np.count_nonzero(values))
+            change = rows.sweep(values, out, policy, None, None, from_zero)
             values, out, bias = out, values, -rows.discount * change.mean
             residual, shift = centre(rows, change)
         # That residual belongs to the old values. After a large gain, count on part of another.

@@ -5,7 +5,7 @@ import pytest
 
 import ptql
 from ptql import MDP
-from ptql.planning import regret, solve
+from ptql.planning import evaluate, regret, solve
 
 # Action 0 stays and action 1 swaps the state. Staying pays 1 in state 0, and 2 in state 1.
 SWAP = MDP([[[1, 0], [0, 1]], [[0, 1], [1, 0]]], [[1, 0], [2, 0]], 0.9, initial=[0.25, 0.75])
@@ -58,6 +58,12 @@ def test_a_biased_learner_pays_for_its_bias():
     assert regret(SWAP, ptql.learn(model, 20_000, seed=0)).initial_regret == pytest.approx(2)
     ensemble = ptql.learn_many(model, 20_000, runs=2, seed=0)
     assert regret(SWAP, ensemble).initial_regret == pytest.approx([2, 2])
-    assert regret(SWAP, ptql.meanfield.maximal(model)).initial_regret == pytest.approx(2)
-    several = [ptql.meanfield.maximal(model), solve(SWAP)]
-    assert regret(SWAP, several).initial_regret == pytest.approx([2, 0])
+
+
+def test_equilibria_have_a_regret_each():
+    mdp = ptql.mdps.random(5, 3, rewards=(1, 2), seed=0)
+    model = ptql.Model(mdp, ptql.Logistic(height=10, steepness=2, midpoint=5.5))
+    results = [ptql.meanfield.minimal(model), ptql.meanfield.maximal(model), solve(mdp)]
+    losses = [solve(mdp).values - evaluate(mdp, result.policy).values for result in results]
+    assert regret(mdp, results).regret == pytest.approx(np.array(losses), abs=1e-8)
+    assert regret(mdp, results[0]).regret == pytest.approx(losses[0], abs=1e-8)

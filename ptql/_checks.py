@@ -75,7 +75,7 @@ def instance(name: str, value: object, kind: type[_T]) -> _T:
 
 
 def numeric(name: str, value: object) -> NDArray[Any]:
-    """Return `value` as an array of real numbers, in its own dtype and without a copy."""
+    """Return `value` as an array of real numbers, in its own dtype and seldom as a copy."""
     if hasattr(value, "mask") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill or remove them")
     try:
@@ -88,13 +88,17 @@ def numeric(name: str, value: object) -> NDArray[Any]:
         raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}")
     if array.size > 2**24:  # a broadcast view can be far larger than its memory
         fits(8 * array.size, f"{name} of shape {array.shape}")
-    return array
+    return aligned(array)
+
+
+def aligned(array: _Array) -> _Array:
+    """Return `array`, or a copy if C could not read it: Dask and np.frombuffer make such arrays."""
+    return array if array.flags.aligned else array.copy()
 
 
 def floats(name: str, value: object) -> Floats:
     """Return `value` as a C-ordered float64 array, which may share the caller's memory."""
-    array: Floats = np.asarray(numeric(name, value), np.float64, order="C")
-    return array if array.flags.aligned else array.copy()
+    return np.asarray(numeric(name, value), np.float64, order="C")
 
 
 def finite(name: str, value: object) -> Floats:

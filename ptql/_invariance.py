@@ -168,7 +168,7 @@ def _outer_bound(model: Model, side: int) -> float:
         # Far out, x + reward rounds to x: a tie there is no proof of invariance.
         held = (targets < grid) | ((targets == grid) & (np.abs(grid) < near))
         held[-1] |= bound < math.inf
-        crossings = (held[1:] > held[:-1]).nonzero()[0]
+        crossings = (held[1:] & (targets > grid)[:-1]).nonzero()[0]
         if not len(crossings):
             break
         below, bound = grid[crossings[-1] : crossings[-1] + 2].tolist()

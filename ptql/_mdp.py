@@ -335,7 +335,12 @@ class MDP:
         self.__setattr__(name, None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._from_table, (self._table, self.discount, self.initial)
+        return self._unpickle, (self._table, self.discount, self.initial)
+
+    @classmethod
+    def _unpickle(cls, table: _outcomes.OutcomeTable, discount: float, initial: Floats) -> MDP:
+        parts: list[Any] = [*table[:2], *map(_checks.aligned, table[2:])]
+        return cls._from_table(_outcomes.OutcomeTable(*parts), discount, initial)
 
     def __repr__(self) -> str:
         return (

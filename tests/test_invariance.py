@@ -110,6 +110,12 @@ def test_an_unbounded_side_is_infinite():
         ptql.learn(model, 1, q0="low")
 
 
+@pytest.mark.parametrize("reward", [0, 1, -1])
+def test_rounding_far_out_makes_no_bound(reward):
+    model = Model(ptql.MDP([[[1.0]]], [reward], 1), Identity())
+    assert model.box == (-math.inf, math.inf)
+
+
 @pytest.mark.parametrize(
     ("settings", "error", "message"),
     [

@@ -120,7 +120,7 @@ class Embedded(_agents.Core):
     def _start(self, count: int, settings: dict[str, Any], q: Floats) -> None:
         curves = [curve._native for curve in settings["valuations"]]
         discount, epsilon, half_width = (
-            _checks.shaped(name, settings[name], (count,), "(agents,)")
+            _checks.shaped(name, _checks.floats(name, settings[name]), (count,), "(agents,)")
             for name in ("discount", "epsilon", "half_width")
         )
         self._build(
@@ -194,7 +194,7 @@ class Embedded(_agents.Core):
         q, masks = _checks.floats("q", saved["q"]), saved["masks"]
         count, states, actions = q.shape
         visits = _checks.indices("visits", saved["visits"], MOST_STEPS)
-        marks = _checks.shaped("marks", saved["marks"], (count, 4), "(agents, 4)")
+        marks = _checks.shaped("marks", _checks.aligned(saved["marks"]), (count, 4), "(agents, 4)")
         _checks.shaped("visits", visits, q.shape, "that of q")
         _checks.indices("steps", marks[:, :2], 2**62)
         _checks.indices("the next state", marks[:, 2] + 1, states + 1)

@@ -152,10 +152,8 @@ class Population(_agents.Many, Embedded):
 
     def _indices(self, name: str, values: ArrayLike) -> Integers:
         array = _checks.numeric(name, values)
-        if array.dtype.kind == "f" or not array.flags.aligned:  # the kernel checks integers' range
-            array = _checks.indices(
-                name, array, self.actions if name == "action" else self.states
-            ).copy()
+        if array.dtype.kind == "f":  # the kernel checks integers' range
+            array = _checks.indices(name, array, self.actions if name == "action" else self.states)
         return self._spread(name, np.asarray(array, np.int64, order="C"))
 
     def _mask(self, name: str, mask: ArrayLike | None) -> Booleans | None:

@@ -103,3 +103,18 @@ def test_an_altered_array_is_refused_or_harmless(model, tmp_path, kind):
             else:
                 assert not np.isnan(later.q).any()
     assert refused > len(arrays)
+
+
+def test_unpickling_from_buffers_at_odd_addresses(model, same):
+    """Dask hands over arrays as views of one message."""
+
+    def sent(original):
+        buffers = []
+        data = pickle.dumps(original, 5, buffer_callback=buffers.append)
+        return pickle.loads(data, buffers=[memoryview(b"." + each.raw())[1:] for each in buffers])
+
+    run, crowd = ptql.learn(model, 50), ptql.Population(4, 3, 2, discount=[0, 0.1, 0.2, 0.3])
+    mdp = sent(run).model.mdp
+    assert all(each.flags.aligned for each in (mdp.offsets, mdp.next_state, mdp.probability))
+    same(sent(run).resume(50), run.resume(50))
+    same(wander(sent(crowd), 20), wander(crowd, 20))

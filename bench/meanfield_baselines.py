@@ -69,8 +69,8 @@ class Operator:
         return self.table(values)
 
 
-def enumerate_tied(model: ptql.Model) -> Floats:
-    """Return all equilibria, as the value of each state, of a model whose actions are identical.
+def enumerate_tied(model: ptql.Model) -> tuple[Floats, Floats]:
+    """Return all equilibria and their spectra, for a model whose actions are identical.
 
     Batches of boxes are pruned by monotonicity, settled by Krawczyk's test, or halved.
     """
@@ -123,4 +123,5 @@ def enumerate_tied(model: ptql.Model) -> Floats:
         highs = np.concatenate([high[whole_boxes], high[split] - cut * (51 / 49), high[split]])
         if len(lows):
             pending.append(np.array([lows, highs]))
-    return np.unique((rewards + np.concatenate(found) @ moves.T).round(5), axis=0)
+    q = np.unique((rewards + np.concatenate(found) @ moves.T).round(5), axis=0)
+    return q, np.linalg.eigvals(slope(q + c * mean)[..., None] * moves)

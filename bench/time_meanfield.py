@@ -95,11 +95,11 @@ def time_enumeration() -> None:
         if "distinct" in name:  # beyond the baseline
             rows.append((name, len(found), ours, "", ""))
             continue
-        assert len(enumerate_tied(model)) == len(found)
+        assert len(enumerate_tied(model)[0]) == len(found)
         theirs = milliseconds(partial(enumerate_tied, model))
         rows.append((name, len(found), ours, theirs, theirs / ours))
     print_table(
-        "Complete enumeration (ptql also classifies each equilibrium)",
+        "Complete enumeration, beside batched NumPy that handles only identical actions",
         ("model", "equilibria", "ptql ms", "NumPy ms", "ratio"),
         rows,
     )

@@ -2,6 +2,7 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport ceil
+from libc.string cimport memcmp, memmove
 from libc.time cimport CLOCKS_PER_SEC, clock, clock_t
 
 from ptql._dispatch cimport cpu_path
@@ -48,6 +49,10 @@ cdef class Outlooks:
         cdef Py_ssize_t done = 0, table = 0, i = 0, batch = 1 + 256 // p.actions
         cdef bint keep = gradients.shape[0] > 1
         cdef clock_t deadline
+        cdef const double *row = NULL
+        cdef const double *before
+        cdef double *gradient
+        cdef size_t size = p.actions * sizeof(double)
         cdef shared_law law
         cdef shared_law *sharing = NULL
         cdef double[::1] rule
@@ -61,10 +66,13 @@ cdef class Outlooks:
             with nogil:
                 deadline = 0
                 while done < values.shape[0]:
-                    values[done] = expect(
-                        &p, &q[table, self.state[i], 0], self.shift[i], &gradients[done * keep, 0],
-                        sharing,
-                    )
+                    before, row = row, &q[table, self.state[i], 0]
+                    gradient = &gradients[done * keep, 0]
+                    if i and self.shift[i] == self.shift[i - 1] and not memcmp(row, before, size):
+                        values[done] = values[done - 1]  # as in a constant table
+                        memmove(gradient, gradient - keep * p.actions, size)
+                    else:
+                        values[done] = expect(&p, row, self.shift[i], gradient, sharing)
                     done, i = done + 1, i + 1
                     if i == self.state.shape[0]:
                         table, i = table + 1, 0

@@ -257,7 +257,7 @@ static int examine(const problem *s, box *b, double finest, ptrdiff_t *which) {
         width = girth(s, b);
     } while (width < 0.8 * before && width > finest);
     /* Bands treat the noise as an interval, and prove no existence. */
-    int verdict = width < 10 * s->p.half_width + 1e4 * finest ? isolate(s, b, &e) : SPLIT;
+    int verdict = width < 50 * s->p.half_width + 1e4 * finest ? isolate(s, b, &e) : SPLIT;
     if (verdict != SPLIT) return verdict;
     double best = -1;
     *which = -1;

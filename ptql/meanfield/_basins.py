@@ -16,7 +16,8 @@ from ptql._invariance import Box
 from ptql._model import Model
 from ptql._types import Floats, Integers
 from ptql.meanfield import _enumeration, _inputs
-from ptql.meanfield._enumeration import Catalogue, Equilibria
+from ptql.meanfield._catalogue import Catalogue
+from ptql.meanfield._enumeration import Equilibria
 from ptql.meanfield._field import Field
 from ptql.meanfield._flow import Velocity
 
@@ -200,7 +201,7 @@ def _follow(
         batch = doubtful[first : first + size]
         index[batch] = _settle(velocity, catalogue, values[batch], time.monotonic() + time_limit)
     if known is None or len(catalogue.found) > len(known):
-        known = Equilibria(tuple(catalogue.found), False, known.box if known else field.model.box)
+        known = Equilibria(tuple(catalogue.found), False, known.box if known else model.box, False)
     return Basins(known, index.reshape(starts.shape[:-1]))
 
 

@@ -11,16 +11,16 @@ from typing import overload
 
 import numpy as np
 
-from ptql import _checks, _search
+from ptql import _checks, _invariance, _search
 from ptql._invariance import Box
 from ptql._model import Model
 from ptql._types import Floats
-from ptql.meanfield import _inputs, _linear
-from ptql.meanfield._equilibrium import Equilibrium, describe, newton, settle
-from ptql.meanfield._extremes import NoExtremeError, extreme
+from ptql.meanfield import _inputs, _saddles
+from ptql.meanfield._catalogue import Catalogue
+from ptql.meanfield._equilibrium import Equilibrium, describe, newton
+from ptql.meanfield._extremes import NoExtremeError, extreme, extreme_target
 from ptql.meanfield._field import ROUNDING, SMALL, Field, Point
 
-_SAME = 1e-6  # unchecked equilibria closer than this share of their size are one
 _FRUITLESS_STARTS = 40
 _FEW = 8  # unknowns, up to which searching is quicker than first asking whether the extremes meet
 
@@ -35,11 +35,16 @@ class Equilibria(Sequence[Equilibrium]):
     complete : bool
         Whether any other equilibrium in `box` was ruled out, in floating-point arithmetic.
     box : Box
+        Where the search looked.
+    confined : bool
+        Whether the model is known to have no equilibrium outside `box`. The model's own box holds
+        every run that starts in it, but a valuation can have more equilibria beyond it.
     """
 
     found: tuple[Equilibrium, ...]
     complete: bool
     box: Box
+    confined: bool = True
 
     @property
     def stable(self) -> tuple[Equilibrium, ...]:
@@ -62,7 +67,8 @@ class Equilibria(Sequence[Equilibrium]):
         return len(self.found)
 
     def __repr__(self) -> str:
-        verdict = "complete" if self.complete else "incomplete, there may be others"
+        where = "" if self.confined else " within [{:.6g}, {:.6g}]".format(*self.box)
+        verdict = f"complete{where}" if self.complete else "incomplete, there may be others"
         return f"Equilibria({len(self):,} found, {len(self.stable):,} stable; {verdict})"
 
 
@@ -75,7 +81,7 @@ def equilibria(
     cost can grow exponentially with their number. A larger model is complete if its minimal and
     maximal equilibria coincide. Otherwise, and at an exact fold, the result is marked incomplete.
     It then holds the two extremes, what Newton's method finds from many starts, and an unstable
-    point between ordered stable ones.
+    point between ordered stable ones (which can elude it on large, sparse, random chains).
 
     Parameters
     ----------
@@ -83,7 +89,7 @@ def equilibria(
     box : (low, high), optional
         Where to look, instead of ``model.box``. It is needed if that has an infinite side.
     time_limit : float
-        In seconds. The extremes and one point between them are found however long that takes.
+        In seconds. The extremes, and a first search between them, take however long they take.
 
     Examples
     --------
@@ -95,62 +101,34 @@ def equilibria(
     start, field = time.monotonic(), Field(model, region)
     catalogue = Catalogue(field, region, max(-region.low, region.high))
     with np.errstate(all="ignore"):
-        ends = _extremes(catalogue) if field.size > _FEW else None
-        searchable = field.size <= SMALL and not (ends and coincide(ends))
-        if searchable and _exhaust(catalogue, start + 0.8 * time_limit):
-            return catalogue.result(True)
-        ends = _extremes(catalogue) if ends is None else ends
-        for end in ends:
-            if catalogue.is_new(end.q):
-                catalogue.extend([end])
-        if coincide(ends):
-            return catalogue.result(len(catalogue.found) == 1)
-        _explore(catalogue, ends, start + time_limit)
-    return catalogue.result(False)
+        complete = _fill(catalogue, start, time_limit)
+    return Equilibria(catalogue.by_mean(), complete, region, _confines(model, region))
 
 
-class Catalogue:
-    """The distinct equilibria found so far in a box."""
+def _fill(catalogue: Catalogue, start: float, time_limit: float) -> bool:
+    """Find the equilibria, and return whether any other was ruled out."""
+    ends = _extremes(catalogue) if catalogue.field.size > _FEW else None
+    searchable = catalogue.field.size <= SMALL and not (ends and coincide(ends))
+    if searchable and _exhaust(catalogue, start + 0.8 * time_limit):
+        return True
+    ends = _extremes(catalogue) if ends is None else ends
+    for end in ends:
+        if catalogue.is_new(end.q):
+            catalogue.extend([end])
+    if coincide(ends):
+        return len(catalogue.found) == 1
+    _explore(catalogue, ends, start + time_limit)
+    return False
 
-    def __init__(self, field: Field, box: Box, scale: float) -> None:
-        self.field, self.box, self.scale = field, box, scale
-        self.found: list[Equilibrium] = []
-        self.leads: list[Floats] = []  # unknowns near which the search could not decide
-        self._values = np.empty((0, len(field.pairs)))
 
-    @property
-    def walls(self) -> Floats:
-        """The unknowns of the box's lowest and highest table."""
-        return self.field.reduce(self.field.constant(self.box))
-
-    def gaps(self, values: Floats) -> Floats:
-        """Return the distance of each equilibrium from a table's available entries."""
-        return np.asarray(np.abs(self._values - values).max(axis=1))
-
-    def is_new(self, q: Floats) -> bool:
-        values = self.field.pack(q)
-        size = max(np.abs(values).max(), min(self.scale, 1e-3))
-        return bool((self.gaps(values) > _SAME * size).all())
-
-    def extend(self, new: Sequence[Equilibrium]) -> None:
-        """Add equilibria that are known to be distinct, unless they lie outside the box."""
-        values = self.field.pack(
-            np.array([equilibrium.q for equilibrium in new]).reshape(-1, *self.field.shape)
-        )
-        inside = np.abs(values - np.clip(values, *self.box)).max(axis=1) <= 1e-9 * self.scale
-        self.found += [equilibrium for equilibrium, ok in zip(new, inside, strict=True) if ok]
-        self._values = np.concatenate([self._values, values[inside]])
-
-    def add_near(self, x: Floats) -> bool:
-        """Run Newton's method from x, and return whether it found a new equilibrium."""
-        point, before = newton(self.field, x), len(self.found)
-        if point is not None and self.is_new(point.q):
-            self.extend([settle(self.field, point)])
-        return len(self.found) > before
-
-    def result(self, complete: bool) -> Equilibria:
-        order = np.argsort(self._values.mean(axis=1), kind="stable")
-        return Equilibria(tuple(self.found[i] for i in order), complete, self.box)
+def _confines(model: Model, box: Box) -> bool:
+    """Return whether every equilibrium of the model lies in a box."""
+    for side, wall in zip((-1, 1), box, strict=True):
+        limit = side * wall + 1e3 * _invariance.rounding(model, max(-box.low, box.high))
+        furthest = side * extreme_target(model, side * np.inf, side)
+        if not (furthest <= limit or _invariance._outer_bound(model, side) <= limit):
+            return False
+    return True
 
 
 def _exhaust(catalogue: Catalogue, deadline: float) -> bool:
@@ -215,7 +193,7 @@ def _extremes(catalogue: Catalogue) -> list[Equilibrium]:
 def _explore(catalogue: Catalogue, ends: list[Equilibrium], deadline: float) -> None:
     """Look for more equilibria, without proof that none is missed."""
     if len(ends) == 2:
-        _divide(catalogue, *ends)
+        _saddles.divide(catalogue, ends[0], ends[1], (deadline + time.monotonic()) / 2)
     for lead in catalogue.leads:
         catalogue.add_near(lead)
         if time.monotonic() > deadline:
@@ -228,8 +206,8 @@ def _explore(catalogue: Catalogue, ends: list[Equilibrium], deadline: float) -> 
         if time.monotonic() > deadline:
             break
         for low, high in (pair, pair[::-1]):
-            if _ordered(low, high):
-                _divide(catalogue, low, high)
+            if _saddles.ordered(low, high):
+                _saddles.divide(catalogue, low, high, deadline)
 
 
 def coincide(ends: Sequence[Equilibrium]) -> bool:
@@ -251,63 +229,3 @@ def _starts(catalogue: Catalogue, ends: list[Equilibrium]) -> Iterator[Floats]:
             for _ in range(iterations):
                 x = field.image(x)
             yield x
-
-
-def _ordered(low: Equilibrium, high: Equilibrium) -> bool:
-    """Return whether one table lies below another, where entries may agree but for rounding."""
-    return bool((low.q <= high.q + 1e-9 * np.abs(high.q[high.q > -np.inf]).max()).all())
-
-
-def _shore(field: Field, x: Floats, reach: float) -> Floats:
-    """Return a point up to `reach` from an equilibrium, as far as its linear pull back lasts."""
-    direction = _linear.solve(field.matrix(field.point(x).gradients), np.ones(field.size))
-    shore = x + 1e-7 * reach
-    for push in reach * np.geomspace(1e-7, 0.5, 16) / direction.max():
-        trial = x + push * direction
-        if not (direction.min() > 0 and ((field.image(trial) - trial) / push < -0.5).all()):
-            break
-        shore = trial
-    return shore
-
-
-def _divide(catalogue: Catalogue, low: Equilibrium, high: Equilibrium) -> None:
-    """Find an unstable point between two ordered equilibria, on the edge of the lower basin.
-
-    Two points that straddle the edge are drawn together by bisection and then iterated. They slide
-    along it to the equilibrium that attracts within it, and Newton's method finishes.
-    """
-    field = catalogue.field
-    below, above = field.reduce(low.q), field.reduce(high.q)
-    span = np.abs(above - below).max()
-    # By monotonicity, whatever gets below a point that falls also falls, and likewise above.
-    bottom, floor, ceiling = below, _shore(field, below, span), _shore(field, above, -span)
-
-    def relax(x: Floats) -> Floats:  # a whole step would cycle on a periodic chain
-        return x + 0.8 * (field.image(x) - x)
-
-    def lies_between() -> bool:
-        others = (e for e in catalogue.found if not (e.stable or e is low or e is high))
-        return any(_ordered(low, other) and _ordered(other, high) for other in others)
-
-    def falls(x: Floats) -> bool:
-        for _ in range(2000):
-            x, before = relax(x), x
-            if (x <= floor).all() or (x <= below).all():
-                return True
-            rests = (x >= before - min(1e-3 * gap, 1e-6 * (x - bottom).max())).all()
-            if rests or (x >= ceiling).all() or (x >= above).all():
-                break
-        return False
-
-    for attempt in range(100):
-        if lies_between():
-            return
-        gap = span * max(1e-3 * 0.7**attempt, 1e-9)
-        while np.abs(above - below).max() > gap:
-            middle = (below + above) / 2
-            below, above = (middle, above) if falls(middle) else (below, middle)
-        catalogue.add_near((below + above) / 2)
-        for _ in range(50):
-            if np.abs(above - below).max() > 100 * gap:
-                break
-            below, above = relax(below), relax(above)

@@ -10,7 +10,9 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ptql import _checks, _invariance
 from ptql._invariance import Box
 from ptql._model import Model
 from ptql._types import Floats
@@ -22,7 +24,7 @@ _MOST_STEPS = 1_000_000
 
 
 def minimal(model: Model, *, box: Sequence[float] | None = None) -> Equilibrium:
-    """Return the equilibrium that lies below all others, which a low start reaches.
+    """Return the equilibrium that lies below all others in the box, which a low start reaches.
 
     Parameters
     ----------
@@ -42,7 +44,7 @@ def minimal(model: Model, *, box: Sequence[float] | None = None) -> Equilibrium:
 
 
 def maximal(model: Model, *, box: Sequence[float] | None = None) -> Equilibrium:
-    """Return the equilibrium that lies above all others, which a high start reaches.
+    """Return the equilibrium that lies above all others in the box, which a high start reaches.
 
     Parameters
     ----------
@@ -59,6 +61,14 @@ def maximal(model: Model, *, box: Sequence[float] | None = None) -> Equilibrium:
     """
     region = _inputs.box(model, box, "high")
     return extreme(Field(model, region), region, -1)
+
+
+def extreme_target(model: Model, x: ArrayLike, side: int) -> Floats:
+    """Return the least (side -1) or the greatest (1) target of a table that is x everywhere."""
+    seen = _checks.floats("x", x) + side * model.half_width
+    going_on = side * _invariance._target(model, model.mdp.reward_range[side > 0], seen)
+    ending = (side * _invariance._terminal_targets(model)).max(initial=-math.inf)
+    return side * np.maximum(going_on, ending)
 
 
 class NoExtremeError(ValueError):

@@ -15,7 +15,7 @@ from ptql._model import Model
 from ptql._types import Floats
 from ptql.meanfield import _inputs, _shape
 from ptql.meanfield._enumeration import coincide
-from ptql.meanfield._extremes import extreme
+from ptql.meanfield._extremes import extreme, extreme_target
 from ptql.meanfield._field import Field
 from ptql.valuations import Compiled
 
@@ -81,11 +81,11 @@ class Regions:
 
     def u1(self, x: ArrayLike) -> Floats:
         """Return the least target while every entry of Q is at least x."""
-        return _extreme_target(self.model, x, -1)
+        return extreme_target(self.model, x, -1)
 
     def u2(self, x: ArrayLike) -> Floats:
         """Return the greatest target while every entry of Q is at most x."""
-        return _extreme_target(self.model, x, 1)
+        return extreme_target(self.model, x, 1)
 
     def __iter__(self) -> Iterator[Verdict]:
         return iter(self.verdicts)
@@ -140,13 +140,6 @@ def regions(model: Model, *, box: Sequence[float] | None = None) -> Regions:
         model, theory.box, a, b, d, e, theory.m1, theory.lower, theory.upper, theory.unstable,
         verdicts,
     )  # fmt: skip
-
-
-def _extreme_target(model: Model, x: ArrayLike, side: int) -> Floats:
-    seen = _checks.floats("x", x) + side * model.half_width
-    going_on = side * _invariance._target(model, model.mdp.reward_range[side > 0], seen)
-    ending = (side * _invariance._terminal_targets(model)).max(initial=-math.inf)
-    return side * np.maximum(going_on, ending)
 
 
 def _verdict(name: str, needs: dict[str, object], says: str, region: Box | None = None) -> Verdict:
@@ -272,7 +265,7 @@ class _Theory:
         if region is None or region == self.box:
             return region is not None
         wall = region[side > 0]
-        room = side * (wall - float(_extreme_target(self.model, wall, side)))
+        room = side * (wall - float(extreme_target(self.model, wall, side)))
         return room > _invariance.rounding(self.model, wall)
 
     def trapping(self, number: str, region: Box | None, which: str) -> Verdict:
@@ -298,7 +291,7 @@ class _Theory:
             "u1 is not above the diagonal at both ends of the steep part": (
                 math.isfinite(foot)
                 and self.traps(self.upper, -1)
-                and _extreme_target(self.model, foot, -1)
+                and extreme_target(self.model, foot, -1)
                 > foot + _invariance.rounding(self.model, foot)
             ),
         }

@@ -81,7 +81,9 @@ def test_the_two_flows_share_equilibria_but_not_basins(lopsided):
         end = meanfield.flow(lopsided, start, weighted=weighted).q[-1]
         assert end == pytest.approx(reached.q, abs=1e-5)
         pushed = [
-            meanfield.basins(lopsided, point.q + np.reshape([-1e-3, 1e-3], (2, 1, 1)), weighted=weighted)
+            meanfield.basins(
+                lopsided, point.q + np.reshape([-1e-3, 1e-3], (2, 1, 1)), weighted=weighted
+            )
             for point in found
         ]
         assert [each.index.tolist() for each in pushed] == [[0, 0], [0, 2], [2, 2]]
@@ -283,7 +285,9 @@ def test_just_past_a_fold_there_is_no_ghost(build, gap, monkeypatch):
 
 def test_6561_equilibria(build):
     rows = 0.95 * np.eye(8) + 0.05 / 8
-    found = meanfield.equilibria(build(np.stack([rows, rows], 1), np.full(8, 2), (10, 2, 6)), time_limit=60)
+    found = meanfield.equilibria(
+        build(np.stack([rows, rows], 1), np.full(8, 2), (10, 2, 6)), time_limit=60
+    )
     assert found.complete
     counts = np.bincount([point.unstable_directions for point in found])
     assert counts.tolist() == [math.comb(8, k) * 2 ** (8 - k) for k in range(9)]

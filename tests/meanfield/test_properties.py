@@ -138,4 +138,6 @@ def test_long_runs_end_at_a_listed_stable_equilibrium(ragged, seed):
     runs, live = ptql.learn_many(model, 300_000, 8, q0="random", seed=seed), model.mdp.available
     gaps = np.abs(runs.q[:, None, live] - found.q[:, live]).max(axis=2)
     assert all(found[i].stable for i in gaps.argmin(axis=1))
-    assert gaps.min(axis=1).max() < 0.02 * (found.box.high - found.box.low)
+    # Each run is within a few standard deviations of the last steps, sqrt(step / 2) of a target.
+    steps = ptql.schedules.Polynomial()(np.maximum(runs.visits[:, live].min(axis=1), 1))
+    assert np.all(gaps.min(axis=1) < 2 * np.sqrt(steps / 2) * (found.box.high - found.box.low))

@@ -211,7 +211,7 @@ def _catalogue(field: Field, known: Sequence[object] | None, largest: float) -> 
     for equilibrium in found[:1] + found[-1:]:
         values = field.pack(_inputs.table(field.model, "the q of equilibria", equilibrium.q))
         drift = np.abs(field.pack(field.operator(field.unpack(values))) - values).max()
-        if not drift <= 1e-8 * np.abs(values).max():
+        if not drift <= 1e-8 * np.abs(values).max() + 2 * equilibrium.residual + 4 * field.error:
             raise ValueError(f"equilibria must be this model's, but F moves one by {drift:.3g}")
     scale = max((np.abs(field.pack(equilibrium.q)).max() for equilibrium in found), default=0)
     scale = scale or max(largest, *np.abs(field.model.mdp.reward_range)) or 1

@@ -173,7 +173,8 @@ def _without_repeats(boxes: Floats) -> Floats:
 def _polish(field: Field, bounds: Floats, slack: float) -> Point:
     """Return the centre of each enclosure, or a better point inside it."""
     point = field.point(bounds.mean(axis=0))
-    for i in np.flatnonzero(np.abs(point.drift).max(axis=1) > slack):
+    allowed = np.minimum(slack, 1e-11 * np.abs(point.x).max(axis=1))  # tiny ones keep their digits
+    for i in np.flatnonzero(np.abs(point.drift).max(axis=1) > allowed):
         better = newton(field, point.x[i])
         if better and ((bounds[0, i] <= better.x) & (better.x <= bounds[1, i])).all():
             for column, value in zip(point, better, strict=True):

@@ -213,6 +213,7 @@ class Exponential(Valuation):
 class Table(Valuation):
     """A monotone, continuously differentiable cubic through given points.
 
+    It is the cubic spline, with its slopes cut back wherever it would not be monotone.
     Called outside ``[x[0], x[-1]]`` it is flat. A learner that could look there is refused.
 
     Parameters

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import LowLevelCallable
-from scipy.interpolate import PchipInterpolator
+from scipy.interpolate import CubicHermiteSpline
 
 import ptql
 from ptql.valuations import (
@@ -123,8 +123,15 @@ def test_any_layout_keeps_its_shape():
     assert u(np.empty((0, 3))).shape == (0, 3)
 
 
-def test_table_is_pchip_inside_and_flat_outside():
-    table, reference = Table(*KNOTS), PchipInterpolator(*KNOTS)
+def test_table_reproduces_a_rising_cubic():
+    knots, x = np.array([-2, -1.5, 0, 0.1, 1, 3]), np.linspace(-2, 3, 501)
+    assert_allclose(Table(knots, knots**3 + knots)(x), x**3 + x, rtol=0, atol=1e-13)
+
+
+def test_table_is_a_smooth_rising_cubic_inside_and_flat_outside():
+    table = Table(*KNOTS)
+    reference = CubicHermiteSpline(*KNOTS, table.derivative(KNOTS[0]))
+    assert reference(np.linspace(-30, 30, 5001), 1).min() >= -1e-13
     x = np.concatenate([np.linspace(-30, 30, 5001), KNOTS[0], np.linspace(-2, -1.999, 11)])
     assert_allclose(table(x), reference(x), rtol=0, atol=1e-13)
     assert_allclose(table.derivative(x), reference(x, 1), rtol=1e-12, atol=1e-12)

@@ -105,5 +105,4 @@ class Samples:
 
 def _strided_floats(name: str, value: object) -> Floats:
     """Return `value` as float64 in any memory order, without a copy if possible."""
-    array: Floats = _checks.numeric(name, value).astype(np.float64, copy=False)
-    return array if array.flags.aligned else array.copy()
+    return _checks.numeric(name, value).astype(np.float64, copy=False)

@@ -46,7 +46,8 @@ def follow_atoms(
                 return None
             if not going:
                 return *ended.merged(), 0.0
-            state, threshold, value, mass = (x[:going] for x in (state, threshold, value, mass))
+            state, threshold = state[:going], threshold[:going]
+            value, mass = value[:going], mass[:going]
     low, high = problem.remainder(steps)
     ended.parts.append((value + (low + high) / 2, mass))
     return *ended.merged(), (high - low) / 2

@@ -193,7 +193,7 @@ def _used_pairs(mdp: MDP, actions: NDArray[np.int32]) -> Booleans:
 def _from_array(mdp: MDP, array: NDArray[Any]) -> tuple[MDP, TimedPolicy]:
     states, pairs = mdp.states, mdp.available.shape
     if array.ndim == 3 and len(array) and array.shape[1:] == pairs:
-        steps = np.arange(len(array))[:, None].repeat(states, axis=1)
+        steps = np.arange(len(array), dtype=np.int32)[:, None].repeat(states, axis=1)
         return _mixtures(mdp, array), TimedPolicy(steps, len(array))
     timed = array.ndim == 2 and array.shape[1] == states
     if timed and array.shape == pairs:  # as many steps as states as actions

@@ -57,7 +57,7 @@ class Problem:
                 going_on & lasts[mdp.next_state], mdp.offsets[: -1 : mdp.actions]
             )
             if np.array_equal(longer, lasts):
-                state = mdp.state_labels[np.argmax(lasts & (mdp.initial > 0))]
+                state = mdp.state_labels[int(np.argmax(lasts & (mdp.initial > 0)))]
                 raise ValueError(
                     f"horizon must be given at discount 1, because an episode from state "
                     f"{state!r} can last any number of steps"

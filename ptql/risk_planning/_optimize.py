@@ -71,7 +71,7 @@ def optimize(
     Raises
     ------
     TooLargeError
-        Before the tables are made, if `tol` needs more than `memory_limit`. It names a `tol` that fits.
+        If `tol` would need more than `memory_limit`. It comes early, and names a `tol` that fits.
 
     Examples
     --------

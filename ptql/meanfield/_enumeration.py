@@ -225,7 +225,7 @@ def _starts(catalogue: Catalogue, ends: list[Equilibrium]) -> Iterator[Floats]:
         for iterations in (0, 2, 20):
             share = generator.random(field.size)
             if iterations:
-                share = 1.0 * (share < generator.random())
+                share = np.where(share < generator.random(), 1.0, 0.0)
             x = low + share * (high - low)
             for _ in range(iterations):
                 x = field.image(x)

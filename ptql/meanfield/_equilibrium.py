@@ -115,12 +115,12 @@ def describe(field: Field, point: Point, bounds: Floats) -> list[Equilibrium]:
     least, most = row_sums.min(axis=-1), row_sums.max(axis=-1)
     roots = np.clip(roots, least, most)
     roots, least, most = (np.where(x > STEEPEST**0.5, np.inf, x) for x in (roots, least, most))
-    residuals = np.abs(field.pack(field.targets(point.outlooks)) - field.pack(q)).max(axis=-1)
+    residuals = np.abs(field.pack(field.targets(point.outlooks)) - field.pack(point.q)).max(axis=-1)
     checked = ~np.isnan(bounds[0, :, 0])
     margin = 2e-15 * magnitudes[:, None, None]
     lower, upper = field.table(bounds[0]) - margin, field.table(bounds[1]) + margin
     columns = (
-        q,
+        point.q,
         tied.argmax(axis=-1),
         field.choices(q, half_width),
         roots.tolist(),

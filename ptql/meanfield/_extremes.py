@@ -39,8 +39,7 @@ def minimal(model: Model, *, box: Sequence[float] | None = None) -> Equilibrium:
     >>> minimal(model)
     Equilibrium(stable, q from 2.002697 to 2.002697, perron_root=0.0053928)
     """
-    region = _inputs.box(model, box, "low")
-    return extreme(Field(model, region), region, 1)
+    return first_from_wall(model, _inputs.box(model, box, "low"), 1)
 
 
 def maximal(model: Model, *, box: Sequence[float] | None = None) -> Equilibrium:
@@ -59,8 +58,20 @@ def maximal(model: Model, *, box: Sequence[float] | None = None) -> Equilibrium:
     >>> maximal(model).q.round(9).tolist()
     [[18.55, 19.55]]
     """
-    region = _inputs.box(model, box, "high")
-    return extreme(Field(model, region), region, -1)
+    return first_from_wall(model, _inputs.box(model, box, "high"), -1)
+
+
+def first_from_wall(model: Model, box: Box, heading: int) -> Equilibrium:
+    """Return `extreme` on a field made for just the part of the box that the approach crosses.
+
+    That part often avoids a kink of u, which would forbid interpolation.
+    """
+    if model.distort == "total" and math.isfinite(box.high - box.low):
+        levels = np.linspace(*box[::heading], 257)
+        held = heading * (extreme_target(model, levels, heading) - levels) < 0
+        stop = float(levels[held.argmax() if held.any() else -1])
+        return extreme(Field(model, Box(*sorted((float(levels[0]), stop)))), box, heading)
+    return extreme(Field(model, box), box, heading)
 
 
 def extreme_target(model: Model, x: ArrayLike, side: int) -> Floats:
@@ -68,7 +79,7 @@ def extreme_target(model: Model, x: ArrayLike, side: int) -> Floats:
     seen = _checks.floats("x", x) + side * model.half_width
     going_on = side * _invariance._target(model, model.mdp.reward_range[side > 0], seen)
     ending = (side * _invariance._terminal_targets(model)).max(initial=-math.inf)
-    return side * np.maximum(going_on, ending)
+    return np.asarray(side * np.maximum(going_on, ending), float)[()]
 
 
 class NoExtremeError(ValueError):
@@ -118,9 +129,12 @@ def _approach(field: Field, x: Floats, box: Box, heading: int) -> tuple[Point, b
             f"the iteration still moves by {size:.3g} after {_MOST_STEPS:,} steps; if the "
             "valuation is Compiled, tabulate it with Table.from_function, which allows leaps"
         )
+    going, ends = "up" if heading > 0 else "down", f"[{box.low:g}, {box.high:g}]"
     raise NoExtremeError(
-        f"going {'up' if heading > 0 else 'down'}, the iteration leaves the box "
-        f"[{box.low:g}, {box.high:g}]; widen it, or list what it holds with equilibria()"
+        f"going {going}, the iteration diverges, so the box {ends} holds no equilibrium"
+        if math.isinf(box[heading > 0]) and not (heading * values < 1e100).all()
+        else f"going {going}, the iteration leaves the box {ends}; widen it, or list what it holds "
+        "with equilibria()"
     )
 
 

@@ -9,7 +9,7 @@ and the non-zero eigenvalues of F.
 from __future__ import annotations
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,6 +38,7 @@ class Field:
         self.model = _checks.instance("model", model, Model)
         mdp, u = model.mdp, model.valuation
         self.shape, self.available = mdp.available.shape, mdp.available
+        column: Any
         going_on = ~mdp.terminated if mdp.episodic else slice(None)
         chance, column = mdp.probability[going_on], mdp.next_state[going_on]
         offsets = mdp.offsets

@@ -87,8 +87,10 @@ class Velocity:
         field, q = self.field, self.field.unpack(values)
         (drift,), (weights,) = self.parts(values[None])
         slopes = field.dense_jacobian(np.minimum(field.linearise(q)[1], 1e6))
-        matrix = weights[:, None] * (slopes - np.eye(len(values)))
-        return matrix + drift[:, None] * self._visit_slopes(q) if self.weighted else matrix
+        matrix: Floats = weights[:, None] * (slopes - np.eye(len(values)))
+        if self.weighted:
+            matrix += drift[:, None] * self._visit_slopes(q)
+        return matrix
 
     def _visit_slopes(self, q: Floats) -> Floats:
         """Return the derivative of the visits: through each state's choice, and through its law."""
@@ -105,7 +107,8 @@ class Velocity:
         moved = _linear.solve(chain @ np.eye(states), self.moves[field.pairs].T @ own)
         change: Floats = own + field.pack(chances)[0, :, None] * moved[state]
         visits = field.pack(chances[0] * stays[:, None]) / stays.sum()
-        return change - np.outer(visits, change.sum(axis=0))
+        change -= np.outer(visits, change.sum(axis=0))
+        return change
 
     def _stays(self, chances: Floats) -> Floats:
         """Return the expected visits to each state before an episode ends, or a restart."""

@@ -35,7 +35,8 @@ class Panels(NamedTuple):
 
     @property
     def nodes(self) -> Floats:
-        return (self.low + self.width * (np.arange(self.parts)[:, None] + _NODES)).ravel()
+        spots: Floats = np.add.outer(np.arange(self.parts), _NODES).ravel()
+        return self.low + self.width * spots
 
 
 def plan(model: Model, span: Box) -> Panels | None:
@@ -94,7 +95,9 @@ def weights(mdp: MDP, chance: Floats, target: Any, offsets: Integers, panels: Pa
         return _at_own_rewards(moves, mdp.expected_reward.ravel(), panels)
     each = np.arange(len(chance) + 1)
     moves = csr_array((chance, target, each), (len(chance), mdp.states))
-    sums = csr_array((np.ones(len(chance)), each[:-1], offsets), (len(offsets) - 1, len(chance)))
+    sums: Matrix = csr_array(
+        (np.ones(len(chance)), each[:-1], offsets), (len(offsets) - 1, len(chance))
+    )
     return aslinearoperator(sums) @ _at_own_rewards(moves, mdp.reward[~mdp.terminated], panels)
 
 

@@ -85,7 +85,7 @@ def _can_factorise(matrix: Matrix) -> bool:
     if core.nnz:
         place, entries = np.argsort(reverse_cuthill_mckee(core)), core.tocoo()
         band += float(np.abs(place[entries.row] - place[entries.col]).max())
-    return band < size / 8 and size * band**2 < _MOST_BAND_WORK
+    return bool(band < size / 8 and size * band**2 < _MOST_BAND_WORK)
 
 
 def small_spectra(jacobians: Floats) -> tuple[Any, Any]:
@@ -99,7 +99,7 @@ def spectrum(jacobian: Matrix) -> tuple[float, int]:
     size, root = jacobian.shape[0], _by_powers(jacobian)
     if root is None:
         # ARPACK is misled by slow, drifting chains; those are the ones that factorise well.
-        leading = [] if _can_factorise(jacobian) else _rightmost(jacobian, 1)
+        leading = np.empty(0) if _can_factorise(jacobian) else _rightmost(jacobian, 1)
         root = max(float(leading[0]), 0) if len(leading) else _by_inverse_iteration(jacobian)
     if root <= 1:
         return root, 0
@@ -143,7 +143,7 @@ def _rightmost(jacobian: Matrix, count: int) -> Floats:
             maxiter=100, return_eigenvectors=False,
         )  # fmt: skip
     except ArpackError as error:
-        values = getattr(error, "eigenvalues", np.empty(0))
+        values = getattr(error, "eigenvalues", np.empty(0, complex))
     return np.asarray(scale * values.real, float)
 
 

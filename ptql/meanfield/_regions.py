@@ -15,7 +15,7 @@ from ptql._model import Model
 from ptql._types import Floats
 from ptql.meanfield import _inputs, _shape
 from ptql.meanfield._enumeration import coincide
-from ptql.meanfield._extremes import extreme, extreme_target
+from ptql.meanfield._extremes import extreme_target, first_from_wall
 from ptql.meanfield._field import Field
 from ptql.valuations import Compiled
 
@@ -212,7 +212,7 @@ class _Theory:
     def extremes(self) -> tuple[Verdict, Verdict]:
         apart, region, says = False, None, ""
         if all(self.invariant.values()):
-            least, greatest = (extreme(self.field, self.box, heading) for heading in (1, -1))
+            least, greatest = (first_from_wall(self.model, self.box, way) for way in (1, -1))
             low, high = self.field.pack(least.q), self.field.pack(greatest.q)
             region = Box(float(low.min()), float(high.max()))
             distinct = (high - low).max() > 1e-6 * np.abs(region).max()

@@ -171,6 +171,21 @@ def test_equilibria_beyond_the_box_are_not_denied(build):
     assert meanfield.equilibria(replace(model, valuation=ptql.Identity())).confined
 
 
+def test_extremes_on_either_side_of_a_kink():
+    mdp = ptql.mdps.random(4, 70, rewards=(1, 1.2), seed=0)
+    model = ptql.Model(mdp, ptql.TverskyKahneman(0.5), noise=NOISE, distort="total")
+    wide = (-200, 6)
+    least, greatest = meanfield.minimal(model, box=wide), meanfield.maximal(model, box=wide)
+    assert least.q.max() < -50 < 1 < greatest.q.min()
+    for end in (least, greatest):
+        assert Field(model).operator(end.q) == pytest.approx(end.q, abs=1e-10)
+
+
+def test_a_model_without_an_equilibrium(build):
+    with pytest.raises(ValueError, match=r"diverges, so the box .* holds no equilibrium"):
+        meanfield.maximal(build(None, [-3], ptql.Exponential(1)))
+
+
 def test_an_unbounded_model_needs_a_box(build):
     model = build(None, [-1], ptql.Exponential(-1), discount=0.5, c=0)
     found = meanfield.equilibria(model, box=(-5, 5))

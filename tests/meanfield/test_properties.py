@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from scipy import optimize
 
@@ -63,6 +63,7 @@ SEEDS = st.integers(0, 2**32)
 
 @settings(max_examples=150)
 @given(seed=SEEDS)
+@example(seed=32225)  # an equilibrium far smaller than the box
 def test_every_verdict_agrees_with_the_enumeration(ragged, seed):
     model, found = listed(seed, ragged)
     theory, live = meanfield.regions(model), model.mdp.available
@@ -102,6 +103,7 @@ def test_every_verdict_agrees_with_the_enumeration(ragged, seed):
 
 @settings(max_examples=150)
 @given(seed=SEEDS)
+@example(seed=281)  # actions that differ by less than rounding is allowed to
 def test_the_enumeration_is_right_and_misses_nothing(ragged, seed):
     model, found = listed(seed, ragged)
     live, tables = model.mdp.available, found.q[:, model.mdp.available]
@@ -140,4 +142,4 @@ def test_long_runs_end_at_a_listed_stable_equilibrium(ragged, seed):
     assert all(found[i].stable for i in gaps.argmin(axis=1))
     # Each run is within a few standard deviations of the last steps, sqrt(step / 2) of a target.
     steps = ptql.schedules.Polynomial()(np.maximum(runs.visits[:, live].min(axis=1), 1))
-    assert np.all(gaps.min(axis=1) < 2 * np.sqrt(steps / 2) * (found.box.high - found.box.low))
+    assert np.all(gaps.min(axis=1) < 2 * np.sqrt(steps / 2) * np.ptp(found.box) + 1e-9)

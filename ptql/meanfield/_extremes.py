@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +17,7 @@ from ptql import _checks, _invariance
 from ptql._invariance import Box
 from ptql._model import Model
 from ptql._types import Floats
-from ptql.meanfield import _inputs, _linear
+from ptql.meanfield import _inputs, _interpolation, _linear
 from ptql.meanfield._equilibrium import Equilibrium, barrier, describe_one, newton
 from ptql.meanfield._field import Field, Point
 
@@ -62,15 +63,14 @@ def maximal(model: Model, *, box: Sequence[float] | None = None) -> Equilibrium:
 
 
 def first_from_wall(model: Model, box: Box, heading: int) -> Equilibrium:
-    """Return `extreme` on a field made for just the part of the box that the approach crosses.
+    """Return `extreme`, trying first the part of the box that is clear of u's kink.
 
-    That part often avoids a kink of u, which would forbid interpolation.
+    A large "total" model can be interpolated there, and the approach never turns back.
     """
-    if model.distort == "total" and math.isfinite(box.high - box.low):
-        levels = np.linspace(*box[::heading], 257)
-        held = heading * (extreme_target(model, levels, heading) - levels) < 0
-        stop = float(levels[held.argmax() if held.any() else -1])
-        return extreme(Field(model, Box(*sorted((float(levels[0]), stop)))), box, heading)
+    part = _interpolation.clear_of_kink(model, box, heading)
+    if part is not None and (field := Field(model, part)).interpolated:
+        with suppress(NoExtremeError):
+            return extreme(field, part, heading)
     return extreme(Field(model, box), box, heading)
 
 

@@ -18,7 +18,7 @@ from ptql._model import Model
 from ptql._types import Floats, Integers
 from ptql.meanfield import _weights
 from ptql.meanfield._weights import Matrix
-from ptql.valuations import Identity, Logistic, Table, Valuation
+from ptql.valuations import Identity, Logistic, Table, TverskyKahneman, Valuation
 
 _NODES = (1 - np.cos(np.linspace(0, np.pi, 16))) / 2  # Chebyshev's, on [0, 1]
 _MOST_WINDOWS = 200_000
@@ -60,6 +60,20 @@ def plan(model: Model, span: Box) -> Panels | None:
             return Panels(least, width, parts, error)
         parts = math.ceil(1.4 * parts)
     return None
+
+
+def clear_of_kink(model: Model, box: Box, heading: int) -> Box | None:
+    """Return the bottom (heading 1) or top (-1) of the box, if u has a kink further in."""
+    mdp, u = model.mdp, model.valuation
+    large = model.distort == "total" and len(mdp.probability) * mdp.actions >= _WORTHWHILE
+    if not (large and isinstance(u, TverskyKahneman) and mdp.discount > 0):
+        return None
+    least, most = mdp.reward_range
+    argument = u.reference - heading * (most - least) / 4
+    stop = (argument - mdp.reward_range[heading > 0]) / mdp.discount - heading * model.half_width
+    if not box.low < stop < box.high:
+        return None
+    return Box(box.low, stop) if heading > 0 else Box(stop, box.high)
 
 
 def _error(u: Valuation, low: float, high: float, width: float) -> float | None:

@@ -183,7 +183,7 @@ def test_extremes_on_either_side_of_a_kink():
 
 def test_a_model_without_an_equilibrium(build):
     with pytest.raises(ValueError, match=r"diverges, so the box .* holds no equilibrium"):
-        meanfield.maximal(build(None, [-3], ptql.Exponential(1)))
+        meanfield.maximal(build(None, [-3, 0.1], ptql.Exponential(1), epsilon=0.5))
 
 
 def test_an_unbounded_model_needs_a_box(build):

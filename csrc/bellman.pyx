@@ -6,6 +6,7 @@ from libc.string cimport memcpy
 import numpy as np
 
 from ptql._dispatch cimport cpu_path
+from ptql._pacing cimport pace
 
 cdef extern from "sweep.h" nogil:
     enum: ROW_LANES
@@ -16,6 +17,13 @@ cdef extern from "sweep.h" nogil:
 
 cdef enum:
     BLOCK = 1024  # states that are swept, and then measured while they are in the cache
+
+
+cdef inline void sweep_range(Rows m, sweep *w, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    if m.widest < ROW_LANES:
+        sweep_narrow(&m.native, w, start, stop)
+    else:
+        sweep_wide(cpu_path(), &m.native, w, start, stop)
 
 
 cdef class Change:
@@ -70,7 +78,8 @@ cdef class Rows:
 
     cdef int run(self, sweep *w, change *c) except -1 nogil:
         """Sweep every state, and measure the change unless `c` is NULL."""
-        cdef Py_ssize_t cost = self.actions + self.outcomes // self.states, work = 0
+        cdef Py_ssize_t cost = self.actions + self.outcomes // self.states
+        cdef double work = 0
         cdef Py_ssize_t start, stop = 0, block = min(<Py_ssize_t> BLOCK, 1 + (1 << 20) // cost)
         cdef double before[BLOCK]
         cdef double bias = w.bias
@@ -80,10 +89,7 @@ cdef class Rows:
             start, stop = stop, min(stop + block, self.states)
             if c:
                 memcpy(before, w.values + start, (stop - start) * sizeof(double))
-            if self.widest < ROW_LANES:
-                sweep_narrow(&self.native, w, start, stop)
-            else:
-                sweep_wide(cpu_path(), &self.native, w, start, stop)
+            sweep_range(self, w, start, stop)
             if c:
                 measure(cpu_path(), c, before, w.out + start, stop - start)
             if w.deflate:
@@ -121,6 +127,16 @@ cdef class Rows:
         result.residual, result.mean = max(c.high, -c.low), c.total / self.states
         result.bias = w.bias
         return result
+
+    def sweep_back(self, double[::1] values not None, int64_t[::1] policy not None):
+        """Apply a Gauss-Seidel sweep from the last state to the first."""
+        cdef sweep w = sweep(&values[0], &values[0], &policy[0], NULL, False, False, 0, False, 0)
+        cdef Py_ssize_t s, cost = self.actions + self.outcomes // self.states
+        cdef double work = 0
+        with nogil:
+            for s in range(self.states - 1, -1, -1):
+                sweep_range(self, &w, s, s + 1)
+                pace(&work, cost)
 
 
 cdef class Packer:

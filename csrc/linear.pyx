@@ -7,7 +7,8 @@ from libc.string cimport memcpy
 import numpy as np
 
 from ptql._dispatch cimport cpu_path
-from ptql._bellman cimport Rows, add_scaled, pace, rows, sweep
+from ptql._bellman cimport Rows, add_scaled, rows, sweep
+from ptql._pacing cimport pace
 
 cdef extern from "linear.h" nogil:
     void inner_product(int, const double *, const double *, Py_ssize_t, double *)
@@ -21,8 +22,8 @@ cdef extern from "linear.h" nogil:
 def envelope(Rows chain):
     """Return the multiplications and the entries that `eliminate` needs, at most."""
     cdef rows m = chain.native
-    cdef Py_ssize_t s, j, left, right = 0, work = 0
-    cdef double cost = 0
+    cdef Py_ssize_t s, j, left, right = 0
+    cdef double work = 0, cost = 0
     cdef int64_t[::1] stored = np.zeros(m.states + 1, np.int64)  # by the rows before each one
     with nogil:
         for s in range(m.states):
@@ -44,8 +45,8 @@ def eliminate(Rows chain, Py_ssize_t entries):
     I - discount * P is diagonally dominant, so no pivoting is needed.
     """
     cdef rows m = chain.native
-    cdef Py_ssize_t s, j, k, left, right = 0, work = 0
-    cdef double value, scale, rest
+    cdef Py_ssize_t s, j, k, left, right = 0
+    cdef double work = 0, value, scale, rest
     cdef int path = cpu_path()
     values_array = np.empty(m.states)
     cdef double[::1] values = values_array, scratch = np.zeros(m.states + entries + 1)
@@ -78,7 +79,8 @@ def eliminate(Rows chain, Py_ssize_t entries):
 def system(Rows chain):
     """Return I - discount * P as a dense array."""
     cdef rows m = chain.native
-    cdef Py_ssize_t s, j, work = 0
+    cdef Py_ssize_t s, j
+    cdef double work = 0
     result = np.identity(m.states)
     cdef double[:, ::1] matrix = result
     with nogil:
@@ -92,8 +94,8 @@ def system(Rows chain):
 def trace(Rows chain):
     """Return the values of a chain with at most one outcome a state, by following its paths."""
     cdef rows m = chain.native
-    cdef Py_ssize_t start, s, i, length, work = 0
-    cdef double value, factor
+    cdef Py_ssize_t start, s, i, length
+    cdef double work = 0, value, factor
     values_array = np.empty(m.states)
     cdef double[::1] values = values_array
     cdef int32_t[::1] path = np.empty(m.states, np.int32), origin = np.full(m.states, -1, np.int32)
@@ -158,7 +160,8 @@ def bicgstab(Rows chain, bint in_place, double[::1] r, double aim, Py_ssize_t mo
     `r` has the greatest magnitude 1, and is overwritten. The search ends when the residual, as the
     recurrence has it, is within `aim`; or after `most` sweeps; or when it breaks down or blows up.
     """
-    cdef Py_ssize_t s, n = chain.states, sweeps = 0, work = 0
+    cdef Py_ssize_t s, n = chain.states, sweeps = 0
+    cdef double work = 0
     cdef int path = cpu_path()
     cdef Rows linear = chain.with_reward(np.zeros(n))
     solution = np.zeros(n)

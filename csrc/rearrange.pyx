@@ -4,7 +4,8 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 import numpy as np
 
-from ptql._bellman cimport AHEAD, Packer, Rows, pace, prefetch, rows
+from ptql._bellman cimport AHEAD, Packer, Rows, prefetch, rows
+from ptql._pacing cimport pace
 
 
 cdef class Follower:
@@ -40,7 +41,8 @@ cdef class Follower:
     def follow(self, const int64_t[::1] policy):
         """Return the rows of `policy`. They overwrite those of the last call."""
         cdef rows m = self.model.native
-        cdef Py_ssize_t i, s, j, n, pair, count = 0, work = 0
+        cdef Py_ssize_t i, s, j, n, pair, count = 0
+        cdef double work = 0
         cdef int64_t *changed = &self.changed[0]
         with nogil:
             for s in range(m.states):
@@ -77,8 +79,8 @@ def renumber(Rows model, const int32_t[::1] order):
     Each row is solved for its own state, which removes self-loops, and takes in the discount.
     """
     cdef rows m = model.native
-    cdef Py_ssize_t i, j, s, a, pair, begin, n = 0, work = 0
-    cdef double stay, scale
+    cdef Py_ssize_t i, j, s, a, pair, begin, n = 0
+    cdef double work = 0, stay, scale
     cdef int32_t[::1] rank = np.empty(m.states, np.int32)
     cdef Packer new = Packer(m.states * m.actions, model.outcomes)
     cdef int32_t *next_state = &new.next_state[0]
@@ -127,7 +129,8 @@ def spread(
     Returns the reached states in order, and which pairs did so before their state was reached.
     """
     cdef rows m = model.native
-    cdef Py_ssize_t j, s, pair, target, i = 0, head = 0, count = 0, work = 0
+    cdef Py_ssize_t j, s, pair, target, i = 0, head = 0, count = 0
+    cdef double work = 0
     order_array, used_array = np.empty(m.states, np.int32), np.zeros(m.states * m.actions, np.uint8)
     cdef int32_t[::1] order = order_array, bounds = np.zeros(m.states + 2, np.int32)
     cdef int32_t[::1] sources = np.empty(model.outcomes + 1, np.int32)

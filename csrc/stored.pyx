@@ -1,13 +1,14 @@
 """Read some pairs of an MDP straight from its outcomes, at no cost for the other pairs."""
 
 from libc.math cimport fabs
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
 import numpy as np
 
 from ptql._dispatch cimport cpu_path
-from ptql._bellman cimport AHEAD, Packer, add_scaled, lists_every_state, pace, prefetch
+from ptql._bellman cimport AHEAD, Packer, add_scaled, prefetch
+from ptql._pacing cimport pace
 
 cdef extern from "bellman.h" nogil:
     void add_rows(
@@ -41,8 +42,8 @@ def sure_pairs(const int64_t[::1] policy, const uint8_t[:, ::1] available):
 
 def likely_pairs(const double[:, ::1] policy, const uint8_t[:, ::1] available, double tolerance):
     """Return the pairs with a chance, and the chances normalised; or None if they are faulty."""
-    cdef Py_ssize_t s, a, i, begin, actions = policy.shape[1], n = 0, work = 0
-    cdef double chance, total
+    cdef Py_ssize_t s, a, i, begin, actions = policy.shape[1], n = 0
+    cdef double work = 0, chance, total
     cdef twofold running
     cdef bint good = True
     pairs_array, weights_array = np.empty(policy.size, np.int64), np.empty(policy.size)
@@ -76,16 +77,18 @@ def mix(mdp, const int64_t[::1] pairs, const double[::1] weights):
     cdef const double[::1] chances = mdp.probability, rewards = mdp.expected_reward.ravel()
     cdef const uint8_t[::1] terminated = mdp.terminated
     cdef Py_ssize_t states = mdp.states, actions = mdp.actions, count = pairs.shape[0]
-    cdef Py_ssize_t s, i, j, pair, target, begin, end, terms, most = 0, room = 0, n = 0, work = 0
+    cdef Py_ssize_t s, i, j, pair, target, begin, end, terms, most = 0, room = 0, n = 0
+    cdef double work = 0
     cdef bint leaky = mdp.episodic, distinct = not (leaky or mdp.rewards_vary)
     cdef Py_ssize_t widest = 0
     for i in range(count):
         room += offsets[pairs[i] + 1] - offsets[pairs[i]]
         widest = max(widest, offsets[pairs[i] + 1] - offsets[pairs[i]])
-    cdef bint dense = states * states <= min(3 * room, INT32_MAX)  # full rows sweep 3 times as fast
-    cdef bint merge = dense or count > states or not distinct
+    cdef bint dense = 3 * room >= states * states  # full rows sweep 3 times as fast
+    cdef bint merge = not dense and (count > states or not distinct)
     cdef bint full = distinct and room == count * states, scattered = 2 * count <= states * actions
-    cdef double total
+    cdef bint shared = distinct and targets.shape[0] == states * actions * states
+    cdef double total, weight
     cdef int path = cpu_path()
     cdef Packer new = Packer(states, states * states if dense else room)
     cdef int32_t *next_state = &new.next_state[0]
@@ -97,8 +100,8 @@ def mix(mdp, const int64_t[::1] pairs, const double[::1] weights):
             begin, terms, new.reward[s] = n, 0, 0
             if dense:
                 memset(probability + n, 0, states * sizeof(double))
-                for j in range(states):
-                    next_state[n + j], slot[j] = j, n + j
+                for j in range(0 if shared else states):
+                    next_state[n + j] = j
                 n += states
             if dense and full:
                 j, total = i, 0
@@ -122,10 +125,15 @@ def mix(mdp, const int64_t[::1] pairs, const double[::1] weights):
                 pair = pairs[i]
                 new.reward[s] += weights[i] * rewards[pair]
                 j, end, terms = offsets[pair], offsets[pair + 1], terms + 1
-                if dense and not leaky and end - j == states and (
-                    distinct or lists_every_state(&targets[j], states)
-                ):
+                if dense and distinct and end - j == states:
                     add_scaled(path, probability + begin, weights[i], &chances[j], states)
+                elif dense:
+                    target, weight = -1, weights[i]
+                    for j in range(offsets[pair], end):
+                        terms += targets[j] == target
+                        target = targets[j]
+                        if not (leaky and terminated[j]):
+                            probability[begin + target] += weight * chances[j]
                 elif merge:
                     target = -1
                     for j in range(offsets[pair], end):
@@ -144,6 +152,8 @@ def mix(mdp, const int64_t[::1] pairs, const double[::1] weights):
                 pace(&work, 4 + end - offsets[pair])
                 i += 1
             new.offsets[s + 1], most = n, max(most, terms)
+    if shared:  # every row of the MDP lists every state, as ours do
+        new.arrays = new.arrays[0], mdp.next_state, *new.arrays[2:]
     return new.finish(states, mdp.discount, leaky, dense), most, widest
 
 
@@ -162,8 +172,8 @@ def advantages(
     cdef bint by_outcome = mdp.rewards_vary, distinct = not (by_outcome or mdp.episodic)
     cdef const double[::1] chances = mdp.probability
     cdef const double[::1] rewards = mdp.reward if by_outcome else mdp.expected_reward.ravel()
-    cdef Py_ssize_t i, j, n, pair, first, state = 0, actions = mdp.actions, work = 0
-    cdef double size, most = 0, largest = 0, discount = mdp.discount
+    cdef Py_ssize_t i, j, n, pair, first, state = 0, actions = mdp.actions
+    cdef double work = 0, size, most = 0, largest = 0, discount = mdp.discount
     cdef twofold future, total, mixed = twofold(0, 0)
     cdef bint weighted = weights is not None
     cdef int path = cpu_path()

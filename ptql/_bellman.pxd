@@ -1,4 +1,3 @@
-from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t
 
 cdef extern from "bellman.h" nogil:
@@ -53,13 +52,3 @@ cdef class Packer:
     cdef double[::1] probability, reward
 
     cdef Rows finish(self, Py_ssize_t states, double discount, bint leaky, bint dense)
-
-
-cdef inline int pace(Py_ssize_t *work, Py_ssize_t more) except -1 nogil:
-    """Count steps of work, and answer Ctrl-C after every few million."""
-    work[0] += more
-    if work[0] >= 1 << 22:
-        work[0] = 0
-        with gil:
-            PyErr_CheckSignals()
-    return 0

@@ -97,7 +97,7 @@ def _bicgstab(
     while budget.left > 0:
         swept = values.copy()
         change = chain.sweep(swept if in_place else values, swept)
-        residual = change.residual if np.isfinite(swept).all() else math.inf
+        residual = change.residual if math.isfinite(change.mean) else math.inf
         if residual < math.inf and search.done(residual, change.size):
             return swept, True
         aim, gain = search.aim(change.size) / 2 / residual, previous / residual

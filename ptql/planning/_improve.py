@@ -15,7 +15,8 @@ from ptql.planning._problem import LONG_ROW, Method, is_packed
 from ptql.planning._search import Search
 
 _PLAIN_SWEEPS = 20  # for each policy of modified policy iteration
-_ORDERED_SWEEPS = 6
+_ORDERED_SWEEPS = 10
+_RETURN_SWEEPS = 2
 _SETTLED = 0.01  # the share of states that switch action, below which a policy is worth solving for
 _MANY_ACTIONS = 16
 _UNORDERED_ROUNDS = 25
@@ -124,6 +125,12 @@ def _improve(
         size = change.size + abs(shift)
         if search.done(residual, size):
             return improved + shift, True
+        if in_place and evaluate is _chains.slowly_mixing:
+            # Where two goals compete, news must run against the order, or the border between them
+            # moves one state a round.
+            for _ in range(_RETURN_SWEEPS):
+                rows.sweep_back(improved, policy)
+                rows.sweep(improved, improved, policy)
         chain = chains.follow(policy)
         # Evaluate roughly while many actions still change, but ever more exactly.
         share = 0 if exact else min(0.1, chains.switched / rows.states)
@@ -135,7 +142,8 @@ def _improve(
         try:
             values = evaluate(chain, improved, inner)
         except _sweeps.SlowMixingError as slow:
-            if rounds > 1 or slow.progress is not None:  # a late slowness is seldom one of order
+            # Without an end, slowness that shows late is seldom cured by an order.
+            if not rows.leaky and (rounds > 1 or slow.progress is not None):
                 patience = max(patience, _UNORDERED_ROUNDS // 2)
             if not patience:
                 break

@@ -19,7 +19,7 @@ _MOST_SWEEPS = 100  # for ten digits; past that, ordering the states and BiCGSTA
 class SlowMixingError(Exception):
     """Plain sweeps gain too little, so another method should take over.
 
-    `progress` holds the values so far, if the first sweeps gained much.
+    `progress` holds the values so far, if the first sweeps were fast.
     """
 
     def __init__(self, progress: Floats | None) -> None:
@@ -64,7 +64,7 @@ def iterate(
     that mixes well. That would spoil the constant shift, so they shift the rewards as they go.
     """
     out, policy, bias = np.empty(rows.states), blank_policy(rows), 0.0
-    sweeps, checkpoint, first, previous = 0, math.inf, 0.0, 0.0
+    sweeps, checkpoint, previous = 0, math.inf, 0.0
     while sweeps < most and search.budget.left > 0:
         if deflate and sweeps:
             change = rows.sweep(values, values, bias=bias)
@@ -83,9 +83,9 @@ def iterate(
             return values + shift if shift else values
         if sweeps % 3 == deflate:  # the first sweep in place moves the most
             if residual > slowest**3 * checkpoint:
-                raise SlowMixingError(values + shift if residual < first / 100 else None)
+                raise SlowMixingError(values + shift if deflate and sweeps > 6 else None)
             checkpoint = residual
-        first, previous = first or residual, residual
+        previous = residual
         sweeps += 1
     return values
 

@@ -134,6 +134,12 @@ def test_sweeps_start_from_the_goal_wherever_it_lies(goal):
     assert solve(mdp, method="gauss_seidel").iterations == 3  # to solve, to confirm and to bound
 
 
+def test_the_border_between_two_goals_moves_many_states_a_round():
+    best = solve(mdps.riverswim(1000, 0.999))
+    assert best.policy.sum() > 900  # states that swim, each of which could take a round to switch
+    assert best.iterations < 100
+
+
 def test_skipping_actions_loses_none_that_matters():
     mdp = mdps.random(2000, 10, 0.9, successors=5, seed=3)
     skipping, plain = solve(mdp), solve(mdp, method="value_iteration")

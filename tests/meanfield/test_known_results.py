@@ -291,3 +291,20 @@ def test_6561_equilibria(build):
     assert found.complete
     counts = np.bincount([point.unstable_directions for point in found])
     assert counts.tolist() == [math.comb(8, k) * 2 ** (8 - k) for k in range(9)]
+
+
+def test_plain_newton_can_miss_the_minimal_equilibrium_and_minimal_does_not(build):
+    rng, missed = np.random.default_rng(0), 0
+    for _ in range(150):
+        rows = 0.9 * np.eye(3)[:, None] + 0.1 * rng.dirichlet(np.ones(3), (3, 1))
+        model = build(rows, rng.uniform(0.5, 2, 3), (10, 2, rng.uniform(2.5, 4.5)))
+        found, q = meanfield.equilibria(model), np.full((3, 1), model.box.low)
+        assert found.complete
+        assert meanfield.minimal(model).q == pytest.approx(found[0].q, abs=1e-9)
+        for _ in range(15):
+            drift = meanfield.operator(model, q) - q
+            q = q + np.linalg.solve(np.eye(3) - meanfield.jacobian(model, q), drift)
+            if np.abs(drift).max() < 1e-9:
+                break
+        missed += np.abs(q - found[0].q).max() > 1e-6
+    assert missed > 0

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+cimport cython
 from libc.math cimport INFINITY, M_LOG2E, fabs, pow
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
@@ -41,6 +42,7 @@ cdef double[::1] aligned(Py_ssize_t count):
     return memory[LANES - <size_t> &memory[0] // sizeof(double) % LANES:]
 
 
+@cython.internal
 cdef class Blocks:
     """Some of a problem's pairs, packed for the kernel."""
 

@@ -7,6 +7,10 @@ import numpy as np
 from ptql._bellman cimport AHEAD, Packer, Rows, prefetch, rows
 from ptql._pacing cimport pace
 
+cdef enum:
+    ON_PATH = 1
+    PLACED = 2
+
 
 cdef class Follower:
     """The one-action rows of a changing policy. Short rows are packed, to be read in sequence."""
@@ -117,6 +121,45 @@ def renumber(Rows model, const int32_t[::1] order):
                 new.reward[i * m.actions + a] = scale * m.reward[pair]
                 pace(&work, 4 * (1 + n - begin))
     return new.finish(m.states, 1, True, False)
+
+
+def successors_first(Rows model):
+    """Return the states, each after all others that it leads to; or None if some form a cycle."""
+    cdef rows m = model.native
+    cdef Py_ssize_t root, s, j, pair, target, depth, count = 0
+    cdef double work = 0
+    result = np.empty(m.states, np.int32)
+    cdef int32_t[::1] order = result
+    cdef int64_t[:, ::1] path = np.empty((m.states, 2), np.int64)  # the pair and outcome taken
+    cdef uint8_t[::1] marks = np.zeros(m.states, np.uint8)
+    with nogil:
+        for root in range(m.states):
+            if marks[root] == PLACED:
+                continue
+            s, pair, depth = root, root * m.actions, 0
+            j, marks[s] = m.first[pair], ON_PATH
+            while True:
+                pace(&work, 2)
+                if j < m.last[pair]:
+                    target, j = m.next_state[j], j + 1
+                    if marks[target] == PLACED or target == s or m.probability[j - 1] == 0:
+                        continue
+                    if marks[target] == ON_PATH:
+                        with gil:
+                            return None
+                    path[depth, 0], path[depth, 1] = pair, j
+                    s, pair, depth = target, target * m.actions, depth + 1
+                    j, marks[s] = m.first[pair], ON_PATH
+                elif pair + 1 < (s + 1) * m.actions:
+                    pair, j = pair + 1, m.first[pair + 1]
+                else:
+                    order[count], marks[s], count = s, PLACED, count + 1
+                    if depth == 0:
+                        break
+                    depth -= 1
+                    pair, j = path[depth, 0], path[depth, 1]
+                    s = <unsigned> pair // <unsigned> m.actions
+    return result
 
 
 def spread(

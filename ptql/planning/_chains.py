@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from operator import itemgetter
 from typing import TypeAlias
@@ -22,6 +23,7 @@ Solver: TypeAlias = Callable[[Rows], Floats]
 
 FEW_STATES = 64  # elimination costs less than a few calls of anything else
 _FIRST_ROUND = 1000  # sweeps before BiCGSTAB first restarts
+_BRIEF = 200  # sweeps that are worth spending to save ordering the states
 
 
 def automatic(chain: Rows, values: Floats, search: Search) -> Floats:
@@ -31,24 +33,34 @@ def automatic(chain: Rows, values: Floats, search: Search) -> Floats:
     try:
         return _sweeps.iterate_while_fast(chain, values, search)
     except _sweeps.SlowMixingError as slow:
-        if slow.progress is not None:  # only a few states lag behind, so order is no help
-            return slowly_mixing(chain, slow.progress, search)
+        if slow.progress is not None:  # if only a few states lag behind, order is no help
+            with suppress(_sweeps.SlowMixingError):
+                return briefly(chain, slow.progress, search)
         elimination = _Elimination(chain)
     if elimination.is_cheap:
         return elimination.solve(search)
     return _from_the_end(chain, values, lambda *start: slowly_mixing(*start, search))
 
 
-def slowly_mixing(chain: Rows, values: Floats, search: Search) -> Floats:
-    """Use BiCGSTAB unless elimination looks sooner done, in the given order of states."""
+def slowly_mixing(chain: Rows, values: Floats, search: Search, most: float = math.inf) -> Floats:
+    """Use BiCGSTAB unless elimination looks sooner done, in the given order of states.
+
+    Raises `SlowMixingError` if both look like taking more than `most` sweeps.
+    """
     if chain.widest <= 1:
         return direct(chain, values, search)
     elimination = _Elimination(chain)
     if not elimination.is_cheap:
-        values, done = _bicgstab(chain, values, search, elimination.cost)
+        values, done = _bicgstab(chain, values, search, min(elimination.cost, most))
         if done:
             return values
+        if elimination.cost > most:
+            raise _sweeps.SlowMixingError(None)
     return elimination.solve(search)
+
+
+def briefly(chain: Rows, values: Floats, search: Search) -> Floats:
+    return slowly_mixing(chain, values, search, _BRIEF)
 
 
 def krylov(chain: Rows, values: Floats, search: Search) -> Floats:

@@ -43,14 +43,12 @@ def automatic(rows: Rows, values: Floats, search: Search) -> Floats:
     if rows.states <= _chains.FEW_STATES:
         return policy_iteration(rows, values, search)
     if rows.mean_width >= LONG_ROW or rows.states <= 2 * _chains.FEW_STATES:
-        return _improve(rows, values, search, _sweeps.iterate_while_fast, patience=math.inf)[0]
-    # Ordering costs about ten sweeps over all actions. If they are many, so does a round.
-    patience = _UNORDERED_ROUNDS if rows.actions >= _MANY_ACTIONS else 0
-    if rows.widest > 1 or patience:
-        fast = _sweeps.iterate_while_fast if rows.widest > 1 else _chains.direct
-        values, done = _improve(
-            rows, values, search, fast, None, _UNORDERED_ROUNDS, patience=patience
-        )
+        return _improve(rows, values, search, _Escalation(_chains.slowly_mixing, True))[0]
+    # Ordering costs about ten sweeps over all actions, which is much if they are many.
+    patient = rows.actions >= _MANY_ACTIONS
+    if rows.widest > 1 or patient:
+        evaluate = _Escalation(_chains.briefly, patient) if rows.widest > 1 else _chains.direct
+        values, done = _improve(rows, values, search, evaluate, most=_UNORDERED_ROUNDS)
         if done:
             return values
     order, values = _sweeps.goal_order(rows)
@@ -62,6 +60,31 @@ def automatic(rows: Rows, values: Floats, search: Search) -> Floats:
         order, rounds = np.argsort(-values, kind="stable").astype(np.int32), 2 * rounds
         values, done = _ordered(rows, order, values, search, rounds, _chains.slowly_mixing)
     return values
+
+
+class _Escalation:
+    """Evaluate by sweeps until a policy mixes slowly, and from then on by the `fallback`.
+
+    Unless it is `patient`, it passes on a slowness that an order of the states is likely to cure.
+    """
+
+    def __init__(self, fallback: Method, patient: bool) -> None:
+        self._fallback, self._patient = fallback, patient
+        self._fast_rounds, self._slow = 0, False
+
+    def __call__(self, chain: Rows, values: Floats, search: Search) -> Floats:
+        if not self._slow:
+            try:
+                values = _sweeps.iterate_while_fast(chain, values.copy(), search)
+            except _sweeps.SlowMixingError as slow:
+                late = not chain.leaky and (self._fast_rounds > 1 or slow.progress is not None)
+                if not (self._patient or late):
+                    raise
+                self._slow, values = True, values if slow.progress is None else slow.progress
+            else:
+                self._fast_rounds += 1
+                return values
+        return self._fallback(chain, values, search)
 
 
 def _first_rounds(rows: Rows) -> int:
@@ -103,12 +126,8 @@ def _improve(
     *,
     in_place: bool = False,
     exact: bool = False,
-    patience: float = 0,
 ) -> tuple[Floats, bool]:
-    """Improve and evaluate in turn, at most `most` times; also return whether the search ended.
-
-    If a policy proves to mix slowly, `patience` more are evaluated by other means.
-    """
+    """Improve and evaluate in turn, at most `most` times; also return whether the search ended."""
     policy, chains = np.zeros(rows.states, np.int64), follower(rows)
     prune = not in_place and rows.outcomes >= _PRUNED_OUTCOMES
     ceilings = np.empty(rows.states * rows.actions) if prune else None
@@ -141,16 +160,8 @@ def _improve(
         before = values
         try:
             values = evaluate(chain, improved, inner)
-        except _sweeps.SlowMixingError as slow:
-            # Without an end, slowness that shows late is seldom cured by an order.
-            if not rows.leaky and (rounds > 1 or slow.progress is not None):
-                patience = max(patience, _UNORDERED_ROUNDS // 2)
-            if not patience:
-                break
-            evaluate, most = _chains.slowly_mixing, rounds + patience
-            values = evaluate(
-                chain, values.copy() if slow.progress is None else slow.progress, inner
-            )
+        except _sweeps.SlowMixingError:
+            break
         if prune:  # no action's value can have risen by more than this
             rise = float((values - before).max())
             drift += rows.discount * (max(rise, 0) if rows.leaky else rise)

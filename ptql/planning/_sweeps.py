@@ -106,8 +106,10 @@ def goal_order(rows: Rows) -> tuple[NDArray[np.int32], Floats]:
     """Return the states by their distance to the best of them, and values below the fixed point.
 
     From below, a sweep prefers the neighbours that it has just updated, which carries good news
-    across the whole model at once.
+    across the whole model at once. A model without cycles has an order in which one sweep is exact.
     """
+    if (exact := _rearrange.successors_first(rows)) is not None:
+        return exact, np.zeros(rows.states)
     policy, prospects = blank_policy(rows), np.empty(rows.states)
     rows.sweep(np.zeros(rows.states), prospects, policy, from_zero=True)
     least = min(float(prospects.min()), 0.0 if rows.leaky else math.inf)

@@ -47,6 +47,16 @@ def blurred_ring(states, discount):
     return MDP(chances[:, None], np.random.default_rng(0).normal(size=states), discount)
 
 
+def one_way(states, discount):
+    """Shuffled states, with moves only forward or in place, and an absorbing last one."""
+    rng = np.random.default_rng(0)
+    place, action = np.divmod(np.repeat(np.arange(2 * states), 4), 2)
+    target = np.minimum(place + rng.integers(4, size=place.size), states - 1)
+    target[::4] = np.minimum(place[::4] + 1, states - 1)
+    name, reward = rng.permutation(states), rng.normal(size=place.size) * (place < states - 1)
+    return MDP.from_outcomes(name[place], action, name[target], 0.25 + 0 * place, reward, discount)
+
+
 MODELS = {
     "dense": lambda: mdps.random(150, 4, 0.999, rewards=(-1, 1), seed=0),
     "large rewards": lambda: mdps.random(80, 4, 0.999, rewards=(0, 300), successors=20, seed=0),
@@ -57,6 +67,7 @@ MODELS = {
     "sure outcomes that end": lambda: random_ends(300, 1, 0.99),
     "savings": lambda: savings(140, 0.99),
     "blurred ring": lambda: blurred_ring(260, 0.99),
+    "one way": lambda: one_way(500, 0.999),
     "tied": lambda: mdps.random(300, 20, 0.99, rewards=(1, 1), successors=4, seed=0),
     "clusters": lambda: clusters(0.99),
     "short rows that end": lambda: random_ends(1100, 3, 0.99),
@@ -132,6 +143,13 @@ def test_every_cpu_path_gives_the_same_bits(mdp):
 def test_sweeps_start_from_the_goal_wherever_it_lies(goal):
     mdp = mdps.gridworld(80, 80, 0.999, slip=0, goal=goal)
     assert solve(mdp, method="gauss_seidel").iterations == 3  # to solve, to confirm and to bound
+
+
+@pytest.mark.parametrize("discount", [0.9999, 1])
+def test_a_model_without_cycles_takes_one_ordered_sweep(discount):
+    mdp = one_way(3000, discount)
+    assert solve(mdp, method="gauss_seidel").iterations <= 6
+    assert evaluate(mdp, np.full((mdp.states, 2), 0.5), method="krylov").iterations <= 6
 
 
 def test_the_border_between_two_goals_moves_many_states_a_round():

@@ -19,6 +19,8 @@ DIRECTIVES = {
     "wraparound": False,
     "cdivision": True,
     "initializedcheck": False,
+    "auto_pickle": False,
+    "autotestdict": False,
 }
 
 

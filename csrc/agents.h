@@ -1,20 +1,26 @@
 /* Step many agents at once. They share a shape, a schedule and the form of their rule.
  *
- * Every agent is checked before any is changed, so a failed call changes none. */
+ * A block of agents is changed while it is in the cache. If a later one is refused, the earlier
+ * ones are put back, so a failed call changes none. */
 #ifndef PTQL_AGENTS_H
 #define PTQL_AGENTS_H
 
-#include "ahead.h"
 #include "curve.h"
+#include "lanes.h"
 #include "ptql.h"
 
 enum { EARLY = 16 }; /* agents between a prefetch and its use */
 
+/* What an update overwrote. */
+typedef struct {
+    double value;
+    int32_t promised_state, promised_action;
+} overwritten;
+
 typedef struct {
     ptql_agent *agents; /* whose tables follow one another in memory */
     ptrdiff_t size;
-    ptql_transition *transitions; /* scratch, as is `values` */
-    double *values;
+    overwritten *journal; /* one for each agent */
     int one_valuation;
     forecast ties;
     int error;          /* of the last call, */
@@ -46,61 +52,103 @@ PTQL_INLINE void prefetch_rows(const crowd *c, const observations *seen, ptrdiff
     /* Integers, because these states are not checked yet. */
     uintptr_t row_bytes = (c->agents->actions + 2) * sizeof(ptql_entry);
     uintptr_t table = (uintptr_t)(c->agents->table + 1) + n * c->agents->states * row_bytes;
-    __builtin_prefetch((void *)(table + seen->state[n] * row_bytes));
-    __builtin_prefetch((void *)(table + seen->next_state[n] * row_bytes));
-    __builtin_prefetch((void *)(table + seen->next_state[n] * row_bytes + sizeof(ptql_entry)));
+    uintptr_t left = table + seen->state[n] * row_bytes;
+    uintptr_t entered = table + seen->next_state[n] * row_bytes;
+    __builtin_prefetch((void *)(left - sizeof(ptql_entry)));
+    __builtin_prefetch((void *)(left + sizeof(ptql_entry)));
+    __builtin_prefetch((void *)entered);
+    __builtin_prefetch((void *)(entered + sizeof(ptql_entry)));
     if (n + BLOCK >= c->size) return;
     __builtin_prefetch(&c->agents[n + BLOCK].stream);
     __builtin_prefetch(&c->agents[n + BLOCK].rule);
 }
 
-/* Work out the new values of `count` <= BLOCK agents from `first` on. Returns 0 or an error. */
-PTQL_INLINE int work_out_block(crowd *c, const observations *seen, const uint8_t *masks,
-                               ptrdiff_t first, int count) {
-    const ptql_agent *agents = c->agents + first;
+/* Update `lanes` <= BLOCK agents from `first` on, or none of them. Returns 0 or an error. */
+PTQL_INLINE int update_block(crowd *c, const observations *given, const uint8_t *masks,
+                             ptrdiff_t first, int lanes, int64_t *out) {
+    ptql_agent *agents = c->agents + first;
+    const ptql_rule rule = agents->rule;
     const ptrdiff_t actions = agents->actions;
     const int ready = ranks_ready(&c->ties);
-    const double *reward = seen->reward + first;
-    double old[BLOCK], felt[BLOCK], rate[BLOCK], discount[BLOCK], *value = c->values + first;
+    const double *reward = given->reward + first;
+    ptql_transition transition[BLOCK];
+    ptql_chooser choosers[BLOCK];
+    ptql_entry *row[BLOCK], *chosen[BLOCK];
+    ptrdiff_t next[BLOCK], missed = 0, suspect = 0;
+    double old[BLOCK], discount[BLOCK], rate[BLOCK], seen[BLOCK], best[BLOCK];
+    double argument[BLOCK], value[BLOCK];
     random_block block;
-    ptrdiff_t missed = 0;
-#define EACH_AGENT for (int i = 0; i < count; i++)
-    EACH_AGENT {
-        ptql_stream stream = ptql_skip(agents[i].stream, (uint64_t)agents[i].choices);
-        block.position[i] = stream.position, block.salt[i] = stream.salt;
-    }
-    fill_block(&block, count, ready);
-    EACH_AGENT {
-        ptrdiff_t n = first + i;
-        ptql_terms terms;
-        prefetch_rows(c, seen, n + EARLY);
-        int error = ptql_look_ahead(agents + i, seen->state[n], seen->action[n], reward[i],
-                                    seen->next_state[n], seen->ending ? seen->ending[n] : 0,
-                                    MASK(masks, n), &DRAWS_FROM(block, i, ready, &missed),
-                                    c->transitions + n, &terms);
+    EACH_LANE {
+        const ptql_agent *agent = agents + lane;
+        ptrdiff_t n = first + lane;
+        prefetch_rows(c, given, n + EARLY);
+        int error = ptql_locate(agent, given->state[n], given->action[n], reward[lane],
+                                given->next_state[n], given->ending ? given->ending[n] : 0,
+                                MASK(masks, n), transition + lane);
         if (PTQL_RARELY(error)) return c->culprit = n, error;
-        old[i] = terms.old, felt[i] = terms.argument, rate[i] = terms.count;
-        discount[i] = agents[i].rule.discount;
+        ptql_stream stream = ptql_skip(agent->stream, (uint64_t)agent->choices);
+        block.position[lane] = stream.position, block.salt[lane] = stream.salt;
+        row[lane] = transition[lane].next_row, next[lane] = transition[lane].chooses - 1;
+        old[lane] = transition[lane].entry->value;
+        rate[lane] = ptql_count(agent, transition[lane].entry);
+        choosers[lane] = agent->chooser, discount[lane] = agent->rule.discount;
     }
-    review(&c->ties, actions, missed, count);
+    fill_block(&block, lanes, ready);
+    EACH_LANE_IN(masks ? UINT64_MAX >> (64 - lanes)
+                       : choose_in_vectors(choosers, 1, row, next, &block, 0, ready, lanes, chosen,
+                                           seen, best)) {
+        ptql_choice choice =
+            ptql_choose_next(agents + lane, transition + lane, MASK(masks, first + lane),
+                             &DRAWS_FROM(block, lane, ready, &missed));
+        chosen[lane] = choice.entry, seen[lane] = choice.seen, best[lane] = choice.best;
+    }
+    review(&c->ties, actions, missed, lanes);
 
-    const ptql_rule rule = agents->rule;
+    WITH_CONSTANT(form, rule.form, PTQL_FUTURE, PTQL_TOTAL, PTQL_UTILITY,
+                  EACH_LANE argument[lane] = ptql_argument(form, discount[lane], old[lane],
+                                                           reward[lane], seen[lane], best[lane]))
     if (c->one_valuation) {
         WITH_KIND(rule.valuation.kind,
-                  EACH_AGENT felt[i] = ptql_value_as(kind, &rule.valuation, felt[i]))
+                  EACH_LANE value[lane] = ptql_value_as(kind, &rule.valuation, argument[lane]))
     } else {
-        EACH_AGENT felt[i] = ptql_value(&agents[i].rule.valuation, felt[i]);
+        EACH_LANE value[lane] = ptql_value(&agents[lane].rule.valuation, argument[lane]);
     }
     WITH_CONSTANT(kind, agents->schedule->kind, PTQL_POLYNOMIAL, PTQL_HARMONIC, PTQL_CONSTANT,
-                  EACH_AGENT rate[i] = ptql_step_size_as(kind, agents->schedule, rate[i]))
-    ptrdiff_t diverged = 0;
-    WITH_CONSTANT(form, rule.form, PTQL_FUTURE, PTQL_TOTAL, PTQL_UTILITY, EACH_AGENT {
-        value[i] = ptql_updated(form, discount[i], rule.level, old[i], reward[i], felt[i], rate[i]);
-        diverged += !(fabs(value[i]) <= PTQL_LARGEST);
-    })
-    if (!diverged) return 0;
-    for (c->culprit = first; fabs(c->values[c->culprit]) <= PTQL_LARGEST;) c->culprit++;
-    return PTQL_DIVERGED;
+                  EACH_LANE rate[lane] = ptql_step_size_as(kind, agents->schedule, rate[lane]))
+    WITH_CONSTANT(form, rule.form, PTQL_FUTURE, PTQL_TOTAL, PTQL_UTILITY,
+                  EACH_LANE value[lane] = ptql_updated(form, discount[lane], rule.level, old[lane],
+                                                       reward[lane], value[lane], rate[lane]))
+    if (c->one_valuation)
+        EACH_LANE suspect |= ptql_check_value(&rule.valuation, argument[lane], value[lane]);
+    if (suspect || !c->one_valuation)
+        EACH_LANE {
+            int error = ptql_check_value(&agents[lane].rule.valuation, argument[lane], value[lane]);
+            if (PTQL_RARELY(error)) return c->culprit = first + lane, error;
+        }
+    EACH_LANE {
+        ptql_agent *agent = agents + lane;
+        c->journal[first + lane] =
+            (overwritten){old[lane], agent->promised_state, agent->promised_action};
+        ptql_commit(agent, transition + lane, chosen[lane], value[lane]);
+        out[first + lane] = agent->promised_state < 0 ? -1 : agent->promised_action;
+    }
+    return 0;
+}
+
+/* Put back the first `count` agents. A row's order follows from its values, so it returns too. */
+static void undo_updates(crowd *c, const observations *seen, ptrdiff_t count) {
+    for (ptrdiff_t i = 0; i < count; i++) {
+        ptql_agent *agent = c->agents + i;
+        ptql_entry *row = ptql_row(agent->table, agent->actions, seen->state[i]);
+        ptql_entry *entry = ptql_find(row, seen->action[i]);
+        entry->value = c->journal[i].value;
+        entry->tag -= (uint64_t)1 << PTQL_ACTION_BITS;
+        ptql_settle(entry, entry);
+        agent->steps--;
+        agent->choices -= !(seen->ending && seen->ending[i] & PTQL_TERMINATED);
+        agent->promised_state = c->journal[i].promised_state;
+        agent->promised_action = c->journal[i].promised_action;
+    }
 }
 
 /* `out` gets the next actions, or -1 where the episode ends. */
@@ -108,20 +156,12 @@ PTQL_INLINE void crowd_observe_body(crowd *c, const observations *given, int64_t
     const observations seen = *given;
     for (ptrdiff_t first = 0; first < c->size; first += BLOCK) {
         int count = c->size - first < BLOCK ? (int)(c->size - first) : BLOCK;
-        c->error = seen.mask ? work_out_block(c, &seen, seen.mask, first, count)
-                             : work_out_block(c, &seen, NULL, first, count);
-        if (c->error) return;
-    }
-    /* Backward, because the last agents are still in the cache. */
-    for (ptrdiff_t i = c->size - 1; i >= 0; i--) {
-        const ptql_transition *transition = c->transitions + i;
-        if (i >= EARLY) {
-            __builtin_prefetch(transition[-EARLY].entry - 1);
-            __builtin_prefetch(transition[-EARLY].entry + 1);
-            __builtin_prefetch(&c->agents[i - EARLY].steps);
+        c->error = seen.mask ? update_block(c, &seen, seen.mask, first, count, out)
+                             : update_block(c, &seen, NULL, first, count, out);
+        if (c->error) {
+            undo_updates(c, given, first);
+            return;
         }
-        ptql_commit(c->agents + i, transition, c->values[i]);
-        out[i] = transition->next_state < 0 ? -1 : transition->next_action;
     }
 }
 DISPATCH(crowd_observe, (crowd *c, const observations *given, int64_t *out), (c, given, out))

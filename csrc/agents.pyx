@@ -2,7 +2,6 @@
 
 import numpy as np
 
-cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 
@@ -22,14 +21,13 @@ cdef extern from "agents.h" nogil:
         int64_t steps
         int32_t promised_state, promised_action
 
-    ctypedef struct ptql_transition:
+    ctypedef struct overwritten:
         pass
 
     ctypedef struct crowd:
         capi.ptql_agent *agents
         Py_ssize_t size, culprit
-        ptql_transition *transitions
-        double *values
+        overwritten *journal
         int one_valuation, error
 
     ctypedef struct observations:
@@ -46,7 +44,6 @@ cdef extern from "agents.h" nogil:
     void restore_agent(capi.ptql_agent *, const double *, const int64_t *, const int64_t *)
 
 
-@cython.auto_pickle(False)
 cdef class Core:
     """Owns the agents' memory. A subclass supplies `_refuse`, which raises for an error code."""
 
@@ -81,8 +78,7 @@ cdef class Core:
         cdef capi.ptql_entry *tables = <capi.ptql_entry *> self.allocate(
             size * entries * sizeof(capi.ptql_entry))
         self.all.agents = <capi.ptql_agent *> self.allocate(size * sizeof(capi.ptql_agent))
-        self.all.transitions = <ptql_transition *> self.allocate(size * sizeof(ptql_transition))
-        self.all.values = <double *> self.allocate(size * sizeof(double))
+        self.all.journal = <overwritten *> self.allocate(size * sizeof(overwritten))
         cdef capi.ptql_settings settings
         for i in range(size):
             PyErr_CheckSignals()
@@ -136,7 +132,6 @@ cdef class Core:
         return (<agent_view *> self.all.agents).steps
 
 
-@cython.auto_pickle(False)
 cdef class Many(Core):
     def _act(self, const int64_t[::1] state, const uint8_t[:, ::1] masks, int64_t[::1] out):
         """Return an error code and the agent that it came from, as `_observe` does."""
@@ -180,7 +175,6 @@ cdef inline double number_of(object reward) except? -1:
         raise TypeError(f"reward must be a number within float64, got {reward!r}") from None
 
 
-@cython.auto_pickle(False)
 cdef class One(Core):
     def act(self, state, mask=None):
         """Return the action to take in `state`.

@@ -6,9 +6,9 @@
 #ifndef PTQL_LEARNER_H
 #define PTQL_LEARNER_H
 
-#include "ahead.h"
 #include "chain.h"
 #include "curve.h"
+#include "lanes.h"
 #include "ptql.h"
 
 enum { MOST_LANES = 32, LANE_MULTIPLE = 8 };
@@ -114,62 +114,6 @@ static void record_row(const task *t, const recorder *r, ptql_entry *table, int6
     r->next_state[row] = next;
 }
 
-#define EACH_LANE for (int lane = 0; lane < lanes; lane++)
-#define EACH_LANE_UNROLLED _Pragma("GCC unroll 4") EACH_LANE
-#define LANE_ARRAY(type, name) type name[MOST_LANES] __attribute__((aligned(64)))
-
-/* A set of lanes is a word with a bit for each. Reading the bits is faster than shifting. */
-#define FOUR_BITS(n) 1u << (n), 2u << (n), 4u << (n), 8u << (n)
-#define SIXTEEN_BITS(n) FOUR_BITS(n), FOUR_BITS(n + 4), FOUR_BITS(n + 8), FOUR_BITS(n + 12)
-static const uint64_t lane_bits[MOST_LANES] = {SIXTEEN_BITS(0), SIXTEEN_BITS(16)};
-#define LANE_IF(condition) (lane_bits[lane] & -(uint64_t)(condition))
-
-/* One loop over a few lanes mispredicts once, where a test in every lane would for each. */
-#define EACH_LANE_IN(bits) \
-    for (uint64_t rest = (bits), lane; rest && (lane = __builtin_ctzll(rest), 1); rest &= rest - 1)
-
-/* ptql_choose for all lanes at once, over the ranks whose noise is ready. Returns the lanes that it
- * leaves undecided: those where a later rank could still win, or whose `next` is terminated. */
-PTQL_INLINE uint64_t choose_in_vectors(const ptql_chooser *chooser, ptql_entry *const *restrict row,
-                                       const ptrdiff_t *restrict next,
-                                       const random_block *restrict block, int first, int ready,
-                                       int lanes, ptql_entry **restrict chosen,
-                                       double *restrict seen, double *restrict best) {
-    LANE_ARRAY(double, score);
-    LANE_ARRAY(ptrdiff_t, rank);
-    LANE_ARRAY(double, rival);
-    uint64_t undecided = 0, exploring = 0;
-    EACH_LANE_UNROLLED best[lane] = row[lane][0].value, rival[lane] = row[lane][1].value;
-    EACH_LANE {
-        rank[lane] = 0, score[lane] = chooser->reach * block->noise[0][first + lane];
-        seen[lane] = ptql_seen(chooser, best[lane], block->noise[0][first + lane]);
-    }
-    for (int k = 1; k < ready; k++) {
-        EACH_LANE {
-            double noise = block->noise[k][first + lane];
-            double its = ptql_seen(chooser, rival[lane], noise);
-            ptql_leader leader = ptql_challenge(chooser, (ptql_leader){rank[lane], score[lane]}, k,
-                                                best[lane] - rival[lane], noise);
-            seen[lane] = leader.score < score[lane] ? its : seen[lane];
-            rank[lane] = leader.rank, score[lane] = leader.score;
-        }
-        EACH_LANE_UNROLLED rival[lane] = row[lane][k + 1].value;
-    }
-    EACH_LANE {
-        int open = ptql_can_win(chooser, (ptql_leader){0, score[lane]}, best[lane] - rival[lane]);
-        undecided |= LANE_IF(open | (next[lane] < 0));
-        exploring |= LANE_IF(block->explore[first + lane] < chooser->explore_below);
-        chosen[lane] = row[lane] + rank[lane];
-    }
-    EACH_LANE_IN(exploring) {
-        ptql_stream stream = {block->position[first + lane], block->salt[first + lane]};
-        ptrdiff_t other = ptql_other_rank(row[lane], NULL, rank[lane], block->explore[first + lane]);
-        chosen[lane] = row[lane] + other;
-        seen[lane] = ptql_seen(chooser, chosen[lane]->value, ptql_fresh_noise(stream, other));
-    }
-    return undecided;
-}
-
 /* Make `steps` updates in each lane. `single` and whether `record` is NULL are constants. */
 PTQL_INLINE void advance(const task *shared, lane_group *restrict g, int64_t steps,
                          const int single, const recorder *record) {
@@ -235,8 +179,8 @@ PTQL_INLINE void advance(const task *shared, lane_group *restrict g, int64_t ste
             EACH_LANE row[lane] =
                 table[lane] + 1 + times(single || next[lane] >= 0 ? next[lane] : 0, actions + 2);
             EACH_LANE_IN(single ? 1
-                                : choose_in_vectors(&t->chooser, row, next, &block, first, ready,
-                                                    lanes, chosen, seen, best)) {
+                                : choose_in_vectors(&t->chooser, 0, row, next, &block, first,
+                                                    ready, lanes, chosen, seen, best)) {
                 ptql_choice choice = {entry[lane], 0, 0};
                 if (!PTQL_RARELY(next[lane] < 0))
                     choice = ptql_choose(&t->chooser, row[lane], NULL, &DRAWS(first + lane));
@@ -251,8 +195,8 @@ PTQL_INLINE void advance(const task *shared, lane_group *restrict g, int64_t ste
                 EACH_LANE rate[lane] = global_rate[tick];
             }
             WITH_CONSTANT(form, t->rule.form, PTQL_FUTURE, PTQL_TOTAL, PTQL_UTILITY,
-                EACH_LANE felt[lane] =
-                    ptql_argument(form, &t->rule, old[lane], reward[lane], seen[lane], best[lane]))
+                EACH_LANE felt[lane] = ptql_argument(form, t->rule.discount, old[lane],
+                                                     reward[lane], seen[lane], best[lane]))
             WITH_KIND(t->rule.valuation.kind,
                 EACH_LANE felt[lane] = ptql_value_as(kind, &t->rule.valuation, felt[lane]))
             WITH_CONSTANT(form, t->rule.form, PTQL_FUTURE, PTQL_TOTAL, PTQL_UTILITY,

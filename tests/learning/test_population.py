@@ -75,10 +75,15 @@ def test_one_bad_entry_changes_no_agent(same, name, value):
     crowd, twin = varied(), varied()
     good = {key: np.ones(SIZE, int) for key in ("state", "action", "next_state")}
     good["reward"] = np.ones(SIZE)
+    good["terminated"] = np.arange(SIZE) % 3 == 0
+    good["next_state"] = np.arange(SIZE) % 2
+    np.testing.assert_array_equal(crowd.observe(0, 0, -1, 2), twin.observe(0, 0, -1, 2))
     bad = good[name].copy()
     bad[-1] = value
     with pytest.raises(ValueError, match=f"agent {SIZE - 1}: "):
         crowd.observe(**good | {name: bad})
+    same(crowd, twin)
+    np.testing.assert_array_equal(crowd.act(2), twin.act(2))
     np.testing.assert_array_equal(crowd.observe(**good), twin.observe(**good))
     same(crowd, twin)
 

@@ -78,6 +78,7 @@ typedef struct {
     const ptql_schedule *schedule;
     ptql_rule rule;
     ptql_reserve reserve;
+    char padding[16]; /* to whole cache lines, of which a population reads two */
 } ptql_agent;
 
 /* The random numbers of the agent's next choice. */
@@ -170,25 +171,18 @@ PTQL_INLINE int ptql_act(ptql_agent *agent, int64_t state, const uint8_t *mask) 
     return action;
 }
 
-/* A transition that has been checked, and the choice that follows it. */
+/* A transition that has been checked. */
 typedef struct {
-    ptql_entry *entry;
-    int32_t next_state, next_action, next_rank; /* the state is -1 if the episode ends */
-    int32_t chose;
+    ptql_entry *entry, *next_row;
+    int32_t next_state; /* -1 if the episode ends */
+    int32_t chooses;
 } ptql_transition;
 
-/* What the new value is made from. */
-typedef struct {
-    double old, argument, count;
-} ptql_terms;
-
-/* The first half of ptql_observe, which changes nothing. */
-PTQL_INLINE int ptql_look_ahead(const ptql_agent *agent, int64_t state, int64_t action,
-                                double reward, int64_t next_state, int ending,
-                                const uint8_t *next_mask, const ptql_draws *draws,
-                                ptql_transition *transition, ptql_terms *terms) {
-    const ptql_valuation *u = &agent->rule.valuation;
-    ptql_choice choice = {NULL, 0, 0};
+/* ptql_observe comes in parts, so that a population can do each for many agents in turn. This is
+ * the first: check a transition, and find its entry. */
+PTQL_INLINE int ptql_locate(const ptql_agent *agent, int64_t state, int64_t action, double reward,
+                            int64_t next_state, int ending, const uint8_t *next_mask,
+                            ptql_transition *transition) {
     ptql_entry *entry;
     if (PTQL_RARELY((uint64_t)state >= (uint64_t)agent->states)) return PTQL_BAD_STATE;
     if (PTQL_RARELY((uint64_t)next_state >= (uint64_t)agent->states)) return PTQL_BAD_NEXT_STATE;
@@ -198,55 +192,69 @@ PTQL_INLINE int ptql_look_ahead(const ptql_agent *agent, int64_t state, int64_t 
         entry = ptql_find(entry - agent->last_rank, action);
     if (PTQL_RARELY(!entry)) return PTQL_BAD_ACTION;
     transition->entry = entry;
+    transition->next_row = ptql_row(agent->table, agent->actions, next_state);
     transition->next_state = ending == PTQL_GOES_ON ? (int32_t)next_state : -1;
-    transition->next_action = transition->next_rank = 0;
-    transition->chose = !(ending & PTQL_TERMINATED);
-    if (transition->chose) {
-        ptql_entry *row = ptql_row(agent->table, agent->actions, next_state);
-        if (PTQL_RARELY(!ptql_has_choice(row, next_mask))) return PTQL_EMPTY_MASK;
-        choice = ptql_choose(&agent->chooser, row, next_mask, draws);
-        transition->next_action = (int32_t)ptql_action_of(choice.entry);
-        transition->next_rank = (int32_t)(choice.entry - row);
-    }
-    terms->old = entry->value;
-    terms->argument =
-        ptql_argument(agent->rule.form, &agent->rule, terms->old, reward, choice.seen, choice.best);
-    terms->count = (double)(1 + (agent->schedule->clock == PTQL_PAIR_CLOCK
-                                     ? (int64_t)(entry->tag >> PTQL_ACTION_BITS)
-                                     : agent->steps));
-    if (u->kind == PTQL_TABLE &&
-        (terms->argument < u->as.table.low || terms->argument > u->as.table.high))
-        return PTQL_BEYOND_TABLE;
+    transition->chooses = !(ending & PTQL_TERMINATED);
+    if (PTQL_RARELY(next_mask && transition->chooses &&
+                    !ptql_has_choice(transition->next_row, next_mask)))
+        return PTQL_EMPTY_MASK;
     return 0;
 }
 
-/* The second half, for a value within PTQL_LARGEST. */
-PTQL_INLINE void ptql_commit(ptql_agent *agent, const ptql_transition *transition, double value) {
-    ptql_entry *unwatched = transition->entry;
-    ptql_store(transition->entry, value, &unwatched);
+/* The choice at the next state. After a terminated transition its value is a sure 0. */
+PTQL_INLINE ptql_choice ptql_choose_next(const ptql_agent *agent, const ptql_transition *transition,
+                                         const uint8_t *next_mask, const ptql_draws *draws) {
+    ptql_choice nothing = {NULL, 0, 0};
+    nothing.entry = transition->next_row;
+    if (!transition->chooses) return nothing;
+    return ptql_choose(&agent->chooser, transition->next_row, next_mask, draws);
+}
+
+/* The count whose step size the update of `entry` takes. */
+PTQL_INLINE double ptql_count(const ptql_agent *agent, const ptql_entry *entry) {
+    int by_pair = agent->schedule->clock == PTQL_PAIR_CLOCK;
+    return (double)(1 + (by_pair ? (int64_t)(entry->tag >> PTQL_ACTION_BITS) : agent->steps));
+}
+
+/* The error in a new value that was made from u(argument), or 0. */
+PTQL_INLINE int ptql_check_value(const ptql_valuation *u, double argument, double value) {
+    if (u->kind == PTQL_TABLE && (argument < u->as.table.low || argument > u->as.table.high))
+        return PTQL_BEYOND_TABLE;
+    return fabs(value) <= PTQL_LARGEST ? 0 : PTQL_DIVERGED;
+}
+
+/* The only part that changes the agent. */
+PTQL_INLINE void ptql_commit(ptql_agent *agent, const ptql_transition *transition,
+                             ptql_entry *chosen, double value) {
     agent->steps++;
-    agent->choices += transition->chose;
+    agent->choices += transition->chooses;
     agent->promised_state = transition->next_state;
-    agent->promised_action = transition->next_action;
-    agent->last_rank = transition->next_rank;
+    agent->promised_action = (int32_t)ptql_action_of(chosen);
+    ptql_store(transition->entry, value, &chosen);
+    agent->last_rank = (int32_t)(chosen - transition->next_row);
 }
 
 /* Learn from one transition. Returns 0 or an error. The update uses the action that the agent
  * will take next, so `next_mask` is the mask of `next_state`. */
 PTQL_INLINE int ptql_observe(ptql_agent *agent, int64_t state, int64_t action, double reward,
                              int64_t next_state, int ending, const uint8_t *next_mask) {
+    const ptql_rule *rule = &agent->rule;
     ptql_draws draws = ptql_next_draws(agent);
     ptql_transition transition;
-    ptql_terms terms;
-    double value;
-    int error = ptql_look_ahead(agent, state, action, reward, next_state, ending, next_mask, &draws,
-                                &transition, &terms);
+    ptql_choice choice;
+    double old, argument, value;
+    int error =
+        ptql_locate(agent, state, action, reward, next_state, ending, next_mask, &transition);
     if (PTQL_RARELY(error)) return error;
-    value = ptql_updated(agent->rule.form, agent->rule.discount, agent->rule.level, terms.old, reward,
-                         ptql_value(&agent->rule.valuation, terms.argument),
-                         ptql_step_size(agent->schedule, terms.count));
-    if (PTQL_RARELY(!(fabs(value) <= PTQL_LARGEST))) return PTQL_DIVERGED;
-    ptql_commit(agent, &transition, value);
+    choice = ptql_choose_next(agent, &transition, next_mask, &draws);
+    old = transition.entry->value;
+    argument = ptql_argument(rule->form, rule->discount, old, reward, choice.seen, choice.best);
+    value = ptql_updated(rule->form, rule->discount, rule->level, old, reward,
+                         ptql_value(&rule->valuation, argument),
+                         ptql_step_size(agent->schedule, ptql_count(agent, transition.entry)));
+    error = ptql_check_value(&rule->valuation, argument, value);
+    if (PTQL_RARELY(error)) return error;
+    ptql_commit(agent, &transition, choice.entry, value);
     return 0;
 }
 

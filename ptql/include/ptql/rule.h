@@ -19,11 +19,11 @@ typedef struct {
 } ptql_rule;
 
 /* `form` is rule->form: a caller that passes a constant gets a branch-free body. */
-PTQL_INLINE double ptql_argument(int form, const ptql_rule *rule, double old, double reward,
+PTQL_INLINE double ptql_argument(int form, double discount, double old, double reward,
                                  double seen, double best) {
     if (form == PTQL_FUTURE) return seen;
-    if (form == PTQL_TOTAL) return reward + rule->discount * seen;
-    return (reward - old) + rule->discount * best;
+    if (form == PTQL_TOTAL) return reward + discount * seen;
+    return (reward - old) + discount * best;
 }
 
 PTQL_INLINE double ptql_updated(int form, double discount, double level, double old, double reward,

@@ -117,36 +117,40 @@ static void expand_by_bands(const problem *s, const box *b, expansion *e, box *r
     }
 }
 
-/* Invert I - slope by Gauss-Jordan elimination; return whether that is regular. */
-static int invert(ptrdiff_t n, const double *slope, double *a) {
-    ptrdiff_t swaps[MOST_UNKNOWNS];
-    for (ptrdiff_t k = 0; k < n * n; k++) a[k] = -slope[k];
-    for (ptrdiff_t k = 0; k < n; k++) a[k * n + k] += 1;
+#define BLOCK 8 /* rows of an inverse are padded to whole blocks, which vectorise without a tail */
+
+PTQL_INLINE ptrdiff_t padded(ptrdiff_t n) { return (n + BLOCK - 1) / BLOCK * BLOCK; }
+
+/* Solve (I - slope) inverse = I by Gauss-Jordan elimination, if that is regular. */
+PTQL_INLINE void invert_body(ptrdiff_t n, const double *slope, double *inverse, int *regular) {
+    ptrdiff_t half = padded(n), width = 2 * half;
+    double a[2 * SQUARE], row[BLOCK];
+    memset(a, 0, n * width * sizeof(double));
+    for (ptrdiff_t i = 0; i < n; i++) {
+        for (ptrdiff_t j = 0; j < n; j++) a[i * width + j] = (i == j) - slope[i * n + j];
+        a[i * width + half + i] = 1;
+    }
     for (ptrdiff_t k = 0; k < n; k++) {
         ptrdiff_t pivot = k;
         for (ptrdiff_t i = k + 1; i < n; i++)
-            pivot = fabs(a[i * n + k]) > fabs(a[pivot * n + k]) ? i : pivot;
-        if (!(fabs(a[pivot * n + k]) > 1e-14)) return 0;
-        double row[MOST_UNKNOWNS], scale = 1 / a[pivot * n + k];
-        swaps[k] = pivot;
-        a[pivot * n + k] = 1;
-        for (ptrdiff_t j = 0; j < n; j++) row[j] = a[pivot * n + j] * scale;
-        memmove(a + pivot * n, a + k * n, n * sizeof(double));
-        for (ptrdiff_t i = 0; i < n; i++) {
-            double factor = a[i * n + k];
-            a[i * n + k] = 0;
-            add_scaled(a + i * n, -factor, row, n);
+            pivot = fabs(a[i * width + k]) > fabs(a[pivot * width + k]) ? i : pivot;
+        if (!(*regular = fabs(a[pivot * width + k]) > 1e-14)) return;
+        double scale = 1 / a[pivot * width + k], factor[MOST_UNKNOWNS];
+        for (ptrdiff_t i = 0; i < n; i++) factor[i] = a[(i == pivot ? k : i) * width + k];
+        for (ptrdiff_t from = k / BLOCK * BLOCK; from < width; from += BLOCK) {
+            for (int j = 0; j < BLOCK; j++) row[j] = a[pivot * width + from + j] * scale;
+            memmove(a + pivot * width + from, a + k * width + from, BLOCK * sizeof(double));
+            for (ptrdiff_t i = 0; i < n; i++)
+#pragma GCC unroll 1
+                for (int j = 0; j < BLOCK; j++) a[i * width + from + j] -= factor[i] * row[j];
+            memcpy(a + k * width + from, row, BLOCK * sizeof(double));
         }
-        memcpy(a + k * n, row, n * sizeof(double));
     }
-    for (ptrdiff_t k = n - 1; k >= 0; k--)
-        for (ptrdiff_t i = 0; i < n; i++) {
-            double moved = a[i * n + k];
-            a[i * n + k] = a[i * n + swaps[k]];
-            a[i * n + swaps[k]] = moved;
-        }
-    return 1;
+    for (ptrdiff_t i = 0; i < n; i++)
+        for (ptrdiff_t j = 0; j < n; j++) inverse[i * n + j] = a[i * width + half + j];
 }
+DISPATCH(invert, (ptrdiff_t n, const double *slope, double *inverse, int *regular),
+         (n, slope, inverse, regular))
 
 PTQL_INLINE int cut(box *b, ptrdiff_t i, double low, double high) {
     b->low[i] = greater(b->low[i], low);
@@ -170,7 +174,9 @@ static int prune_by_order(const problem *s, box *b) {
 static int prune_by_newton(const problem *s, const expansion *e, box *b) {
     ptrdiff_t n = s->size;
     double inverse[SQUARE], drift[MOST_UNKNOWNS], doubt[MOST_UNKNOWNS];
-    if (!invert(n, e->slope, inverse)) return SPLIT;
+    int regular = 0;
+    invert(s->p.path, n, e->slope, inverse, &regular);
+    if (!regular) return SPLIT;
     for (ptrdiff_t i = 0; i < n; i++) {
         drift[i] = e->image[i] - e->centre[i];
         doubt[i] = e->doubt[i] + 1e-13 * e->radius[i] + s->slack;

@@ -22,7 +22,8 @@ def draw_valuation(rng):
     if kind == "concave":
         return ptql.Exponential(rng.uniform(0.05, 0.5))
     x = np.linspace(-3, 23, 200)
-    return Table(x, sum(ptql.Logistic(5, 4, midpoint)(x) for midpoint in rng.uniform(2, 9, 2)))
+    y = sum(ptql.Logistic(5, 4, midpoint)(x) for midpoint in rng.uniform(2, 9, 2))
+    return Table(x, np.maximum.accumulate(y))
 
 
 def draw_model(seed, ragged):

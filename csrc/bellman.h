@@ -43,7 +43,7 @@ static inline int lists_every_state(const int32_t *next, int32_t states) {
 }
 
 /* Blocks keep the rounding of a long row close to that of a short one. What will be read next lies
-   `ahead` of p and next. */
+   `ahead` of p and next, unless that is 0. */
 PTQL_INLINE double lane_sum(const double *p, const int32_t *next, const double *v, ptrdiff_t n,
                             ptrdiff_t ahead, int dense) {
     double total[ROW_LANES] = {0};
@@ -51,7 +51,7 @@ PTQL_INLINE double lane_sum(const double *p, const int32_t *next, const double *
         double part[ROW_LANES] = {0};
         for (ptrdiff_t stop = n - j < ROW_BLOCK ? n : j + ROW_BLOCK; j < stop; j += ROW_LANES) {
             if (ahead) PREFETCH(p, j + ahead), PREFETCH(p, j + ahead + 8);
-            if (!dense) PREFETCH(next, j + ahead);
+            if (ahead && !dense) PREFETCH(next, j + ahead);
 /* GCC keeps the sums in registers only if it unrolls this loop after vectorising it. */
 #pragma GCC unroll 8
             for (int k = 0; k < ROW_LANES; k++)
@@ -70,34 +70,6 @@ PTQL_INLINE void add_scaled_body(double *restrict y, double a, const double *res
 }
 DISPATCH(add_scaled, (double *restrict y, double a, const double *restrict x, ptrdiff_t n),
          (y, a, x, n))
-
-/* Four scaled vectors in one pass over y. */
-PTQL_INLINE void add_four(double *restrict y, const double *a, const double *const *x,
-                          ptrdiff_t start, ptrdiff_t stop) {
-    for (ptrdiff_t j = start; j < stop; j++)
-        y[j] += (a[0] * x[0][j] + a[1] * x[1][j]) + (a[2] * x[2][j] + a[3] * x[3][j]);
-}
-
-/* Add the weighted rows of `count` pairs to y, where each has n chances. */
-PTQL_INLINE void add_rows_body(double *restrict y, ptrdiff_t n, const double *chances,
-                               const int64_t *offsets, const int64_t *pairs, const double *weights,
-                               ptrdiff_t count) {
-    ptrdiff_t i = 0, j, ahead = 4 * n < STREAM_AHEAD ? 2 * STREAM_AHEAD : 4 * n;
-    for (; i + 4 <= count; i += 4) {
-        const double *x[4];
-        for (int k = 0; k < 4; k++) x[k] = chances + offsets[pairs[i + k]];
-        for (j = 0; j + 8 <= n; j += 8) {
-            for (int k = 0; k < 4; k++) PREFETCH(x[k], j + ahead);
-            add_four(y, weights + i, x, j, j + 8);
-        }
-        add_four(y, weights + i, x, j, n);
-    }
-    for (; i < count; i++) add_scaled_body(y, weights[i], chances + offsets[pairs[i]], n);
-}
-DISPATCH(add_rows,
-         (double *restrict y, ptrdiff_t n, const double *chances, const int64_t *offsets,
-          const int64_t *pairs, const double *weights, ptrdiff_t count),
-         (y, n, chances, offsets, pairs, weights, count))
 
 PTQL_INLINE void inner_product_body(const double *x, const double *y, ptrdiff_t n, double *out) {
     ptrdiff_t whole = n - n % ROW_LANES;

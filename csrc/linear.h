@@ -36,7 +36,8 @@ PTQL_INLINE void substitute_body(double *restrict row, ptrdiff_t left, ptrdiff_t
         }
         double *rest = row + k + PIVOTS;
         ptrdiff_t shared = width - (PIVOTS - 1);
-        add_four(rest, a, u, 0, shared);
+        for (ptrdiff_t j = 0; j < shared; j++)
+            rest[j] += (a[0] * u[0][j] + a[1] * u[1][j]) + (a[2] * u[2][j] + a[3] * u[3][j]);
         for (int i = 1; i < PIVOTS; i++)
             for (ptrdiff_t j = shared; u[i] + j < upper + start[k + i + 1]; j++)
                 rest[j] += a[i] * u[i][j];

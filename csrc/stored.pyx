@@ -10,12 +10,6 @@ from ptql._dispatch cimport cpu_path
 from ptql._bellman cimport AHEAD, Packer, add_scaled, prefetch
 from ptql._pacing cimport pace
 
-cdef extern from "bellman.h" nogil:
-    void add_rows(
-        int, double *, Py_ssize_t, const double *, const int64_t *, const int64_t *, const double *,
-        Py_ssize_t,
-    )
-
 cdef extern from "twofold.h" nogil:
     ctypedef struct twofold:
         double high, low
@@ -86,9 +80,9 @@ def mix(mdp, const int64_t[::1] pairs, const double[::1] weights):
         widest = max(widest, offsets[pairs[i] + 1] - offsets[pairs[i]])
     cdef bint dense = 3 * room >= states * states  # full rows sweep 3 times as fast
     cdef bint merge = not dense and (count > states or not distinct)
-    cdef bint full = distinct and room == count * states, scattered = 2 * count <= states * actions
+    cdef bint scattered = 2 * count <= states * actions
     cdef bint shared = distinct and targets.shape[0] == states * actions * states
-    cdef double total, weight
+    cdef double weight
     cdef int path = cpu_path()
     cdef Packer new = Packer(states, states * states if dense else room)
     cdef int32_t *next_state = &new.next_state[0]
@@ -103,17 +97,6 @@ def mix(mdp, const int64_t[::1] pairs, const double[::1] weights):
                 for j in range(0 if shared else states):
                     next_state[n + j] = j
                 n += states
-            if dense and full:
-                j, total = i, 0
-                while i < count and pairs[i] < (s + 1) * actions:
-                    total += weights[i] * rewards[pairs[i]]
-                    i += 1
-                new.reward[s], terms = total, i - j
-                add_rows(
-                    path, probability + begin, states, &chances[0], &offsets[0], &pairs[j],
-                    &weights[j], terms,
-                )
-                pace(&work, terms * states)
             while i < count and pairs[i] < (s + 1) * actions:
                 if scattered and i + 2 * AHEAD < count:
                     prefetch(&offsets[pairs[i + 2 * AHEAD]])

@@ -32,7 +32,8 @@ PTQL_INLINE double expectation(const rows *m, ptrdiff_t pair, ptrdiff_t ahead, c
     PREFETCH(p, whole + ahead), PREFETCH(next, whole + ahead);
     double sum = short_sum(p + whole, next + whole, v, n - whole);
     if (!whole) return sum;
-    if (m->dense && n == m->states) return sum + lane_sum(p, NULL, v, whole, ahead, 1);
+    if (m->dense && n == m->states) /* read in sequence, these are best left to the hardware */
+        return sum + lane_sum(p, NULL, v, whole, ahead == STREAM_AHEAD ? 0 : ahead, 1);
     return sum + lane_sum(p, next, v, whole, ahead, 0);
 }
 

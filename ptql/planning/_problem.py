@@ -114,6 +114,7 @@ class Problem:
     def solve(self, method: Method, tol: float, budget: Budget) -> tuple[Backup, float]:
         """Return the fixed point and a bound on its error, refined if rounding is in the way."""
         result, bound = self._attempt(method, tol, budget)
+        # Iteration counts on the gain of the last sweep. If that fell short, going on is cheap.
         hasty = tol < bound < math.inf and self.choice is not None and budget.left > 0
         if hasty and self.amplification * self.sweep_error(result.change) < tol / 2:
             again = self._attempt(method, tol, budget, result.values.copy())

@@ -64,7 +64,7 @@ def iterate(
     that mixes well. That would spoil the constant shift, so they shift the rewards as they go.
     """
     out, policy, bias = np.empty(rows.states), blank_policy(rows), 0.0
-    sweeps, checkpoint, previous = 0, math.inf, 0.0
+    sweeps, checkpoint, first, previous = 0, math.inf, 0.0, 0.0
     while sweeps < most and search.budget.left > 0:
         if deflate and sweeps:
             change = rows.sweep(values, values, bias=bias)
@@ -83,9 +83,10 @@ def iterate(
             return values + shift if shift else values
         if sweeps % 3 == deflate:  # the first sweep in place moves the most
             if residual > slowest**3 * checkpoint:
-                raise SlowMixingError(values + shift if deflate and sweeps > 6 else None)
+                was_fast = deflate and sweeps > 6 and residual < first / 100
+                raise SlowMixingError(values + shift if was_fast else None)
             checkpoint = residual
-        previous = residual
+        first, previous = first or residual, residual
         sweeps += 1
     return values
 

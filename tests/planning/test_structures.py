@@ -165,6 +165,16 @@ def test_skipping_actions_loses_none_that_matters():
     assert skipping.iterations <= 8  # a lost action would take a round of refinement
 
 
+@pytest.mark.parametrize("skew", [0, 20])
+def test_an_early_stop_needs_no_refinement(skew, monkeypatch):
+    rng = np.random.default_rng(0)
+    weights = rng.random((150, 1, 150)) * (1 + skew * (np.arange(150) < 10))
+    chances, rewards = weights / weights.sum(2, keepdims=True), rng.random(150)
+    monkeypatch.delattr("ptql._stored.advantages")
+    for tol in np.geomspace(1e-3, 1e-8, 20):
+        assert evaluate(MDP(chances, rewards, 0.99), [0] * 150, tol=tol).converged
+
+
 def test_a_chain_that_mixes_well_is_swept_in_place():
     mdp = mdps.random(3000, 1, 0.99, successors=3, seed=0)
     policy = np.zeros(mdp.states, int)

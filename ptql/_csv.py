@@ -169,6 +169,10 @@ def read(
     """Return a file's outcomes, and `initial` as a distribution."""
     mark = "" if decimal is None else _checks.choice("decimal", decimal, (".", ","))
     path = os.fspath(path)
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise ValueError(f"encoding must name a text encoding, got {encoding!r}") from None
     with open(path, "rb") as raw:
         _checks.fits(2 * os.fstat(raw.fileno()).st_size, f"reading {path}")
         source = raw if raw.seekable() else io.BytesIO(raw.read())

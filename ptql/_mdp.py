@@ -339,8 +339,9 @@ class MDP:
 
     @classmethod
     def _unpickle(cls, table: _outcomes.OutcomeTable, discount: float, initial: Floats) -> MDP:
-        parts: list[Any] = [*table[:2], *map(_checks.aligned, table[2:])]
-        return cls._from_table(_outcomes.OutcomeTable(*parts), discount, initial)
+        arrays: Any = table[2:]
+        table = _outcomes.OutcomeTable(*table[:2], *map(_checks.aligned, arrays))
+        return cls._from_table(table, discount, initial)
 
     def __repr__(self) -> str:
         return (

@@ -288,3 +288,8 @@ def test_public_files_load_and_round_trip(shared_data, path):
         assert_allclose(mdp.expected_reward * total, expected, rtol=1e-12, atol=1e-12)
         mdp.to_csv(path)
         assert MDP.from_csv(path, 0.9) == mdp
+
+
+def test_an_unknown_encoding_is_named(read):
+    with pytest.raises(ValueError, match="encoding must name a text encoding, got 'foo'"):
+        read(HEADER + "0,0,0,1,0", encoding="foo")

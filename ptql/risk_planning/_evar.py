@@ -27,6 +27,8 @@ def best_evar(planner: Planner, tail: float, tol: float) -> tuple[float, float, 
     error, neutral = planner.ending.error, planner.plan(0)
     price, safest = -math.log(tail), planner.plan(math.inf)
     best, policy = safest.value, safest.policy
+    if planner.evaluate(neutral.policy, math.inf) >= best:
+        policy = neutral.policy  # where every policy can fail, the safest is an arbitrary one
     # U* is at most the mean, so a larger u cannot beat the safest policy.
     widest = max(neutral.value - best, 0) / price
     intervals = [(-neutral.value, 0.0, widest)]

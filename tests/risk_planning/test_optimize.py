@@ -334,3 +334,11 @@ def test_published_brackets_and_their_simulation(name, measure, tol, known, publ
         shortfall = np.maximum(best.policy.threshold - returns, 0) / 0.1
         slack = 4 * shortfall.std() / np.sqrt(len(returns))
         assert best.lower - slack <= score("cvar", returns, 0.1) <= best.upper + slack
+
+
+def test_evar_keeps_the_best_mean_where_no_policy_is_safer():
+    lake = MDP.from_gymnasium("FrozenLake-v1", 0.99)
+    best = rp.optimize(lake, "evar", tail=0.1, tol=1e-3)
+    assert best.lower <= 0 <= best.upper
+    assert best.policy.action(0) == ptql.planning.solve(lake).policy[0]
+    assert rp.simulate(lake, best.policy, 5000, seed=0).mean == pytest.approx(0.542, abs=0.02)

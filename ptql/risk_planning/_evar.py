@@ -27,8 +27,9 @@ def best_evar(planner: Planner, tail: float, tol: float) -> tuple[float, float, 
     error, neutral = planner.ending.error, planner.plan(0)
     price, safest = -math.log(tail), planner.plan(math.inf)
     best, policy = safest.value, safest.policy
-    if planner.evaluate(neutral.policy, math.inf) >= best:
-        policy = neutral.policy  # where every policy can fail, the safest is an arbitrary one
+    # Where every policy can fail, the safest is an arbitrary one, so ties go to the best mean.
+    if (worst := planner.evaluate(neutral.policy, math.inf)) >= best - error:
+        best, policy = worst, neutral.policy
     # U* is at most the mean, so a larger u cannot beat the safest policy.
     widest = max(neutral.value - best, 0) / price
     intervals = [(-neutral.value, 0.0, widest)]
@@ -36,7 +37,7 @@ def best_evar(planner: Planner, tail: float, tol: float) -> tuple[float, float, 
         bound, low, high = heapq.heappop(intervals)
         middle = (low + high) / 2
         plan = planner.plan(1 / middle)
-        if (reached := plan.value - price * middle) > best:
+        if (reached := plan.value - price * middle) > best + error:
             best, policy = reached, plan.policy
         for left, right in (low, middle), (middle, high):
             at_right, at_left = planner.tangent(None, 1 / right, _inverse(left))

@@ -1,5 +1,6 @@
 """Check a user's policy, and build the Markov chain that it induces."""
 
+from itertools import compress
 from typing import Any, NoReturn, Protocol, TypeAlias
 
 import numpy as np
@@ -77,7 +78,7 @@ def _check_chances(mdp: MDP, chances: Floats) -> None:
 
 def _refuse_unavailable(mdp: MDP, taken: Booleans) -> NoReturn:
     pair = int(np.argmax(taken & ~mdp.available))
-    options = [mdp.action_labels[a] for a in np.flatnonzero(mdp.available[pair // mdp.actions])]
+    options = list(compress(mdp.action_labels, mdp.available[pair // mdp.actions]))
     raise ValueError(
         f"policy takes an unavailable action at {mdp._table.name_pair(pair)}; "
         f"the available ones are {options}"

@@ -39,7 +39,7 @@ def automatic(chain: Rows, values: Floats, search: Search) -> Floats:
         elimination = _Elimination(chain)
     if elimination.is_cheap:
         return elimination.solve(search)
-    return _from_the_end(chain, values, lambda *start: slowly_mixing(*start, search))
+    return _from_the_end(chain, values, partial(slowly_mixing, search=search))
 
 
 def slowly_mixing(chain: Rows, values: Floats, search: Search, most: float = math.inf) -> Floats:
@@ -64,7 +64,7 @@ def briefly(chain: Rows, values: Floats, search: Search) -> Floats:
 
 
 def krylov(chain: Rows, values: Floats, search: Search) -> Floats:
-    return _from_the_end(chain, values, lambda *start: _bicgstab(*start, search)[0])
+    return _from_the_end(chain, values, lambda rows, start: _bicgstab(rows, start, search)[0])
 
 
 def direct(chain: Rows, values: Floats, search: Search) -> Floats:
@@ -172,12 +172,12 @@ def _by_superlu(chain: Rows) -> Solver:
     system = (identity(chain.states, format="csr") - chain.discount * _graphs.matrix(chain)).T
     # Minimum degree gives the least fill, but takes quadratic time if some state is a hub.
     degree = max(chain.widest, np.bincount(system.indices).max())
-    ordering = "COLAMD" if degree > 10 * math.sqrt(chain.states) else "MMD_AT_PLUS_A"
+    has_hub, options = degree > 10 * math.sqrt(chain.states), {"SymmetricMode": True}
     try:
-        factors = splu(system, ordering, 0, 1, 4, {"SymmetricMode": True})
+        factors = splu(system, "COLAMD" if has_hub else "MMD_AT_PLUS_A", 0, 1, 4, options)
     except RuntimeError:
         return _give_up
-    return lambda rows: factors.solve(rows.reward, "T")
+    return lambda rows: factors.solve(rows.reward, "T")  # type: ignore[call-overload]
 
 
 def _give_up(chain: Rows) -> Floats:

@@ -157,9 +157,10 @@ class _Endings:
         self.first_pairs = np.arange(mdp.states) * mdp.actions
         chance = _ending_chance(mdp).reshape(mdp.states, mdp.actions)
         self.can_end: Booleans = chance.ravel() > 0
-        order, nearer = _rearrange.spread(rows, np.flatnonzero(chance.any(axis=1)))
+        exits = chance.max(axis=1) > 0
+        order, nearer = _rearrange.spread(rows, np.flatnonzero(exits))
         if len(order) < mdp.states:
-            stuck = mdp.state_labels[_graphs.unreached(rows, chance.any(axis=1))[0]]
+            stuck = mdp.state_labels[_graphs.unreached(rows, exits)[0]]
             raise ValueError(
                 f"at discount 1 episodes must be able to end, but from state {stuck!r} "
                 f"no policy does; {_ADVICE}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +33,7 @@ def policy_iteration(rows: Rows, values: Floats, search: Search) -> Floats:
 
 
 def modified_policy_iteration(rows: Rows, values: Floats, search: Search) -> Floats:
-    return _improve(rows, values, search, lambda *job: _sweeps.iterate(*job, _PLAIN_SWEEPS))[0]
+    return _improve(rows, values, search, partial(_sweeps.iterate, most=_PLAIN_SWEEPS))[0]
 
 
 def automatic(rows: Rows, values: Floats, search: Search) -> Floats:

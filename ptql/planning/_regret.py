@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,14 +79,13 @@ def regret(mdp: MDP, policy: Policy | Sequence[HasPolicy], *, tol: float = 1e-8)
     [74.6496, 77.1056, 80.1056]
     """
     tol = _checks.positive("tol", tol)
-    if isinstance(policy, Sequence) and len(policy) and hasattr(policy[0], "policy"):
-        policy = _Several([getattr(result, "policy", result) for result in policy])
+    given = _gathered(policy)
     if isinstance(policy, Evaluation) and policy.horizon is not None:
         raise ValueError(f"policy must be for an infinite horizon, got horizon={policy.horizon}")
-    stack = stack_of(_checks.instance("mdp", mdp, MDP), policy)
+    stack = stack_of(_checks.instance("mdp", mdp, MDP), given)
     share = 0.45 * tol
     if stack is None:
-        result, bound = policy_values(mdp, policy, share, Budget())
+        result, bound = policy_values(mdp, given, share, Budget())
         values = result.values
     else:
         values, bound = _each_run(mdp, stack, share)
@@ -103,6 +102,13 @@ def regret(mdp: MDP, policy: Policy | Sequence[HasPolicy], *, tol: float = 1e-8)
         bound,
         Budget().settle(bound, tol),
     )
+
+
+def _gathered(policy: Any) -> Policy:
+    """Return a sequence of results as one that has a policy for each."""
+    if isinstance(policy, Sequence) and len(policy) and hasattr(policy[0], "policy"):
+        return _Several([getattr(result, "policy", result) for result in policy])
+    return cast("Policy", policy)
 
 
 def _each_run(mdp: MDP, stack: NDArray[Any], tol: float) -> tuple[Floats, float]:

@@ -96,22 +96,43 @@ def small_spectra(jacobians: Floats) -> tuple[Any, Any]:
 
 def spectrum(jacobian: Matrix) -> tuple[float, int]:
     """Return the Perron root, and the number of eigenvalues to the right of 1."""
-    size, root = jacobian.shape[0], _by_powers(jacobian)
+    root = _by_powers(jacobian)
     if root is None:
         # ARPACK is misled by slow, drifting chains; those are the ones that factorise well.
         leading = np.empty(0) if _can_factorise(jacobian) else _rightmost(jacobian, 1)
         root = max(float(leading[0]), 0) if len(leading) else _by_inverse_iteration(jacobian)
     if root <= 1:
         return root, 0
+    return root, max(sum(map(_unstable_directions, _amplifying_blocks(jacobian))), 1)
+
+
+def _amplifying_blocks(jacobian: Matrix) -> list[Matrix]:
+    """Split a sparse Jacobian by its communicating classes, and keep those that may be unstable."""
+    from scipy.sparse.csgraph import connected_components
+
+    if not hasattr(jacobian, "tocsr"):
+        return [jacobian]
+    matrix = jacobian.tocsr()
+    component = connected_components(matrix, connection="strong")[1]
+    row = np.repeat(np.arange(len(component)), np.diff(matrix.indptr))
+    inner = np.bincount(
+        row, matrix.data * (component[row] == component[matrix.indices]), len(component)
+    )
+    members = np.split(np.argsort(component), np.cumsum(np.bincount(component))[:-1])
+    return [matrix[members[i]][:, members[i]] for i in np.unique(component[inner > 1])]
+
+
+def _unstable_directions(jacobian: Matrix) -> int:
+    size = jacobian.shape[0]
     if size <= _MOST_DIRECT or isinstance(jacobian, np.ndarray):
-        return root, max(int(small_spectra(jacobian @ np.eye(size))[1]), 1)
-    count, wanted = 1, 2
+        return int(small_spectra(jacobian @ np.eye(size))[1])
+    count, wanted = 0, 2
     while wanted < size / 2:
         parts = _rightmost(jacobian, wanted)
         count, wanted = max(count, int((parts > 1).sum())), 4 * wanted
         if not len(parts) or parts.min() <= 1:
             break
-    return root, count
+    return count
 
 
 def _by_powers(jacobian: Matrix) -> float | None:

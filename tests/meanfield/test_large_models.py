@@ -9,6 +9,7 @@ from scipy import sparse
 import ptql
 from ptql import meanfield, planning
 from ptql.meanfield import _inputs
+from ptql.meanfield._equilibrium import newton, settle
 from ptql.meanfield._field import Field
 from ptql.valuations import Table
 
@@ -179,6 +180,13 @@ def test_extremes_on_either_side_of_a_kink():
     assert least.q.max() < -50 < 1 < greatest.q.min()
     for end in (least, greatest):
         assert Field(model).operator(end.q) == pytest.approx(end.q, abs=1e-10)
+
+
+def test_unstable_directions_add_up_over_separate_parts():
+    mdp = ptql.MDP(sparse.identity(700), np.full(700, 2), 0.8)
+    field = Field(ptql.Model(mdp, ptql.Logistic(10, 2, 6)))
+    middle = settle(field, newton(field, np.repeat([0.0, 5, 10], [300, 130, 270])))
+    assert (middle.perron_root, middle.unstable_directions) == (pytest.approx(4), 130)
 
 
 def test_a_model_without_an_equilibrium(build):

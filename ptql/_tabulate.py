@@ -12,8 +12,8 @@ MOST_POINTS = 2**20
 _MOST_BUCKETS = 2**18
 
 
-def check_points(x: Floats, y: Floats) -> None:
-    """Refuse points that no non-decreasing curve passes through."""
+def rising_points(x: Floats, y: Floats, rounding: float) -> Floats:
+    """Return `y` without dips as small as `rounding`, or refuse points that do not rise."""
     if x.ndim != 1 or x.shape != y.shape or not 2 <= len(x) <= MOST_POINTS:
         raise ValueError(
             f"x and y must be 1-D, of one length from 2 to {MOST_POINTS:,}; "
@@ -22,10 +22,13 @@ def check_points(x: Floats, y: Floats) -> None:
     _checks.real("the width of a table", float(x[-1]) - float(x[0]), 1e-100, 1e100)
     _checks.every("x", x[1:], np.diff(x) > 1e-70, "increasing", lambda i: f"[{i + 1}]")
     _checks.every("y", y, np.abs(y) <= 1e80, "within ±1e80")
+    highest = np.maximum.accumulate(y)
+    y = np.where(highest - y <= rounding, highest, y)
     _checks.every(
         "a valuation", y[1:], np.diff(y) >= 0, "non-decreasing",
         lambda i: f"x = {x[i + 1]}, after {y[i]}",
     )  # fmt: skip
+    return y
 
 
 def compile_points(x: Floats, y: Floats) -> _curve.Curve:
@@ -58,10 +61,7 @@ def sample(
 
     x = np.linspace(low, high, 257)
     while True:
-        y = evaluate(x)
-        highest = np.maximum.accumulate(y)
-        y = np.where(highest - y <= tol / 4, highest, y)  # rounding in a flat stretch is no dip
-        check_points(x, y)
+        y = rising_points(x, evaluate(x), tol / 4)
         middles = (x[:-1] + x[1:]) / 2
         probes = np.concatenate([(x[:-1] + middles) / 2, middles, (middles + x[1:]) / 2])
         fitted = np.empty_like(probes)

@@ -229,8 +229,8 @@ class Table(Valuation):
     error: float = 0.0
 
     def __post_init__(self) -> None:
-        x, y = _checks.finite("x", self.x).copy(), _checks.finite("y", self.y).copy()
-        _tabulate.check_points(x, y)
+        x, y = _checks.finite("x", self.x).copy(), _checks.finite("y", self.y)
+        y = _tabulate.rising_points(x, y, 1e-14 * np.abs(y).max(initial=0))
         object.__setattr__(self, "x", _checks.frozen(x))
         object.__setattr__(self, "y", _checks.frozen(y))
         object.__setattr__(self, "error", _checks.real("error", self.error, 0))

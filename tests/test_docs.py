@@ -24,6 +24,7 @@ def run_commands(block):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_code_blocks(page, tmp_path, monkeypatch):
+    pyplot.close("all")
     pyplot.switch_backend("Agg")
     monkeypatch.chdir(tmp_path)
     text, names = page.read_text(encoding="utf-8"), {"__name__": "page"}

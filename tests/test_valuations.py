@@ -123,6 +123,10 @@ def test_any_layout_keeps_its_shape():
     assert u(np.empty((0, 3))).shape == (0, 3)
 
 
+def test_a_dip_of_rounding_is_flat():
+    assert Table([0, 1, 2], [0, 1, math.nextafter(1, 0)]).y.tolist() == [0, 1, 1]
+
+
 def test_table_reproduces_a_rising_cubic():
     knots, x = np.array([-2, -1.5, 0, 0.1, 1, 3]), np.linspace(-2, 3, 501)
     assert_allclose(Table(knots, knots**3 + knots)(x), x**3 + x, rtol=0, atol=1e-13)

@@ -59,7 +59,7 @@ def _krylov(jacobian: Matrix, right: Floats, x: Floats, iterations: int) -> tupl
     unit = np.abs(right).max() or 1
     system: Any = LinearOperator(jacobian.shape, lambda v: v - jacobian @ v, dtype=float)
     with np.errstate(all="ignore"):
-        x = unit * bicgstab(system, right / unit, x / unit, rtol=1e-11, maxiter=iterations)[0]
+        x = unit * bicgstab(system, right / unit, x0=x / unit, rtol=1e-11, maxiter=iterations)[0]
         return x, bool(np.abs(system @ x - right).max() < 1e-8 * unit)
 
 

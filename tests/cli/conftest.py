@@ -27,7 +27,7 @@ class Command:
 
     def text(self, line):
         status, out, err = self(line)
-        assert (status, err) == (0, "")
+        assert (status, err) == (0, ""), err
         return out
 
     def json(self, line):

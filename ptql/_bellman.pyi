@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,8 +33,8 @@ class Rows:
     leaky: bool
     dense: bool
     solvers: list[Callable[[Rows], Floats]]
-    def __init__(
-        self,
+    def __new__(
+        cls,
         states: int,
         first: Integers,
         last: Integers,
@@ -43,7 +44,7 @@ class Rows:
         discount: float,
         leaky: bool,
         dense: bool,
-    ) -> None: ...
+    ) -> Self: ...
     def with_reward(self, reward: Floats) -> Rows: ...
     def sweep(
         self,

@@ -1,3 +1,5 @@
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
@@ -8,7 +10,7 @@ from ptql._types import Booleans, Floats, Integers
 @disjoint_base
 class Follower:
     switched: int
-    def __init__(self, model: Rows, packed: bool) -> None: ...
+    def __new__(cls, model: Rows, packed: bool) -> Self: ...
     def follow(self, policy: Integers) -> Rows: ...
 
 def renumber(model: Rows, order: NDArray[np.int32]) -> Rows: ...

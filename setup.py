@@ -13,6 +13,7 @@ FLAGS = ["-O3", "-g1", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-ma
 FLAGS += ["-fno-wrapv"]  # Python builds with -fwrapv, which hinders the optimiser in loops
 EXTRA_FLAGS = shlex.split(os.environ.get("PTQL_CFLAGS", ""))  # unlike CFLAGS, these come last
 HEADERS = [str(path) for root in ("csrc", "ptql/include") for path in Path(root).rglob("*.h")]
+SHARED = "ptql._memoryviews"  # one copy of Cython's support code, which halves the build
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -34,26 +35,28 @@ class BuildKernels(build_ext):
             build_dir="build/cython",
             compiler_directives=DIRECTIVES,
             nthreads=self.parallel,
+            shared_utility_qualified_name=SHARED,
         )
-        for extension, generated in zip(self.extensions, translated, strict=True):
-            extension.sources = generated.sources
+        for module, generated in zip(self.extensions, translated, strict=True):
+            module.sources = generated.sources
         super().run()
         if not self.inplace:  # Python imports the checkout's ptql/ when it is started there
             self.copy_extensions_to_source()
 
 
-if __name__ == "__main__":
-    setup(
-        cmdclass={"build_ext": BuildKernels},
-        ext_modules=[
-            Extension(
-                f"ptql._{source.stem}",
-                [str(source)],
-                include_dirs=["csrc", "ptql/include"],
-                depends=HEADERS,
-                extra_compile_args=FLAGS + EXTRA_FLAGS,
-                extra_link_args=EXTRA_FLAGS,
-            )
-            for source in sorted(Path("csrc").glob("*.pyx"))
-        ],
+def extension(name: str, *sources: str) -> Extension:
+    return Extension(
+        name,
+        list(sources),
+        include_dirs=["csrc", "ptql/include"],
+        depends=HEADERS,
+        extra_compile_args=FLAGS + EXTRA_FLAGS,
+        extra_link_args=EXTRA_FLAGS,
     )
+
+
+if __name__ == "__main__":
+    kernels = [
+        extension(f"ptql._{path.stem}", str(path)) for path in sorted(Path("csrc").glob("*.pyx"))
+    ]
+    setup(cmdclass={"build_ext": BuildKernels}, ext_modules=[*kernels, extension(SHARED)])

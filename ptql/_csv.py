@@ -5,13 +5,13 @@ from __future__ import annotations
 import csv
 import io
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ptql import _cells, _checks, _files, _outcomes, _spelling
+from ptql import _cells, _checks, _files, _outcomes, _spelling, _states
 from ptql._sheet import Block, IrregularError, Sheet
 from ptql._types import Booleans, Floats, Integers, Label
 
@@ -160,13 +160,9 @@ def _ranks(distinct: Integers, values: Integers) -> Integers:
 
 
 def read(
-    path: _files.FilePath,
-    initial: Label | Mapping[Any, float] | None,
-    terminal: Label | Iterable[Label],
-    encoding: str,
-    decimal: str | None,
-) -> tuple[_outcomes.OutcomeTable, Floats | None]:
-    """Return a file's outcomes, and `initial` as a distribution."""
+    path: _files.FilePath, terminal: Label | Iterable[Label], encoding: str, decimal: str | None
+) -> _outcomes.OutcomeTable:
+    """Return a file's outcomes."""
     mark = "" if decimal is None else _checks.choice("decimal", decimal, (".", ","))
     path = os.fspath(path)
     try:
@@ -188,14 +184,7 @@ def read(
                 columns = _Columns(sheet, sheet.quick_blocks(), mark)
             except IrregularError:
                 columns = _Columns(sheet, sheet.careful_blocks(), mark)
-            table = _table(columns, terminal)
-    if initial is None:
-        return table, None
-    shares = initial if isinstance(initial, Mapping) else {_label("initial", initial): 1.0}
-    start = np.zeros(len(table.state_labels))
-    weights = [_checks.real(f"initial[{label!r}]", share, 0) for label, share in shares.items()]
-    np.add.at(start, _places("initial", shares, table.state_labels), weights)
-    return table, start
+            return _table(columns, terminal)
 
 
 def _table(columns: _Columns, terminal: Label | Iterable[Label]) -> _outcomes.OutcomeTable:
@@ -209,7 +198,7 @@ def _table(columns: _Columns, terminal: Label | Iterable[Label]) -> _outcomes.Ou
     if isinstance(terminal, str) or not isinstance(terminal, Iterable):
         terminal = [terminal]
     final = np.zeros(len(states), bool)
-    final[_places("terminal", terminal, states)] = True
+    final[_states.places("terminal", terminal, states)] = True
     if final.any():
         over = final[state]
         target[over], reward[over] = state[over], 0
@@ -228,26 +217,6 @@ def _table(columns: _Columns, terminal: Label | Iterable[Label]) -> _outcomes.Ou
     except _outcomes.RowSumError as error:
         row = int(np.argmax(state * len(actions) + action == error.place))
         raise columns.sheet.error(row, str(error)) from None
-
-
-def _label(name: str, given: object) -> Label:
-    if isinstance(given, str):
-        return given
-    if isinstance(given, bool) or not isinstance(given, (int, np.integer)):
-        raise TypeError(f"{name} takes state labels (whole numbers or texts), got {given!r}")
-    return int(given)
-
-
-def _places(name: str, given: Iterable[object], states: Sequence[Label]) -> Integers:
-    """Return the states with these labels, which may also be spelled as in a cell."""
-    labels = [_label(name, label) for label in given]
-    index = {label: place for place, label in enumerate(states)} if labels else {}
-    places = [index.get(label, index.get(_spelling.label(str(label)), -1)) for label in labels]
-    if -1 in places:
-        known = ", ".join(map(repr, states[:5])) + (f", ..., {states[-1]!r}" * (len(states) > 5))
-        wrong = labels[places.index(-1)]
-        raise ValueError(f"{name} must name states of the file ({known}), got {wrong!r}")
-    return np.array(places, np.int64)
 
 
 def write(path: _files.FilePath, table: _outcomes.OutcomeTable) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql import _archive, _checks, _files, _foreign, _matrices, _outcomes
+from ptql import _archive, _checks, _files, _foreign, _matrices, _outcomes, _states
 from ptql._types import Booleans, Floats, Integers, Label
 
 if TYPE_CHECKING:
@@ -80,14 +80,14 @@ class MDP:
 
     @classmethod
     def _from_table(
-        cls, table: _outcomes.OutcomeTable, discount: float, initial: ArrayLike | None
+        cls, table: _outcomes.OutcomeTable, discount: float, initial: _states.Start | None
     ) -> MDP:
         mdp = cls.__new__(cls)
         mdp._adopt(table, discount, initial)
         return mdp
 
     def _adopt(
-        self, table: _outcomes.OutcomeTable, discount: float, initial: ArrayLike | None
+        self, table: _outcomes.OutcomeTable, discount: float, initial: _states.Start | None
     ) -> None:
         states, actions = len(table.state_labels), len(table.action_labels)
         available = (table.offsets[1:] > table.offsets[:-1]).reshape(states, actions)
@@ -96,7 +96,7 @@ class MDP:
             actions=actions,
             discount=_checks.real("discount", discount, 0, 1),
             available=_checks.frozen(available),
-            initial=_checks.frozen(_outcomes.start_distribution(initial, states)),
+            initial=_checks.frozen(_states.start_distribution(initial, table.state_labels)),
             state_labels=table.state_labels,
             action_labels=table.action_labels,
             offsets=_checks.frozen(table.offsets),
@@ -177,7 +177,7 @@ class MDP:
         path: _files.FilePath,
         discount: float,
         *,
-        initial: Label | Mapping[Any, float] | None = None,
+        initial: _states.Start | None = None,
         terminal: Label | Iterable[Label] = (),
         encoding: str = "utf-8-sig",
         decimal: str | None = None,
@@ -192,8 +192,8 @@ class MDP:
         ----------
         path : str or path
         discount : float
-        initial : label, or mapping from labels to probabilities, optional
-            Uniform by default.
+        initial : label, mapping from labels to probabilities, or array_like of shape (S,), optional
+            By default, uniform over the states other than those where an episode has ended.
         terminal : label or iterable of labels
             States that end the episode on entry. They need no rows, and their value is 0.
         encoding : str
@@ -203,7 +203,8 @@ class MDP:
         """
         from ptql import _csv
 
-        table, start = _csv.read(path, initial, terminal, encoding, decimal)
+        table = _csv.read(path, terminal, encoding, decimal)
+        start = _states.unended_start(table) if initial is None else initial
         return cls._from_table(table, discount, start)
 
     def to_csv(self, path: _files.FilePath) -> None:
@@ -249,8 +250,17 @@ class MDP:
         except (TypeError, ValueError) as error:
             raise ValueError(f"the saved MDP is damaged: {error}") from None
 
-    def replace(self, *, discount: float | None = None, initial: ArrayLike | None = None) -> MDP:
-        """Return an MDP with the same outcomes, and another discount or initial distribution."""
+    def replace(
+        self, *, discount: float | None = None, initial: _states.Start | None = None
+    ) -> MDP:
+        """Return an MDP with the same outcomes, and another discount or initial distribution.
+
+        Parameters
+        ----------
+        discount : float, optional
+        initial : label, mapping from labels to probabilities, or array_like of shape (S,), optional
+            The labels are `state_labels`: the ids of a CSV file, or else the indices.
+        """
         return self._from_table(
             self._table,
             self.discount if discount is None else discount,

@@ -72,23 +72,6 @@ def check_size(states: int, actions: int, outcomes: int) -> None:
     )
 
 
-def start_distribution(initial: ArrayLike | None, states: int) -> Floats:
-    """Return `initial` as a new distribution over the states."""
-    if initial is None:
-        return np.full(states, 1 / states)
-    given = _checks.finite("initial", initial)
-    if given.ndim == 0:
-        sure = np.zeros(states)
-        sure[_checks.integer("initial", float(given), 0, states - 1)] = 1
-        return sure
-    _checks.shaped("initial", given, (states,), "(states,)")
-    _checks.every("initial", given, are_probabilities(given), "in [0, 1]")
-    total = float(given.sum())
-    if abs(total - 1) > ROW_SUM_TOLERANCE:
-        raise ValueError(f"initial must sum to 1, got {total:.6g}")
-    return given.copy() if abs(total - 1) < 1e-13 else given / total  # so a copy keeps its bits
-
-
 def from_rows(
     offsets: Integers,
     next_state: NDArray[np.int32],

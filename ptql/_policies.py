@@ -1,5 +1,7 @@
 """Check a user's policy, and build the Markov chain that it induces."""
 
+from collections.abc import Sequence, Sized
+from dataclasses import dataclass
 from itertools import compress
 from typing import Any, NoReturn, Protocol, TypeAlias
 
@@ -7,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ptql import _checks, _outcomes, _stored
+from ptql._learning.results import Sweep
+from ptql._learning.summary import Summary
 from ptql._mdp import MDP
 from ptql._types import Booleans, Floats, Integers
 
@@ -18,7 +22,105 @@ class HasPolicy(Protocol):
     def policy(self) -> ArrayLike: ...
 
 
+class Changing:
+    """A policy whose action depends on more than the state. `ptql.risk_planning` makes them."""
+
+    horizon: int | None
+
+
+class Timed(Changing):
+    """One that depends on the step alone. The last row of `actions` holds for all later steps."""
+
+    actions: NDArray[np.int32]
+
+
+class HasChangingPolicy(Protocol):
+    """A plan or an optimum."""
+
+    @property
+    def policy(self) -> Changing: ...
+
+
 Policy: TypeAlias = ArrayLike | HasPolicy
+AnyPolicy: TypeAlias = Policy | Changing | HasChangingPolicy
+
+
+@dataclass(frozen=True)
+class _Steps(Timed):
+    actions: NDArray[np.int32]
+    horizon: int
+
+
+def several(given: Any) -> Sequence[Any] | NDArray[Any] | None:
+    """Return the members of an argument that holds several policies, or None if it is one."""
+    if isinstance(given, np.ndarray):
+        return None
+    if isinstance(given, Sequence):
+        first = given[0] if len(given) else None
+        are_results = isinstance(first, Changing) or hasattr(first, "policy")
+        return given if are_results else None
+    if isinstance(given, Sized):  # an ensemble, a population or a front
+        return getattr(given, "policy", getattr(given, "policies", None))
+    return None
+
+
+def single(given: Any) -> NDArray[Any] | Changing:
+    """Return the one policy that an argument is or has, as an unchecked array if it is fixed.
+
+    Only the result knows whether the rows of its policy are runs, steps or states.
+    """
+    if (members := several(given)) is not None:
+        _refuse_several(given, members)
+    policy = getattr(given, "policy", given)
+    if isinstance(policy, Changing):
+        return policy
+    if isinstance(given[0] if isinstance(given, Sweep) and len(given) else given, Summary):
+        raise TypeError("policy cannot be a Summary, which keeps no tables; learn without reduce")
+    array = _checks.numeric("policy", policy)
+    horizon = getattr(given, "horizon", None)
+    return _Steps(array, horizon) if horizon and array.ndim == 2 else array
+
+
+def _refuse_several(given: Any, members: Sequence[Any] | NDArray[Any]) -> NoReturn:
+    kind, count = type(given).__name__, f"{len(members):,}"
+    field = ".policy" if hasattr(given, "policy") else ".policies"
+    first = f"{kind.lower()}{field * (not hasattr(given, '__getitem__'))}[0]"
+    if several(members[0]) is not None:
+        count += f" ensembles; pass one run, such as {first}[0], or to regret one ensemble"
+    else:
+        count += f"; pass one of them, such as {first}"
+    raise ValueError(f"policy must be one policy, but this {kind} holds {count}")
+
+
+def refuse_changing(policy: Changing) -> NoReturn:
+    """Say what evaluates a policy that the caller cannot."""
+    cause, call = "the rewards so far", "risk_planning.return_distribution(mdp, policy).mean"
+    if isinstance(policy, Timed):
+        cause, call = "the step", "planning.evaluate(mdp, policy)"
+    raise ValueError(
+        f"policy depends on {cause}, which is not allowed here; for its expected return, use {call}"
+    )
+
+
+def check_steps(mdp: MDP, actions: NDArray[np.int32]) -> None:
+    """Refuse rows of actions, one for each step, that `mdp` does not allow."""
+    if actions.shape[1] != mdp.states:
+        raise ValueError(f"policy must cover {mdp.states} states, got {actions.shape[1]}")
+
+    def place(entry: int) -> str:
+        return f"step {entry // mdp.states}, state {mdp.state_labels[entry % mdp.states]!r}"
+
+    inside = actions.clip(0, mdp.actions - 1)
+    allowed = (actions == inside) & mdp.available[np.arange(mdp.states), inside]
+    _checks.every("policy", actions, allowed, "an available action's index", place)
+
+
+def horizon_of(policy: object, horizon: int | None) -> int | None:
+    """Return the checked `horizon`, or else the policy's own, which it may not pass."""
+    own = policy.horizon if isinstance(policy, Changing) else None
+    if horizon and own and horizon > own:
+        raise ValueError(f"horizon must be at most the policy's, {own}, got {horizon}")
+    return horizon or own
 
 
 def probabilities(mdp: MDP, policy: Policy) -> Floats:
@@ -35,7 +137,8 @@ def probabilities(mdp: MDP, policy: Policy) -> Floats:
 def choices(mdp: MDP, policy: Policy) -> tuple[Integers, Floats]:
     """Return the pairs s * A + a that `policy` may take, in order, and the chance of each."""
     _checks.instance("mdp", mdp, MDP)
-    given = _checks.numeric("policy", getattr(policy, "policy", policy))
+    if isinstance(given := single(policy), Changing):
+        refuse_changing(given)
     if given.shape == (mdp.states,):
         if given.dtype.kind == "f":
             _check_actions(mdp, given)

@@ -135,10 +135,10 @@ def test_many_labels_of_every_width_keep_their_rows(read, newline):
 
 
 def test_initial_takes_labels(read):
-    assert read(CLEAN, initial=10) == read(CLEAN, initial="10") == read(CLEAN).replace(initial=2)
+    assert read(CLEAN, initial=10) == read(CLEAN, initial="10") == read(CLEAN).replace(initial=10)
     assert read(CLEAN, initial={1: 0.25, np.int64(10): 0.75}).initial.tolist() == [0.25, 0, 0.75]
     with pytest.raises(
-        ValueError, match=r"initial must name states of the file \(1, 2, 10\), got 0"
+        ValueError, match=r"initial must name states of the model \(1, 2, 10\), got 0"
     ):
         read(CLEAN, initial=0)
     with pytest.raises(TypeError, match="terminal takes state labels"):
@@ -293,3 +293,28 @@ def test_public_files_load_and_round_trip(shared_data, path):
 def test_an_unknown_encoding_is_named(read):
     with pytest.raises(ValueError, match="encoding must name a text encoding, got 'foo'"):
         read(HEADER + "0,0,0,1,0", encoding="foo")
+
+
+def test_replace_takes_labels_as_from_csv_does(read):
+    words = HEADER + "New,go,Worn,1,1\nWorn,go,New,1,0\n"
+    for text, initial in [(CLEAN, 1), (CLEAN, np.int8(2)), (CLEAN, {10: 1}), (words, "Worn")]:
+        assert read(text).replace(initial=initial) == read(text, initial=initial)
+    assert read(CLEAN).replace(initial=1).initial.tolist() == [1, 0, 0]
+    assert read(CLEAN).replace(initial=[0, 0, 1]).initial.tolist() == [0, 0, 1]
+    assert mdps.forest().replace(initial={1: 0.5, 2: 0.5}).initial.tolist() == [0, 0.5, 0.5]
+    with pytest.raises(ValueError, match=r"\(1, 2, 10\), got 0"):
+        read(CLEAN).replace(initial=0)
+
+
+def test_no_episode_starts_already_ended(read, path):
+    rows = "a,go,b,1,1,0\nb,go,end,1,2,1\n"
+    flagged = f"{HEADER.strip()},terminated\n{rows}"
+    named = read(HEADER + "a,go,b,1,1\nb,go,end,1,2\nend,go,a,1,5\n", terminal="end")
+    for mdp in (named, read(flagged), read(flagged + "end,go,end,1,0,0")):
+        assert mdp.initial.tolist() == [0.5, 0.5, 0]
+    named.to_csv(path)
+    assert MDP.from_csv(path, named.discount) == named
+    for goes_on in ("end,go,a,1,0,0", "end,go,end,1,3,1"):
+        assert read(flagged + goes_on).initial.tolist() == [1 / 3] * 3
+    assert read(flagged, initial="end").initial.tolist() == [0, 0, 1]
+    assert read(HEADER + "a,go,a,1,1", terminal="a").initial.tolist() == [1]

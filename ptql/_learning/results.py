@@ -12,7 +12,7 @@ import numpy as np
 from ptql import _checks, _files, _outcomes
 from ptql._learning import recording, state, storage
 from ptql._learning.errors import Interrupted
-from ptql._learning.job import MOST_STEPS, Job
+from ptql._learning.job import MOST_STEPS, ErrorRule, Job
 from ptql._learning.parallel import Block, Crew
 from ptql._learning.progress import Progress
 from ptql._learning.state import RunState
@@ -20,6 +20,7 @@ from ptql._learning.summary import Summary
 from ptql._model import Model
 from ptql._types import Booleans, Floats, Integers
 from ptql.schedules import Schedule
+from ptql.valuations import Valuation
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -41,8 +42,25 @@ class _Result:
 
     @property
     def model(self) -> Model:
-        """The model that was learned."""
+        """The model that was learned. If `rule` is another's, it gives the MDP and epsilon only."""
         return self._job.model
+
+    @property
+    def rule(self) -> str:
+        """The update: "prospect" (the model's, as in SARSA), "q_learning", "utility_q_learning"."""
+        if self._job.rule is None:
+            return "prospect"
+        return "q_learning" if self._job.rule == ErrorRule() else "utility_q_learning"
+
+    @property
+    def utility(self) -> Valuation | None:
+        """The curve applied to the TD error; None under the rule "prospect"."""
+        return self._job.rule.utility if self._job.rule else None
+
+    @property
+    def level(self) -> float:
+        """What utility Q-learning subtracts from the utility; otherwise 0."""
+        return self._job.rule.level if self._job.rule else 0.0
 
     @property
     def seed(self) -> int:
@@ -143,7 +161,7 @@ class Run(_Result):
     in_box : bool
     unvisited : int
     history : History or None
-    model, steps, seed, step_size, restart
+    model, rule, utility, level, steps, seed, step_size, restart
         The settings, with defaults filled in.
     seconds : float
         The wall time spent.
@@ -242,7 +260,7 @@ _Member = TypeVar("_Member", Ensemble, Summary)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep(Sequence[_Member]):
-    """The result of `learn_many` for each of several models, in their order."""
+    """A sequence with an `Ensemble` for each of several models, or with `reduce` a `Summary`."""
 
     members: tuple[_Member, ...]
 
@@ -295,6 +313,15 @@ def complete(
     except KeyboardInterrupt:
         raise Interrupted(present(results())) from None
     return present(results())
+
+
+def check_mean_field(name: str, result: object, advice: str = "") -> None:
+    """Refuse runs that do not follow the mean field of their model."""
+    if isinstance(result, _Result) and result.rule != "prospect":
+        raise ValueError(
+            f"{name} was learned by {result.rule}, and the mean field describes only the "
+            f"prospect-theoretic update and SARSA{advice}"
+        )
 
 
 def residual(job: Job, q: Floats) -> float:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ptql import MDP, CosineNoise, Model, _checks, valuations
+from ptql import MDP, CosineNoise, Ensemble, Model, Run, _checks, valuations
+from ptql._learning.results import check_mean_field
 from ptql.cli._parser import VALUATIONS
 from ptql.cli._report import Report
 from ptql.cli._source import Source, refuse, rounded
@@ -74,6 +75,9 @@ def _raised(curve: Any, floor: float, mdp: MDP, reach: float) -> valuations.Tabl
 def choose(options: Namespace, source: Source, report: Report) -> Agent:
     """Fill in what the options leave open: from a saved run, or else from the model's values."""
     given = {name: value for name in OPTIONS if (value := getattr(options, name)) is not None}
+    if "valuation" not in given:
+        advice = "; to study such a learner on the same MDP, give --valuation"
+        check_mean_field(options.model, source.saved, advice)
     saved = source.saved and source.saved.model
     before = _settings_of(saved) if saved else {"valuation": "logistic", **_HABITS}
     implied = [kind for kind, names in VALUATIONS.items() if given.keys() & names]
@@ -88,11 +92,24 @@ def choose(options: Namespace, source: Source, report: Report) -> Agent:
     return Agent(source.mdp, settings, saved.valuation if saved and kind == "table" else None)
 
 
+def describe(saved: Run | Ensemble, report: Report) -> None:
+    """Report the agent that made a saved run, whatever its rule."""
+    settings = _settings_of(saved.model)
+    if saved.utility is not None:
+        shaped = _curve_of(saved.utility, "utility") | {"level": saved.level}
+        own = {} if saved.rule == "q_learning" else shaped
+        settings = {"rule": saved.rule, **own, "epsilon": saved.model.epsilon}
+    report.settings("agent", **settings)
+
+
 def _settings_of(model: Model) -> dict[str, Any]:
-    kinds = {kind: name for name, kind in _CLASSES.items()}
-    kind = kinds.get(type(model.valuation), "table")
     habits = {"noise": model.half_width, "epsilon": model.epsilon, "distort": model.distort}
-    return {"valuation": kind, **habits, **({} if kind == "table" else asdict(model.valuation))}
+    return _curve_of(model.valuation, "valuation") | habits
+
+
+def _curve_of(curve: Any, role: str) -> dict[str, Any]:
+    kind = {kind: name for name, kind in _CLASSES.items()}.get(type(curve), "table")
+    return {role: kind, **({} if kind == "table" else asdict(curve))}
 
 
 def _curve(kind: str, given: dict[str, float], source: Source) -> dict[str, float]:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 import ptql
-from ptql import Model, meanfield
+from ptql import Model, _checks, meanfield
+from ptql._invariance import Box, check_domain
 from ptql.cli import _agent, _policy, _source
 from ptql.cli._report import Columns, Report
 from ptql.cli._source import Source
 from ptql.cli._waiting import waiting
+from ptql.meanfield._confinement import enclosing
 
 _MOST_POLICIES = 6  # side by side
 
@@ -22,7 +24,7 @@ def run(options: Namespace, report: Report) -> None:
     source = _source.load(options, report)
     model = _agent.choose(options, source, report).model()
     with waiting("looking for equilibria"):
-        found = meanfield.equilibria(model, box=options.box, time_limit=options.time_limit)
+        found = _search(model, options.box, options.time_limit)
     report.settings("search", box=list(found.box), time_limit=options.time_limit)
     report.details["q"] = found.q
     report.spreadsheet = lambda: _entries(source, found)
@@ -31,13 +33,65 @@ def run(options: Namespace, report: Report) -> None:
         "result",
         {"found": len(found), "stable": len(found.stable), "complete": found.complete},
         stable="a learner can end at these",
-        complete="there is no other in the box" if found.complete else "there may be others",
+        complete=_verdict(found),
     )
+    if not found.confined:
+        report.notes.append(_beyond(model, found.box))
     if found:
         with waiting("evaluating their policies"):
             _describe(source, found, report)
     if options.theory:
         _theory(model, options.box, report)
+
+
+def _search(model: Model, box: list[float] | None, time_limit: float) -> meanfield.Equilibria:
+    """Look in the user's box, or else as far out as the equilibria are known to lie."""
+    wide = model.box if box else _widest(model)
+    if wide == model.box:
+        return meanfield.equilibria(model, box=box, time_limit=time_limit)
+    limit = _checks.real("time_limit", time_limit, 0) / 2
+    found = meanfield.equilibria(model, box=wide, time_limit=limit)
+    if found.complete:
+        return found
+    # A vast box can blur what the model's own shows, so take its part from a search of its own.
+    own = meanfield.equilibria(model, time_limit=limit)
+    others = [each for each in found if _is_beyond(model, each, own)]
+    ordered = sorted([*own, *others], key=lambda each: each.q[model.mdp.available].mean())
+    return replace(found, found=tuple(ordered))
+
+
+def _widest(model: Model) -> Box:
+    """Return the model's box, with each side moved out to a bound on the equilibria, if any."""
+    if not np.isfinite(model.box).all():
+        return model.box
+    bounds = enclosing(model, model.box)
+    wide = Box(*np.where(np.isfinite(bounds), bounds, model.box).tolist())
+    try:
+        check_domain(model, *wide)
+    except ValueError:  # a saved run's table is too short
+        return model.box
+    return wide
+
+
+def _is_beyond(model: Model, point: meanfield.Equilibrium, own: meanfield.Equilibria) -> bool:
+    q, (low, high) = point.q[model.mdp.available], own.box
+    known = any(np.allclose(q, each.q[model.mdp.available], 1e-9, 0) for each in own)
+    return not known and bool(q.min() < low or q.max() > high)
+
+
+def _verdict(found: meanfield.Equilibria) -> str:
+    if not found.complete:
+        return "there may be others"
+    return "there is no other" if found.confined else "in the box only; see the note"
+
+
+def _beyond(model: Model, box: Box) -> str:
+    """Say how to look for the equilibria that the box may leave out."""
+    bounds, step = np.array(enclosing(model, box)), 10 * max(-box.low, box.high, 1)
+    wider = np.where(np.isfinite(bounds), bounds, np.add(box, [-step, step]))
+    low, high = (f"{x:.0f}" for x in (np.floor(wider[0]), np.ceil(wider[1])))
+    advice = "holds them all" if np.isfinite(bounds).all() else "looks further; no bound is known"
+    return f"there may be more equilibria outside the box; --box {low} {high} {advice}"
 
 
 def _describe(source: Source, found: meanfield.Equilibria, report: Report) -> None:
@@ -80,7 +134,7 @@ def _entries(source: Source, found: meanfield.Equilibria) -> Columns:
         "number": place,
         "stable": np.array([each.stable for each in found], bool)[place],
         "state": np.array(mdp.state_labels, object)[state],
-        "action": source.actions(action),
+        "action": source.actions(action, state),
         "q": tables[place, state, action],
     }
 
@@ -98,4 +152,4 @@ def _draw(options: Namespace, model: Model, found: meanfield.Equilibria, ax: Any
     if options.picture == "portrait":
         ptql.plot.portrait(model, equilibria=found, box=options.box, ax=ax)
     else:
-        ptql.plot.valuation(model, box=options.box, ax=ax)
+        ptql.plot.valuation(model, box=None if found.box == model.box else found.box, ax=ax)

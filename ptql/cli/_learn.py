@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from argparse import ArgumentTypeError, Namespace
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import ptql
 from ptql import MDP, Ensemble, Run, _checks, schedules
+from ptql._learning.results import check_mean_field
 from ptql.cli import _agent, _parser, _policy, _source
 from ptql.cli._report import Report
 from ptql.cli._source import Source, rounded
@@ -26,11 +28,16 @@ def run(options: Namespace, report: Report) -> None:
         _source.refuse(options, _SETTINGS, "cannot change in a saved run, which learn continues")
         if options.plot and options.picture in ("errors", "runs") and saved.history is None:
             raise ValueError("the saved run has no history to draw: it was made without --plot")
-    agent = _agent.choose(options, source, report)
+        if options.plot and options.picture == "valuation":
+            check_mean_field(options.model, saved, ", so there is no valuation picture")
+        _agent.describe(saved, report)
+        work = partial(_continue, saved)
+    else:
+        work = partial(_begin, options, _agent.choose(options, source, report))
     runs = len(saved) if isinstance(saved, Ensemble) else options.runs
     steps = _default_steps(source.mdp, runs or 1) if options.steps is None else options.steps
     try:
-        result = _continue(saved, steps) if saved else _begin(options, agent, steps)
+        result = work(steps)
     except ptql.Interrupted as stop:
         result, report.interrupted = stop.result, True
     report.archive = result.save

@@ -216,7 +216,7 @@ def _search(command: argparse.ArgumentParser, seconds: float) -> Any:
     group = command.add_argument_group("search")
     add = group.add_argument
     add("--box", type=number, nargs=2, metavar=("LOW", "HIGH"),
-        help="where to look (default: the interval that Q never leaves)")  # fmt: skip
+        help="where to look (default: an interval that Q never leaves)")  # fmt: skip
     add("--time-limit", type=number, default=seconds, metavar="S",
         help=f"seconds to spend looking for more equilibria (default {seconds:g})")  # fmt: skip
     return group

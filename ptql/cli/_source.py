@@ -7,17 +7,17 @@ import inspect
 import os
 import re
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 import ptql
-from ptql import MDP, Ensemble, Run, _spelling
-from ptql._types import Integers, Label
+from ptql import MDP, Ensemble, Run, _states
+from ptql._types import Booleans, Integers, Label
 from ptql.cli._parser import BUILT_IN
 from ptql.cli._report import Report
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ptql.planning import Solution
 
 _FILE_DISCOUNT, _GYMNASIUM_DISCOUNT = 0.95, 0.99
+_ENDED = "(ended)"  # in place of an action
 _CSV_OPTIONS = ("terminal", "encoding", "decimal")
 _BUILT_IN_DEFAULTS: dict[str, dict[str, Any]] = {
     "gridworld": {"rows": 5, "columns": 5},
@@ -56,9 +57,14 @@ class Source:
         assert self.grid is not None  # `load` has refused the picture otherwise
         ptql.plot.grid(result, self.grid, mdp=self.mdp, ax=ax)
 
-    def actions(self, indices: Integers) -> NDArray[Any]:
-        """Return the labels of these actions."""
-        return np.array(self.mdp.action_labels, object)[indices]
+    def actions(self, indices: ArrayLike, states: Integers | slice = slice(None)) -> NDArray[Any]:
+        """Return the labels of actions taken in `states`; by default the last axis has them all."""
+        labels = np.array(self.mdp.action_labels, object)[np.asarray(indices)]
+        return np.where(self._ended[states], _ENDED, labels)
+
+    @cached_property
+    def _ended(self) -> Booleans:
+        return _states.ended(self.mdp._table)
 
 
 def rounded(number: float, digits: int) -> float:
@@ -78,8 +84,7 @@ def load(options: Namespace, report: Report) -> Source:
     source = _read(options)
     mdp = source.mdp
     if options.discount is not None or options.initial is not None:
-        initial = None if options.initial is None else _state(options.initial, mdp.state_labels)
-        mdp = mdp.replace(discount=options.discount, initial=initial)
+        mdp = mdp.replace(discount=options.discount, initial=options.initial)
     grid = getattr(options, "grid", None) or source.grid
     if grid and grid[0] * grid[1] != mdp.states:
         raise ValueError(f"--grid must have {mdp.states:,} cells, got {grid[0]} x {grid[1]}")
@@ -168,14 +173,6 @@ def _gymnasium(name: str, arguments: dict[str, Any]) -> Source:
     if type(base).__name__ == "CliffWalkingEnv":
         return replace(source, grid=base.shape, headings="^>v<")
     return source
-
-
-def _state(text: str, labels: Sequence[Label]) -> int:
-    for label in (text, _spelling.label(text)):
-        if label in labels:
-            return labels.index(label)
-    known = ", ".join(map(repr, labels[:5])) + f", ..., {labels[-1]!r}" * (len(labels) > 5)
-    raise ValueError(f"--initial must be a state of the model ({known}), got {text!r}")
 
 
 def _start(mdp: MDP) -> Label:

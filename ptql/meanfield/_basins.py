@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from ptql import _checks
 from ptql._invariance import Box
+from ptql._learning.results import check_mean_field
 from ptql._model import Model
 from ptql._types import Floats, Integers
 from ptql.meanfield import _enumeration, _inputs
@@ -161,6 +162,7 @@ def shares(
     from scipy.special import betaincinv
 
     available = _checks.instance("model", model, Model).mdp.available
+    check_mean_field("ensemble", ensemble)
     tables = _checks.floats("ensemble", getattr(ensemble, "q", ensemble))
     runs = max(len(tables), 1) if tables.ndim == 3 else 1
     _checks.shaped("ensemble", tables, (runs, *available.shape), "(runs, states, actions)")

@@ -11,14 +11,15 @@ from typing import overload
 
 import numpy as np
 
-from ptql import _checks, _invariance, _search
+from ptql import _checks, _search
 from ptql._invariance import Box
 from ptql._model import Model
 from ptql._types import Floats
 from ptql.meanfield import _inputs, _saddles
 from ptql.meanfield._catalogue import Catalogue
+from ptql.meanfield._confinement import enclosing
 from ptql.meanfield._equilibrium import Equilibrium, describe, newton
-from ptql.meanfield._extremes import NoExtremeError, extreme, extreme_target
+from ptql.meanfield._extremes import NoExtremeError, extreme
 from ptql.meanfield._field import ROUNDING, SMALL, Field, Point
 
 _FRUITLESS_STARTS = 40
@@ -102,7 +103,7 @@ def equilibria(
     catalogue = Catalogue(field, region, max(-region.low, region.high))
     with np.errstate(all="ignore"):
         complete = _fill(catalogue, start, time_limit)
-    return Equilibria(catalogue.by_mean(), complete, region, _confines(model, region))
+    return Equilibria(catalogue.by_mean(), complete, region, enclosing(model, region) == region)
 
 
 def _fill(catalogue: Catalogue, start: float, time_limit: float) -> bool:
@@ -119,16 +120,6 @@ def _fill(catalogue: Catalogue, start: float, time_limit: float) -> bool:
         return len(catalogue.found) == 1
     _explore(catalogue, ends, start + time_limit)
     return False
-
-
-def _confines(model: Model, box: Box) -> bool:
-    """Return whether every equilibrium of the model lies in a box."""
-    for side, wall in zip((-1, 1), box, strict=True):
-        limit = side * wall + 1e3 * _invariance.rounding(model, max(-box.low, box.high))
-        furthest = side * extreme_target(model, side * np.inf, side)
-        if not (furthest <= limit or _invariance._outer_bound(model, side) <= limit):
-            return False
-    return True
 
 
 def _exhaust(catalogue: Catalogue, deadline: float) -> bool:

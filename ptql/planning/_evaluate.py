@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ptql import _checks, _policies
 from ptql._mdp import MDP
-from ptql._policies import Policy
+from ptql._policies import AnyPolicy, Changing, Policy
 from ptql._types import Floats
 from ptql.planning import _chains, _episodic, _horizon, _sweeps
 from ptql.planning._problem import Backup, Method, Problem, check_range
@@ -81,7 +82,7 @@ def bellman(mdp: MDP, values: ArrayLike, policy: Policy | None = None) -> Floats
 
 def evaluate(
     mdp: MDP,
-    policy: Policy,
+    policy: AnyPolicy,
     *,
     tol: float = 1e-8,
     method: str = "auto",
@@ -94,7 +95,7 @@ def evaluate(
     ----------
     mdp : MDP
         At discount 1, and with no horizon, the policy must end.
-    policy : array_like of shape (S,) or (S, A), or a result that has a ``.policy``
+    policy : array_like of shape (S,) or (S, A), TimedPolicy, or a result with one ``.policy``
         An action for each state, or the chance of each action. With a horizon, it may also be
         (horizon, S): the actions of each step. Where both shapes fit, give chances as floats.
     tol : float
@@ -102,7 +103,7 @@ def evaluate(
     method : str
         "auto", "direct" (the matrix form), "iteration" or "krylov".
     horizon : int, optional
-        The number of steps, if it is finite. A `Solution` brings its own.
+        The number of steps, if it is finite. A plan or a `TimedPolicy` brings its own.
     max_iterations : int, optional
         A limit on the sweeps. There is none by default.
 
@@ -119,13 +120,11 @@ def evaluate(
     """
     tol, budget = _checks.positive("tol", tol), Budget.of(max_iterations)
     method = _checks.choice("method", method, tuple(METHODS))
-    if horizon is None and isinstance(policy, Evaluation):
-        horizon = policy.horizon
-    if horizon is None:
-        result, bound = policy_values(mdp, policy, tol, budget, method)
-    else:
+    given = _policies.single(policy)
+    horizon = _policies.horizon_of(given, None) if horizon is None else horizon
+    if horizon is not None:
         horizon = budget.spent = _horizon.checked(horizon, method, max_iterations)
-        result, bound = _finite_values(mdp, policy, horizon, tol)
+    result, bound = any_values(mdp, given, horizon, tol, budget, method)
     initial_value, converged = float(mdp.initial @ result.values), budget.settle(bound, tol)
     return Evaluation(result.values, initial_value, bound, converged, budget.spent, horizon)
 
@@ -143,29 +142,57 @@ def policy_values(
     return problem.solve(METHODS[method], tol, budget)
 
 
-def stack_of(mdp: MDP, policy: Policy, steps: int | None = None) -> NDArray[Any] | None:
-    """Return `policy` as rows of deterministic policies, or None if it is a single policy.
-
-    A square array could also hold chances. Whole numbers are then actions, if they come from a
-    result, or there is a row for each of the `steps`, or some row does not sum to 1.
-    """
-    given = _checks.numeric("policy", getattr(policy, "policy", policy))
-    if not (given.ndim == 2 and given.shape[1] == mdp.states and len(given) > 0):
-        return None
-    if given.shape != mdp.available.shape:
-        return given
-    are_actions = hasattr(policy, "policy") or steps == len(given) or (given.sum(axis=1) != 1).any()
-    return given if are_actions and given.dtype.kind in "iu" else None
-
-
-def _finite_values(mdp: MDP, policy: Policy, horizon: int, tol: float) -> tuple[Backup, float]:
+def any_values(
+    mdp: MDP,
+    policy: NDArray[Any] | Changing,
+    horizon: int | None,
+    tol: float,
+    budget: Budget,
+    method: str = "auto",
+) -> tuple[Backup, float]:
+    """Return the values of a policy that may change with the step, and their error bound."""
     check_range(mdp, horizon)
+    early, last = _steps(mdp, policy, _policies.horizon_of(policy, horizon))
 
     def stage(policy: Policy) -> Problem:
         return Problem.of(mdp, _policies.choices(mdp, policy))
 
-    steps = stack_of(mdp, policy, horizon)
-    if steps is None:
-        return _horizon.induct(mdp, partial(repeat, stage(policy), horizon), tol)
-    _checks.shaped("policy", steps, (horizon, mdp.states), "(horizon, states)")
-    return _horizon.induct(mdp, partial(map, stage, steps[::-1]), tol)
+    if horizon is not None:
+        final, repeats = stage(last), horizon - len(early)
+        return _horizon.induct(
+            mdp, lambda: chain(repeat(final, repeats), map(stage, early[::-1])), tol
+        )
+    if not len(early):
+        return policy_values(mdp, last, tol, budget, method)
+    rest, bound = policy_values(mdp, last, tol / 2, budget, method)
+    budget.spent += len(early)
+    return _horizon.induct(mdp, partial(map, stage, early[::-1]), tol, after=(rest.values, bound))
+
+
+def _steps(
+    mdp: MDP, policy: NDArray[Any] | Changing, horizon: int | None
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the actions of the early steps, and the policy of all that follow."""
+    if isinstance(policy, _policies.Timed):
+        _policies.check_steps(mdp, rows := policy.actions[:horizon])
+    elif isinstance(policy, Changing):
+        _policies.refuse_changing(policy)
+    elif horizon is not None and is_stack(mdp, policy, horizon):
+        rows = _checks.shaped("policy", policy, (horizon, mdp.states), "(horizon, states)")
+    else:
+        return np.empty(0), policy
+    return rows[:-1], rows[-1]
+
+
+def is_stack(mdp: MDP, given: NDArray[Any], steps: int | None = None) -> bool:
+    """Return whether an array holds rows of deterministic policies.
+
+    A square array could also hold chances. Whole numbers are then actions, if there is a row for
+    each of the `steps`, or some row does not sum to 1.
+    """
+    if not (given.ndim == 2 and given.shape[1] == mdp.states and len(given) > 0):
+        return False
+    if given.shape != mdp.available.shape:
+        return True
+    are_actions = steps == len(given) or bool((given.sum(axis=1) != 1).any())
+    return are_actions and given.dtype.kind in "iu"

@@ -8,7 +8,7 @@ import numpy as np
 
 from ptql import _checks
 from ptql._mdp import MDP
-from ptql._types import Integers
+from ptql._types import Floats, Integers
 from ptql.planning._problem import ROW_SUM_EXCESS, Backup, Problem
 from ptql.planning._search import ROUNDOFF
 
@@ -25,15 +25,20 @@ def checked(horizon: int, method: str, max_iterations: int | None) -> int:
 
 
 def induct(
-    mdp: MDP, stages: Callable[[], Iterable[Problem]], tol: float, policies: Integers | None = None
+    mdp: MDP,
+    stages: Callable[[], Iterable[Problem]],
+    tol: float,
+    policies: Integers | None = None,
+    after: tuple[Floats, float] | None = None,
 ) -> tuple[Backup, float]:
     """Back up through the `stages`, the last step first, and fill `policies` from its last row.
 
+    `after` holds the values that follow the last step, 0 by default, and their error bound.
     If the roundings of all steps could add up to more than `tol`, a second pass carries them along.
     """
     growth = mdp.discount * (1 + ROW_SUM_EXCESS)
     for precise in (False, True):
-        values, lost, bound = np.zeros(mdp.states), np.zeros(mdp.states), 0.0
+        (values, bound), lost = after or (np.zeros(mdp.states), 0.0), np.zeros(mdp.states)
         for step, problem in enumerate(stages(), 1):
             result = problem.backup(values)
             error = problem.sweep_error(result.change)

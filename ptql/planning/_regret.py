@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from functools import partial
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ptql import _checks
+from ptql import _checks, _policies
 from ptql._mdp import MDP
-from ptql._policies import HasPolicy, Policy
+from ptql._policies import AnyPolicy, Changing, HasPolicy
 from ptql._types import Floats
-from ptql.planning._evaluate import Evaluation, policy_values, stack_of
+from ptql.planning import _horizon
+from ptql.planning._evaluate import any_values, is_stack, policy_values
+from ptql.planning._problem import Problem
 from ptql.planning._search import ROUNDOFF, Budget
 from ptql.planning._solve import optimum
 
@@ -54,21 +58,16 @@ class Regret:
         )
 
 
-@dataclass(frozen=True)
-class _Several:
-    policy: list[Any]
-
-
-def regret(mdp: MDP, policy: Policy | Sequence[HasPolicy], *, tol: float = 1e-8) -> Regret:
+def regret(mdp: MDP, policy: AnyPolicy | Sequence[HasPolicy], *, tol: float = 1e-8) -> Regret:
     """Find the cost of a bias: the true value of a policy, and its regret against the optimum.
 
     Parameters
     ----------
     mdp : MDP
-    policy : run, ensemble, equilibrium, sequence of runs or equilibria, or array_like
+    policy : run, ensemble, equilibrium, plan, sequence of runs or equilibria, or array_like
         A result is taken by its greedy ``.policy``, without exploration or noise. An array holds
         an action for each state (S,), the chance of each action (S, A), or the actions of several
-        policies (runs, S).
+        policies (runs, S). A plan with a horizon is compared with the optimum of that horizon.
     tol : float
         The greatest error allowed in any value or regret.
 
@@ -79,17 +78,17 @@ def regret(mdp: MDP, policy: Policy | Sequence[HasPolicy], *, tol: float = 1e-8)
     [74.6496, 77.1056, 80.1056]
     """
     tol = _checks.positive("tol", tol)
-    given = _gathered(policy)
-    if isinstance(policy, Evaluation) and policy.horizon is not None:
-        raise ValueError(f"policy must be for an infinite horizon, got horizon={policy.horizon}")
-    stack = stack_of(_checks.instance("mdp", mdp, MDP), given)
-    share = 0.45 * tol
-    if stack is None:
-        result, bound = policy_values(mdp, given, share, Budget())
-        values = result.values
+    given, stacked = _read(_checks.instance("mdp", mdp, MDP), policy)
+    horizon, share = _policies.horizon_of(given, None), 0.45 * tol
+    if stacked and isinstance(given, np.ndarray):
+        values, bound = _each_run(mdp, given, share)
     else:
-        values, bound = _each_run(mdp, stack, share)
-    best, best_bound = optimum(mdp, share, Budget())
+        result, bound = any_values(mdp, given, horizon, share, Budget())
+        values = result.values
+    if horizon is None:
+        best, best_bound = optimum(mdp, share, Budget())
+    else:
+        best, best_bound = _horizon.induct(mdp, partial(repeat, Problem.of(mdp), horizon), share)
     loss = np.maximum(best.values - values, 0)
     bound = (bound + best_bound) * (1 + 4 * ROUNDOFF) + ROUNDOFF * float(loss.max())
     return Regret(
@@ -104,15 +103,21 @@ def regret(mdp: MDP, policy: Policy | Sequence[HasPolicy], *, tol: float = 1e-8)
     )
 
 
-def _gathered(policy: Any) -> Policy:
-    """Return a sequence of results as one that has a policy for each."""
-    if isinstance(policy, Sequence) and len(policy) and hasattr(policy[0], "policy"):
-        return _Several([getattr(result, "policy", result) for result in policy])
-    return cast("Policy", policy)
+def _read(mdp: MDP, policy: object) -> tuple[NDArray[Any] | Changing, bool]:
+    """Return one policy or a row of actions for each of several, and whether it is the latter."""
+    members = _policies.several(policy)
+    if isinstance(members, np.ndarray):
+        return members, True
+    if members is not None and _policies.several(members[0]) is None:
+        rows = list(map(_policies.single, members))
+        if not any(isinstance(row, Changing) for row in rows):
+            return _checks.numeric("policy", rows), True
+    given = _policies.single(policy)  # refuses several of any other kind
+    return given, isinstance(given, np.ndarray) and is_stack(mdp, given)
 
 
 def _each_run(mdp: MDP, stack: NDArray[Any], tol: float) -> tuple[Floats, float]:
-    values, bound = np.empty(stack.shape), 0.0
+    values, bound = np.empty((len(stack), mdp.states)), 0.0
     first_with: dict[bytes, int] = {}  # runs often agree
     for run, actions in enumerate(stack):
         if (twin := first_with.setdefault(actions.tobytes(), run)) < run:

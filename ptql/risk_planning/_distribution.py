@@ -7,10 +7,11 @@ import numpy as np
 
 from ptql import _checks, _episodes, _grid_sweeps, risk
 from ptql._mdp import MDP
+from ptql._policies import AnyPolicy
 from ptql._types import Floats
 from ptql.risk_planning import _grid
 from ptql.risk_planning._atoms import follow_atoms
-from ptql.risk_planning._policies import AnyPolicy, Behaviour, Rows, behaviour
+from ptql.risk_planning._policies import Behaviour, Rows, behaviour
 from ptql.risk_planning._problem import Problem
 
 DEFAULT_SHARE = 1e-3  # of the return's range, for the error bound

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,7 +15,7 @@ from ptql.risk_planning._problem import MOST_CELLS, Problem, checked_horizon
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TimedPolicy:
+class TimedPolicy(_policies.Timed):
     """An action for each step and state.
 
     Parameters
@@ -78,7 +78,7 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ThresholdPolicy:
+class ThresholdPolicy(_policies.Changing):
     """A policy that tracks how much return is still needed to reach a threshold.
 
     `optimize` returns it for VaR and CVaR. Once the threshold is out of reach, or later rewards
@@ -130,16 +130,6 @@ def _situation(policy: TimedPolicy, state: object, rewards: ArrayLike) -> tuple[
     return _checks.integer("state", state, 0, policy.actions.shape[1] - 1), received
 
 
-class HasPolicy(Protocol):
-    """A plan or an optimum."""
-
-    @property
-    def policy(self) -> TimedPolicy | ThresholdPolicy: ...
-
-
-AnyPolicy: TypeAlias = _policies.Policy | TimedPolicy | ThresholdPolicy | HasPolicy
-
-
 class Behaviour(NamedTuple):
     """A checked deterministic policy. A stochastic one has been mixed into the problem's MDP."""
 
@@ -148,19 +138,18 @@ class Behaviour(NamedTuple):
     rows: Rows | None = None
 
 
-def behaviour(mdp: MDP, policy: AnyPolicy, horizon: int | None) -> Behaviour:
+def behaviour(mdp: MDP, policy: _policies.AnyPolicy, horizon: int | None) -> Behaviour:
     """Check any kind of policy against the MDP and the horizon."""
     _checks.instance("mdp", mdp, MDP)
-    given = getattr(policy, "policy", policy)
-    if not isinstance(given, (TimedPolicy, ThresholdPolicy)):
-        mdp, given = _from_array(mdp, _checks.numeric("policy", given))
-    horizon = checked_horizon(horizon) or given.horizon
-    if horizon and given.horizon and horizon > given.horizon:
-        raise ValueError(f"horizon must be at most the policy's, {given.horizon}, got {horizon}")
-    timed = given if isinstance(given, TimedPolicy) else given._neutral
-    used = _used_pairs(mdp, timed.actions[:horizon])
-    if isinstance(given, TimedPolicy):
-        return Behaviour(Problem(mdp, horizon, used), timed.actions)
+    given = _policies.single(policy)
+    if not isinstance(given, _policies.Changing):
+        mdp, given = _from_array(mdp, given)
+    horizon = _policies.horizon_of(given, checked_horizon(horizon))
+    if isinstance(given, _policies.Timed):
+        actions = np.ascontiguousarray(given.actions, np.int32)
+        return Behaviour(Problem(mdp, horizon, _used_pairs(mdp, actions[:horizon])), actions)
+    assert isinstance(given, ThresholdPolicy)
+    _policies.check_steps(mdp, given._neutral.actions[:horizon])
     problem, rows = Problem(mdp, horizon), given._rows
     if (
         rows.discount != mdp.discount
@@ -171,22 +160,13 @@ def behaviour(mdp: MDP, policy: AnyPolicy, horizon: int | None) -> Behaviour:
             "policy was planned for an MDP with another discount, other available actions "
             "or far smaller rewards"
         )
-    return Behaviour(problem, timed.actions, rows)
+    return Behaviour(problem, given._neutral.actions, rows)
 
 
 def _used_pairs(mdp: MDP, actions: NDArray[np.int32]) -> Booleans:
-    if actions.shape[1] != mdp.states:
-        raise ValueError(f"policy must cover {mdp.states} states, got {actions.shape[1]}")
-
-    def place(entry: int) -> str:
-        return f"step {entry // mdp.states}, state {mdp.state_labels[entry % mdp.states]!r}"
-
-    states = np.arange(mdp.states)
-    inside = actions.clip(0, mdp.actions - 1)
-    allowed = (actions == inside) & mdp.available[states, inside]
-    _checks.every("policy", actions, allowed, "an available action's index", place)
+    _policies.check_steps(mdp, actions)
     used = np.zeros(mdp.available.shape, bool)
-    used[states, actions] = True
+    used[np.arange(mdp.states), actions] = True
     return used
 
 

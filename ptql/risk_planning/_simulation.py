@@ -8,9 +8,10 @@ import numpy as np
 
 from ptql import _chain, _checks, _episodes, _seeds
 from ptql._mdp import MDP
+from ptql._policies import AnyPolicy
 from ptql._types import Floats, Seed
 from ptql.risk_planning._distribution import ReturnDistribution
-from ptql.risk_planning._policies import AnyPolicy, behaviour
+from ptql.risk_planning._policies import behaviour
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -241,3 +241,69 @@ def test_reproduce_passes_on_the_findings(command, monkeypatch):
 def test_info(command, cpu_path):
     info = command.json("info")["info"]
     assert (info["version"], info["cpu_path"]) == (ptql.__version__, cpu_path)
+
+
+def test_a_state_that_has_ended_has_no_action_and_is_no_start(command):
+    line = "shop.csv --terminal busy"
+    solved = command.json(f"solve {line}")
+    assert solved["model"]["initial"] == "idle"
+    assert column(solved["policy"], "action") == ["(ended)", "try"]
+    for other in ("learn --steps 1000", "equilibria", "risk --horizon 2"):
+        assert re.search(r"\nbusy +\(ended\)", command.text(f"{other} {line}"))
+
+
+def test_initial_is_a_label(command):
+    Path("ids.csv").write_text("state,action,to,prob,reward\n1,0,1,1,1\n2,0,2,1,5\n")
+    assert command.json("solve ids.csv --initial 1 --discount 0")["result"]["optimal_value"] == 1
+
+
+def test_a_saved_run_of_another_rule_is_not_taken_for_sarsa(command):
+    forest, curve = ptql.mdps.forest(), ptql.Exponential(0.1)
+    ptql.td.q_learning(forest, 100, runs=2, seed=0).save("q.npz")
+    ptql.td.utility_q_learning(forest, 100, curve, level=0.5, seed=0).save("uq.npz")
+    agents = {
+        "q": {"rule": "q_learning"},
+        "uq": {
+            "rule": "utility_q_learning",
+            "utility": "exponential",
+            "aversion": 0.1,
+            "level": 0.5,
+        },
+    }
+    for name, agent in agents.items():
+        assert command.json(f"learn {name}.npz --steps 10")["agent"] == agent | {"epsilon": 0.05}
+        for analysis in ("equilibria", "branches"):
+            assert f"learned by {agent['rule']}," in command.refusal(f"{analysis} {name}.npz")
+    assert command.json("equilibria uq.npz --valuation identity")["result"]["found"] == 1
+    runs = ptql.Ensemble.load("q.npz")
+    with pytest.raises(ValueError, match="ensemble was learned by q_learning"):
+        meanfield.shares(runs.model, runs)
+    sarsa = ptql.td.sarsa(forest, 10)
+    assert (sarsa.rule, sarsa.utility, sarsa.level) == ("prospect", None, 0)
+
+
+def test_equilibria_are_sought_beyond_the_models_box(command):
+    line = "equilibria forest --loss-aversion 2.25"
+    found = command.json(line)
+    assert (found["result"], found["notes"]) == ({"found": 3, "stable": 2, "complete": True}, [])
+    low = command.json("learn forest --loss-aversion 2.25 --q0 -600 --step-size 0.01 --steps 1e5")
+    assert_allclose(low["q"], found["q"][0], rtol=1e-3)
+    narrow = command.text(f"{line} --box 0 100")
+    assert "in the box only" in narrow
+    assert "--box -613 100 holds them all" in narrow
+
+
+def test_a_vast_box_keeps_the_equilibria_of_the_models_own(command):
+    found = command.json("equilibria forest --loss-exponent 0.99 --time-limit 0.1")
+    assert not found["result"]["complete"]
+    assert np.max(found["q"][0]) < -1e33
+    assert np.isclose(column(found["equilibria"], "greatest_q"), 11.9391727).sum() == 1
+
+
+@pytest.mark.parametrize("agent", ["--loss-exponent 1", "--aversion 0.1"])
+def test_equilibria_with_no_bound_are_not_denied(command, agent):
+    MDP([[[1]]], [1], 0.95).save("one.npz")
+    found = command.json(f"equilibria one.npz {agent}")
+    wider = re.search(r"outside the box; (--box \S+ \S+) looks further", found["notes"][0])[1]
+    further = command.json(f"equilibria one.npz {agent} {wider}")
+    assert (found["result"]["found"], further["result"]["found"]) == (1, 2)

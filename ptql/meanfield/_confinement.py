@@ -1,0 +1,36 @@
+"""How far from a box the equilibria of a model can lie."""
+
+import math
+
+import numpy as np
+
+from ptql import _invariance
+from ptql._invariance import Box
+from ptql._model import Model
+from ptql.meanfield._extremes import extreme_target
+
+
+def enclosing(model: Model, box: Box) -> Box:
+    """Return `box`, widened to hold every equilibrium. A side with no known bound is infinite."""
+    slack = 1e3 * _invariance.rounding(model, max(-box.low, box.high))
+    return Box(-_wall(model, -1, -box.low, slack), _wall(model, 1, box.high, slack))
+
+
+def _wall(model: Model, side: int, wall: float, slack: float) -> float:
+    """Return `wall`, or else a bound beyond it; for `side` -1, on the mirrored line."""
+    bound = float(side * extreme_target(model, side * np.inf, side))
+    if not bound <= wall + slack:
+        bound = min(_last_crossing(model, side), bound)
+    return wall if bound <= wall + slack else bound
+
+
+def _last_crossing(model: Model, side: int) -> float:
+    """Return a point beyond which every target falls short, so that no equilibrium is there.
+
+    An invariant bound need not be one: a steep curve passes the diagonal again further out.
+    """
+    bound, rungs = _invariance._outer_bound(model, side), _invariance._ladder()
+    rungs = rungs[rungs > bound + 1e3 * _invariance.rounding(model, bound)]
+    targets = side * extreme_target(model, side * rungs, side)
+    rounded_away = (targets == rungs) & (rungs >= 2.0**45 * _invariance._drift(model))
+    return bound if ((targets < rungs) | rounded_away).all() else math.inf

@@ -170,11 +170,19 @@ static int prune_by_order(const problem *s, box *b) {
     return 1;
 }
 
+/* Far out, a steep curve overflows, and its expansion then says nothing. */
+static int overflowed(const problem *s, const expansion *e) {
+    double sum = 0;
+    for (ptrdiff_t i = 0; i < s->size; i++) sum += fabs(e->image[i]) + fabs(e->doubt[i]);
+    return !(sum < 1e280);
+}
+
 /* Cut the box down to Krawczyk's. Return FOUND if that lies inside the expansion's box. */
 static int prune_by_newton(const problem *s, const expansion *e, box *b) {
     ptrdiff_t n = s->size;
     double inverse[SQUARE], drift[MOST_UNKNOWNS], doubt[MOST_UNKNOWNS];
     int regular = 0;
+    if (overflowed(s, e)) return SPLIT;
     invert(s->p.path, n, e->slope, inverse, &regular);
     if (!regular) return SPLIT;
     for (ptrdiff_t i = 0; i < n; i++) {
@@ -217,6 +225,7 @@ static int prune_by_bands(const problem *s, box *b, expansion *e) {
     box range;
     start_expansion(s, b, 0, e);
     expand_by_bands(s, b, e, &range);
+    if (overflowed(s, e)) return 1;
     for (ptrdiff_t i = 0; i < s->size; i++)
         if (!cut(b, i, range.low[i] - s->slack, range.high[i] + s->slack)) return 0;
     return prune_by_rows(s, e, b) && prune_by_newton(s, e, b) != EMPTY;

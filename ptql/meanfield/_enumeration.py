@@ -23,6 +23,7 @@ from ptql.meanfield._extremes import NoExtremeError, extreme
 from ptql.meanfield._field import ROUNDING, SMALL, Field, Point
 
 _FRUITLESS_STARTS = 40
+_VAST = 300  # unknowns this many times the tables' size blur the search; its square voids a proof
 _FEW = 8  # unknowns, up to which searching is quicker than first asking whether the extremes meet
 
 
@@ -124,13 +125,13 @@ def _fill(catalogue: Catalogue, start: float, time_limit: float) -> bool:
 
 def _exhaust(catalogue: Catalogue, deadline: float) -> bool:
     """Run the exhaustive search, and return whether it settled every part of the box."""
-    field, boxes = catalogue.field, catalogue.walls[None]
+    field, boxes = catalogue.field, _walls(catalogue)[None]
     if not np.isfinite(boxes).all():
         return False
     inner, outer = field.factors
     offset = field.table(np.zeros(field.size)).ravel()
     scale = max(np.abs(boxes).max(), catalogue.scale, 1e-200)
-    slack, found, settled = 8 * ROUNDING * scale, [], True
+    slack, found, settled = 8 * ROUNDING * scale, [], scale <= _VAST**2 * (catalogue.scale or scale)
     while True:
         boxes, new, undecided = _search.advance(
             field.kernel, offset, inner, field.base[field.pairs], outer, slack, 1e-8 * scale, boxes
@@ -147,6 +148,17 @@ def _exhaust(catalogue: Catalogue, deadline: float) -> bool:
         bounds = enclosures[first : first + 1024].swapaxes(0, 1)
         catalogue.extend(describe(field, _polish(field, bounds, slack), bounds))
     return settled and not len(boxes)
+
+
+def _walls(catalogue: Catalogue) -> Floats:
+    """Return the range of the unknowns, less what a steep curve adds far below any equilibrium."""
+    field, (low, high) = catalogue.field, catalogue.walls
+    if np.isfinite(high).all() and low.min() < -_VAST * catalogue.scale:
+        # No unknown can fall so far that it alone takes an entry of the table out of the box.
+        room = np.maximum(field.pack(field.table(high)) - catalogue.box.low, 0) + catalogue.scale
+        weights = field.factors[0].reshape(-1, field.size)[field.pairs]
+        low = np.fmax(low, high - (room[:, None] / weights).min(axis=0))
+    return np.array([low, high])
 
 
 def _without_repeats(boxes: Floats) -> Floats:

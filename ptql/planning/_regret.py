@@ -113,7 +113,9 @@ def _read(mdp: MDP, policy: object) -> tuple[NDArray[Any] | Changing, bool]:
         if not any(isinstance(row, Changing) for row in rows):
             return _checks.numeric("policy", rows), True
     given = _policies.single(policy)  # refuses several of any other kind
-    return given, isinstance(given, np.ndarray) and is_stack(mdp, given)
+    if isinstance(given, Changing):
+        return given, False
+    return given, is_stack(mdp, given, mdp.states if hasattr(policy, "policy") else None)
 
 
 def _each_run(mdp: MDP, stack: NDArray[Any], tol: float) -> tuple[Floats, float]:

@@ -163,6 +163,14 @@ def test_a_table_has_the_extremes_of_its_function(distort):
         assert_enclosed(tabulated, extreme(tabulated))
 
 
+@pytest.mark.parametrize("low", [-30, -199, -250, -10_000])
+def test_a_curve_that_overflows_far_below_hides_no_equilibrium(low):
+    model = ptql.Model(ptql.MDP([[[1]]], [1], 0.95), ptql.Exponential(0.1))
+    found = meanfield.equilibria(model, box=(low, 220))
+    assert found.q.ravel() == pytest.approx([-4.70010608, 4.35255898])
+    assert (found.complete, found.confined) == (True, False)
+
+
 def test_equilibria_beyond_the_box_are_not_denied(build):
     model = build(None, [1], (20, 2, 10))
     inside, everywhere = meanfield.equilibria(model), meanfield.equilibria(model, box=(1, 17))

@@ -183,6 +183,8 @@ static int prune_by_newton(const problem *s, const expansion *e, box *b) {
     double inverse[SQUARE], drift[MOST_UNKNOWNS], doubt[MOST_UNKNOWNS];
     int regular = 0;
     if (overflowed(s, e)) return SPLIT;
+    for (ptrdiff_t k = 0; k < n * n; k++) /* at a kink of u: rounding would ruin the inverse */
+        if (fabs(e->slope[k]) > 1e8) return SPLIT;
     invert(s->p.path, n, e->slope, inverse, &regular);
     if (!regular) return SPLIT;
     for (ptrdiff_t i = 0; i < n; i++) {

@@ -54,8 +54,9 @@ def run(options: Namespace, report: Report) -> None:
     ]
     report.facts(
         "result",
-        {"branches": len(found), "folds": len(found.folds)},
+        {"branches": len(found), "folds": len(found.folds), "finished": found.finished},
         folds="values at which two equilibria meet and vanish",
+        finished="whether the branches agree with an exhaustive search at each sample",
     )
     report.table(
         "folds",
@@ -68,6 +69,15 @@ def run(options: Namespace, report: Report) -> None:
     report.table("stretches", f"Stretches of {name} along the branches", _stretches(source, found))
     if stalled := sum(not branch.finished for branch in found):
         report.notes.append(f"{stalled} of the branches could not be followed to the range's end")
+    if not found.complete:
+        report.notes.append(
+            "a search for equilibria was incomplete, so branches may be missing; a longer "
+            "--time-limit or a narrower --box may settle it"
+        )
+    elif not found.finished and not stalled:
+        report.notes.append(
+            "the branches do not pass once through each equilibrium; try a narrower --range"
+        )
 
 
 def _parameter(given: str | None, kind: str) -> str:

@@ -1,4 +1,4 @@
-"""Equilibria as a parameter varies, by pseudo-arclength continuation."""
+"""Equilibria as a parameter varies."""
 
 from __future__ import annotations
 
@@ -6,23 +6,22 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from ptql import _checks
 from ptql._invariance import Box
+from ptql._mdp import MDP
 from ptql._model import Model
 from ptql._noise import CosineNoise
 from ptql._types import Booleans, Floats, Integers
-from ptql.meanfield import _inputs, _linear
+from ptql.meanfield import _inputs
+from ptql.meanfield._continuation import SAME, Family, Spot, Tracer
 from ptql.meanfield._enumeration import equilibria
-from ptql.meanfield._equilibrium import Equilibrium, describe_one
-from ptql.meanfield._field import STEEPEST, Field
-from ptql.meanfield._weights import Matrix
+from ptql.meanfield._equilibrium import describe_one
+from ptql.meanfield._field import SMALL
 
-_SHORTEST = 1e-7  # step along a branch, where the parameter's range and the box have length 1
-_CROSSING = 1e-5  # a step over which a change of orientation is a crossing, and no jump
+_ASIDE = 1e-3  # how far a search moves, as a share of the range, if it may have hit a fold
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,12 +72,24 @@ class Branch:
 class Branches:
     """The branches over a range of the parameter called `name`. Iterate over it, or index it.
 
-    `finished` says whether the branch of every equilibrium that was found was followed to its ends.
+    Attributes
+    ----------
+    name : str
+    branches : tuple of Branch
+    finished : bool
+        Whether the result passed every check: it is `complete`, every branch was followed to its
+        ends, and the branches pass exactly once through each equilibrium that a search found.
+    complete : bool
+        Whether the search at each sampled value ruled out any other equilibrium.
+    mdp : MDP or None
+        The model's MDP, whose labels name the rows and columns of the tables.
     """
 
     name: str
     branches: tuple[Branch, ...]
     finished: bool = True
+    complete: bool = True
+    mdp: MDP | None = None
 
     @property
     def folds(self) -> tuple[Fold, ...]:
@@ -111,13 +122,13 @@ def branches(
     step: float = 0.03,
     samples: int = 5,
     box: Sequence[float] | None = None,
-    time_limit: float = 1.0,
-    follow_limit: float = 10.0,
+    time_limit: float = 5.0,
+    follow_limit: float = 30.0,
 ) -> Branches:
     """Follow the equilibria while a parameter goes from `low` to `high`, round any folds.
 
-    Every branch is followed that holds an equilibrium found at one of the sampled values. A closed
-    branch that lies wholly between two samples is missed.
+    It searches for equilibria at the sampled values, and then between each two neighbouring folds,
+    and follows the branch of each. A closed branch that lies wholly between two searches is missed.
 
     Parameters
     ----------
@@ -127,13 +138,14 @@ def branches(
         "midpoint", or a function that builds the model for a value.
     low, high : float
     step : float
-        The longest step along a branch, as a share of the range and of the spread of q.
+        The longest step along a branch, as a share of the range and of the spread of q. It is
+        shorter where an entry of q is small beside that spread.
     samples : int
         The number of evenly spaced values at which to look for equilibria, at least 2.
     box : (low, high), optional
         As in `equilibria`.
     time_limit : float
-        Seconds for all those searches together.
+        Seconds for all the searches together.
     follow_limit : float
         Seconds for following the branches, those of the extreme equilibria first. If they run
         out, the result is not `finished`.
@@ -150,32 +162,16 @@ def branches(
     build = _family(_checks.instance("model", model, Model), parameter)
     step = _checks.real("step", step, 1e-3, 0.5)
     shares = np.linspace(0, 1, _checks.integer("samples", samples, 2, 10_000))
-    limit = _checks.real("time_limit", time_limit, 0) / len(shares)
+    time_limit = _checks.real("time_limit", time_limit, 0)
     follow_limit = _checks.real("follow_limit", follow_limit, 0)
-    curve = _Curve(model, build, low, high, step, None if box is None else _inputs.box(model, box))
-    found = [equilibria(curve.field(share).model, box=box, time_limit=limit) for share in shares]
-    seeds = [curve.start.pack(each.q) if each else np.empty((0, 1)) for each in found]
-    values = np.concatenate([each.ravel() for each in seeds])
-    if len(values):
-        curve.scale = max(np.ptp(values), 1e-3 * np.abs(values).max()) or 1
-    pending = [
-        np.append(each[i] / curve.scale, share)
-        for inner in (False, True)
-        for share, each in zip(shares, seeds, strict=True)
-        for i in range(len(each))
-        if (0 < i < len(each) - 1) == inner
-    ]
-    result: list[Branch] = []
-    curve.deadline = time.monotonic() + follow_limit
-    while pending and (not result or time.monotonic() < curve.deadline):
-        spots, finished = curve.trace(pending.pop(0))
-        crossings = np.array(curve.crossings(spots, shares))
-        pending = [y for y in pending if np.abs(y - crossings).max(axis=1).min() > 1e-5]
-        result.append(curve.branch(spots, finished))
-    finished = not pending and all(branch.finished for branch in result)
-    return Branches(
-        parameter if isinstance(parameter, str) else "parameter", tuple(result), finished
-    )
+    family = Family(model, build, Box(low, high), None if box is None else _inputs.box(model, box))
+    survey = _Survey(family, time_limit, follow_limit)
+    complete = survey.sample(shares)
+    traces, agreed = survey.follow(step)
+    result = tuple(_branch(family, *trace) for trace in traces)
+    finished = complete and agreed and all(branch.finished for branch in result)
+    name = parameter if isinstance(parameter, str) else "parameter"
+    return Branches(name, result, finished, complete, model.mdp)
 
 
 def _family(model: Model, parameter: str | Callable[[float], Model]) -> Callable[[float], Model]:
@@ -192,198 +188,113 @@ def _family(model: Model, parameter: str | Callable[[float], Model]) -> Callable
     return families.get(name, lambda value: replace(model, valuation=replace(u, **{name: value})))
 
 
-class _Spot(NamedTuple):
-    """A point y = (q / scale, share of the range) on a branch, with its unit tangent."""
+class _Survey:
+    """The equilibria at some values of the parameter, which both start and check the branches."""
 
-    y: Floats
-    tangent: Floats
-    orientation: float = 0  # constant along a branch, except where another crosses it
-    fold: bool = False
+    def __init__(self, family: Family, time_limit: float, follow_limit: float) -> None:
+        self.family, self.time_left, self.follow_limit = family, time_limit, follow_limit
+        self.found: dict[float, Floats] = {}  # the points at each share of the range
 
+    def search(self, share: float, portion: float) -> bool:
+        """Find the equilibria in a portion of the time left, and return whether that is all."""
+        start, family = time.monotonic(), self.family
+        limit = max(portion * self.time_left, 0)
+        found = equilibria(family.field(share).model, box=family.box, time_limit=limit)
+        entries = family.start.pack(found.q.reshape(-1, *family.start.shape))
+        self.found[share] = np.column_stack([entries, np.full(len(found), share)])
+        self.time_left -= time.monotonic() - start
+        return found.complete
 
-class _Curve:
-    """The solutions of F(q, parameter) = q."""
+    def sample(self, shares: Floats) -> bool:
+        """Search at each share, and return whether every search was complete."""
+        complete = True
+        for done, share in enumerate(shares.tolist()):
+            portion = 1 / (len(shares) - done)
+            if self.search(share, portion):
+                continue
+            # No search is complete exactly at a fold or a crossing, and no branch starts there.
+            aside = share + (_ASIDE if share < 0.5 else -_ASIDE)
+            if complete and self.family.start.size <= SMALL and self.search(aside, portion):
+                del self.found[share]
+            else:
+                complete = False
+        return complete
 
-    def __init__(
-        self,
-        model: Model,
-        build: Callable[[float], Model],
-        low: float,
-        high: float,
-        step: float,
-        box: Box | None,
-    ) -> None:
-        self.start, self.build, self.low, self.high = (
-            Field(model, box or model.box),
-            build,
-            low,
-            high,
-        )
-        self.step, self.box, self.scale, self.deadline = step, box, 1.0, 0.0
-        self.folds: list[Floats] = []
-        count = len(self.start.pairs)
-        self.metric = np.append(np.full(count, 1 / count), 1)  # q as a whole weighs as the range
-        self.upward = np.append(np.zeros(count), 1)
+    def follow(self, step: float) -> tuple[list[tuple[list[Spot], bool]], bool]:
+        """Return the branches, and whether they agree with the searches."""
+        known = np.concatenate(list(self.found.values()))
+        if not len(known):
+            return [], True
+        deadline = time.monotonic() + self.follow_limit
+        with np.errstate(all="ignore"):
+            traces, agreed = self.cover(Tracer(self.family, known, step, deadline))
+            if not agreed and time.monotonic() < deadline:
+                finer = self.cover(Tracer(self.family, known, step / 5, deadline))
+                return finer if finer[1] else (traces, False)
+        return traces, agreed
 
-    def value(self, share: float) -> float:
-        return float(np.clip((1 - share) * self.low + share * self.high, self.low, self.high))
-
-    def field(self, share: float) -> Field:
-        model = self.build(self.value(share))
-        field = Field(model, (self.box or model.box) if self.start.interpolated else None)
-        if not np.array_equal(field.available, self.start.available):
-            raise ValueError("parameter must build models with the states and actions of model")
-        return field
-
-    def table(self, y: Floats) -> Floats:
-        return self.start.unpack(self.scale * y[:-1])
-
-    def dot(self, a: Floats, b: Floats) -> float:
-        return float(self.metric @ (a * b))
-
-    def linearise(self, y: Floats) -> tuple[Floats, Floats, float, Matrix]:
-        """Return Newton's step at a fixed parameter, a tangent, the residual and the Jacobian."""
-        field, q, nudge = self.field(y[-1]), self.table(y), 1e-7 if y[-1] < 0.5 else -1e-7
-        outlooks, gradients = field.linearise(q)
-        gradients = np.minimum(gradients, STEEPEST)
-        image, matrix = field.pack(field.targets(outlooks)), field.matrix(gradients)
-        drift = image / self.scale - y[:-1]
-        push = (field.pack(self.field(y[-1] + nudge).operator(q)) - image) / (nudge * self.scale)
-
-        solve = _linear.solver(matrix)
-
-        def resolve(right: Floats) -> Floats:  # (I - J)^-1 right, by way of the reduced map
-            moved = field.collect_change(field.along(gradients, field.unpack(right, 0)))
-            return right + field.pack(field.table_change(solve(moved)))
-
-        return (
-            np.append(resolve(drift), 0),
-            np.append(resolve(push), 1),
-            np.abs(drift).max(),
-            matrix,
-        )
-
-    def correct(self, y: Floats, heading: Floats) -> _Spot | None:
-        """Return where the branch meets the plane through y that is normal to `heading`."""
-        residuals = [np.inf, np.inf]
-        for _ in range(12):
-            if not (np.isfinite(y).all() and -1e-12 <= y[-1] <= 1 + 1e-12):
+    def cover(self, tracer: Tracer) -> tuple[list[tuple[list[Spot], bool]], bool]:
+        """Follow a branch through every equilibrium, and return whether each is passed once."""
+        traces: list[tuple[list[Spot], bool]] = []
+        visits = {share: np.zeros(len(points), int) for share, points in self.found.items()}
+        tried: set[tuple[float, int]] = set()
+        while True:
+            pending = [
+                (0 < i < len(counts) - 1, share, i)  # the extremes first
+                for share, counts in visits.items()
+                for i in np.flatnonzero(counts == 0).tolist()
+                if (share, i) not in tried
+            ]
+            if pending:
+                if traces and time.monotonic() > tracer.deadline:
+                    break
+                _, share, i = min(pending)
+                tried.add((share, i))
+                traces.append(tracer.trace(self.found[share][i]))
+                for share in visits:
+                    visits[share] += self.visits(tracer, traces[-1][0], share)
+            elif self.time_left > 0 and (gaps := self.unsearched(tracer)):
+                start, share = time.monotonic(), gaps[0]
+                self.search(share, 1 / len(gaps))
+                tracer.deadline += time.monotonic() - start
+                visits[share] = np.sum([self.visits(tracer, t[0], share) for t in traces], axis=0)
+            else:
                 break
-            with np.errstate(all="ignore"):
-                step, tangent, residual, matrix = self.linearise(y)
-                if not np.isfinite(tangent).all() or not (along := self.dot(heading, tangent)):
-                    break
-                if residual <= 1e-12 * np.abs(y[:-1]).max(initial=1):
-                    tangent *= np.sign(along) / self.dot(tangent, tangent) ** 0.5
-                    return _Spot(y, tangent, np.sign(along) * _linear.orientation(matrix))
-                if residual > residuals[-2] / 2:
-                    break
-                residuals.append(residual)
-                y = y + step - tangent * (self.dot(heading, step) / along)
-        return None
+        return traces, all((counts == 1).all() for counts in visits.values())
 
-    def advance(self, spot: _Spot, length: float) -> _Spot | None:
-        """Step along the tangent and return to the branch, stopping on an end of the range."""
-        y, heading = spot.y + length * spot.tangent, spot.tangent
-        if not 0 <= y[-1] <= 1:
-            y = y - heading * (y[-1] - np.clip(y[-1], 0, 1)) / heading[-1]
-            y[-1], heading = round(y[-1]), np.sign(heading[-1]) * self.upward
-        new = self.correct(y, heading)
-        return new if new and self.dot(new.y - y, new.y - y) <= (length / 4) ** 2 else None
+    def visits(self, tracer: Tracer, spots: list[Spot], share: float) -> Integers:
+        """Count how often a branch passes through each equilibrium at a share."""
+        points = self.found[share]
+        counts = np.zeros(len(points), np.int64)
+        for y in tracer.crossings(spots, share) if len(points) else ():
+            distances = np.abs((points - y) / tracer.scales(y)).max(axis=1)
+            counts[distances.argmin()] += distances.min() <= 10 * SAME
+        return counts
 
-    def turn_corner(self, spot: _Spot) -> _Spot | None:
-        """Get past a kink of F, where the best action changes and the tangent jumps."""
-        y = spot.y + 8 * _SHORTEST * spot.tangent
-        tangent = self.linearise(y)[1]
-        tangent /= self.dot(tangent, tangent) ** 0.5
-        for sign in (1, -1):
-            new = self.advance(_Spot(y, sign * tangent), 200 * _SHORTEST)
-            if new and self.dot(new.tangent, spot.tangent) > -1 + 1e-9:
-                return new
-        return None
+    def unsearched(self, tracer: Tracer) -> list[float]:
+        """Return a share between each two neighbouring folds that have no search between them."""
+        if self.family.start.size > SMALL:  # searches are slow there, and prove nothing
+            return []
+        return [
+            (low + high) / 2
+            for low, high in pairwise(sorted(float(y[-1]) for y in tracer.folds))
+            if high - low > 100 * SAME and not any(low < share < high for share in self.found)
+        ]
 
-    def locate_fold(self, spot: _Spot, after: _Spot) -> _Spot:
-        """Return the point between two spots at which the parameter turns back."""
-        from scipy.optimize import brentq
 
-        best = after
-
-        def slope(share: float) -> float:
-            nonlocal best
-            if share in (0, 1):
-                return float((spot, after)[int(share)].tangent[-1])
-            new = self.correct(spot.y + share * (after.y - spot.y), spot.tangent)
-            best = new or best
-            return float(new.tangent[-1]) if new else 0.0
-
-        brentq(slope, 0, 1, xtol=1e-7, disp=False)
-        return best._replace(fold=True)
-
-    def walk(self, first: _Spot) -> tuple[list[_Spot], str]:
-        """Go one way from a spot, until the branch "left", "closed", "joined" or "stalled"."""
-        spots, length = [first], self.step / 4
-        while np.abs((spot := spots[-1]).y - first.y).max() < 100:
-            if abs(spot.y[-1] - (spot.tangent[-1] > 0)) <= 1e-12:
-                return spots, "left"
-            if time.monotonic() > self.deadline:
-                break
-            home = first.y - spot.y
-            ahead, distance = self.dot(home, spot.tangent), self.dot(home, home) ** 0.5
-            closing = 0 < 0.99 * distance < ahead <= length and len(spots) > 3
-            new = self.advance(spot, ahead if closing else length)
-            jumped = new and new.orientation * spot.orientation < 0 and length > _CROSSING
-            if new is None or jumped or self.dot(new.tangent, spot.tangent) < 0.98:
-                length /= 2
-                if length > _SHORTEST:
-                    continue
-                new, length, closing = self.turn_corner(spot), 400 * _SHORTEST, False
-                if new is None:
-                    break
-            if new.tangent[-1] * spot.tangent[-1] < 0:
-                fold = self.locate_fold(spot, new)
-                if any(np.abs(fold.y - known).max() < 1e-6 for known in self.folds):
-                    return [*spots, fold._replace(fold=False)], "joined"
-                spots.append(fold)
-                self.folds.append(fold.y)
-            spots.append(new)
-            if closing and np.abs(new.y - first.y).max() < 0.02 * ahead + 1e-9:
-                return spots, "closed"
-            length = min(1.7 * length, self.step)
-        return spots, "stalled"
-
-    def trace(self, seed: Floats) -> tuple[list[_Spot], bool]:
-        """Return the whole branch through a seed, and whether it is finished."""
-        first = self.correct(seed, self.upward)
-        if first is None:
-            return [_Spot(seed, self.upward)], False
-        forward, end = self.walk(first)
-        if end == "closed":
-            return forward, True
-        backward, other_end = self.walk(_Spot(first.y, -first.tangent, -first.orientation))
-        return backward[:0:-1] + forward, "stalled" not in (end, other_end)
-
-    def crossings(self, spots: list[_Spot], shares: Floats) -> list[Floats]:
-        """Return the points of a branch at the sampled values of the parameter."""
-        points = [spot.y for spot in spots if spot.fold] + [spots[0].y, spots[-1].y]
-        for (before, *_), (after, *_) in pairwise(spots):
-            for share in shares[(shares - before[-1]) * (shares - after[-1]) <= 0]:
-                y = before + (after - before) * (share - before[-1]) / (after[-1] - before[-1] or 1)
-                points.append(spot.y if (spot := self.correct(y, self.upward)) else y)
-        return points
-
-    def describe(self, y: Floats) -> Equilibrium:
-        field = self.field(y[-1])
-        return describe_one(field, field.point(field.reduce(self.table(y))), None, None)
-
-    def branch(self, spots: list[_Spot], finished: bool) -> Branch:
-        points = [self.describe(spot.y) for spot in spots]
-        folds = [Fold(self.value(spot.y[-1]), self.table(spot.y)) for spot in spots if spot.fold]
-        return Branch(
-            np.array([self.value(spot.y[-1]) for spot in spots]),
-            np.array([self.table(spot.y) for spot in spots]),
-            np.array([point.perron_root for point in points]),
-            np.array([point.stable for point in points]),
-            np.array([point.unstable_directions for point in points]),
-            tuple(folds),
-            finished,
-        )
+def _branch(family: Family, spots: list[Spot], finished: bool) -> Branch:
+    values = np.array([family.value(spot.y[-1]) for spot in spots])
+    tables, points = np.array([family.table(spot.y) for spot in spots]), []
+    for spot, q in zip(spots, tables, strict=True):
+        field = family.field(spot.y[-1])
+        points.append(describe_one(field, field.point(field.reduce(q)), None, None))
+    at_fold = np.array([spot.fold for spot in spots])
+    return Branch(
+        values,
+        tables,
+        np.array([point.perron_root for point in points]),
+        np.array([point.stable for point in points]) & ~at_fold,
+        np.array([point.unstable_directions for point in points]),
+        tuple(map(Fold, values[at_fold].tolist(), tables[at_fold])),
+        finished,
+    )

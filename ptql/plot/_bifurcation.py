@@ -17,6 +17,8 @@ from ptql.plot import _labels, _style
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_DWARFED = 30  # times smaller than the largest stretch, at which two stretches look like one
+
 
 def bifurcation(
     branches: Branches,
@@ -28,7 +30,9 @@ def bifurcation(
 ) -> Axes:
     """Draw a bifurcation diagram: stable branches solid, unstable ones dashed, and folds as dots.
 
-    Crosses mark the ends of a branch that could not be followed to the end of the range.
+    Crosses mark the ends of a branch that could not be followed to the end of the range. If the
+    branches span orders of magnitude, the vertical axis is logarithmic on both sides of 0;
+    ``ax.set_yscale("linear")`` undoes that.
 
     Parameters
     ----------
@@ -36,8 +40,9 @@ def bifurcation(
         From `ptql.meanfield.branches`.
     state, action : optional
         The entry of Q to show. Without `action` it is the state's best, and without either it is
-        the mean of that over the states. They are indices, or with `mdp` its labels.
+        the mean of that over the states. They are labels of the MDP.
     mdp : MDP, optional
+        Whose labels to use, instead of those of the MDP that the branches came from.
     ax : matplotlib.axes.Axes, optional
 
     Returns
@@ -53,8 +58,11 @@ def bifurcation(
     """
     if not len(_checks.instance("branches", branches, Branches)):
         raise ValueError("branches is empty: no equilibrium was found in the range")
+    mdp = branches.mdp if mdp is None else mdp
     height, name = _height(branches[0].q[0], state, action, mdp)
     ax = _style.canvas(ax, branches.name, name)
+    if width := _linear_width(branches, height):
+        ax.set_yscale("symlog", linthresh=width)
     for branch in branches:
         x, y, stable = branch.parameter, height(branch.q), _stable_segments(branch)
         cuts = [0, *(np.flatnonzero(np.diff(stable)) + 1), len(stable)]
@@ -71,6 +79,8 @@ def bifurcation(
             [fold.parameter for fold in folds], height(np.array([fold.q for fold in folds])), "o",
             mfc="white", mec=_style.INK, ms=5.5, label="fold", zorder=5,
         )  # fmt: skip
+    if not branches.finished:
+        ax.set_title("unfinished: branches may be missing", loc="right", fontsize="small")
     ax.margins(x=0.01)
     _style.legend(ax)
     return ax
@@ -96,6 +106,19 @@ def _height(
     if table[row, column] == -np.inf:
         raise ValueError(f"action must be available in state {state!r}, got {action!r}")
     return lambda q: q[:, row, column], f"Q({_labels.shown(state)}, {_labels.shown(action)})"
+
+
+def _linear_width(branches: Branches, height: Callable[[Floats], Floats]) -> float | None:
+    """Return how far from 0 the axis should be linear, or None if all of it should be."""
+    sizes = []
+    for branch in branches:
+        cuts = np.flatnonzero(np.diff(branch.stable)) + 1
+        sizes += [piece.max() for piece in np.split(np.abs(height(branch.q)), cuts)]
+    # A stretch that is all but 0 hides nothing, unless it must be told from another beside it.
+    sizes.sort()
+    if len(sizes) < 2 or not 0 < _DWARFED * sizes[1] < sizes[-1]:
+        return None
+    return float(10 ** np.floor(np.log10(max(sizes[0], sizes[1] / 100))))
 
 
 def _stable_segments(branch: Branch) -> Booleans:

@@ -157,6 +157,12 @@ def test_the_default_range_shows_the_first_fold(command):
         assert len(meanfield.equilibria(model)) == count
 
 
+def test_the_default_range_of_loss_aversion_shows_the_trap(command):
+    found = command.json("branches shop.csv --loss-aversion 2.25")
+    assert found["result"] == {"branches": 2, "folds": 1, "finished": True}
+    assert_allclose(column(found["folds"], "loss_aversion"), [1.6045], atol=1e-4)
+
+
 def test_the_default_range_stops_short_of_a_crowd(command):
     MDP(np.eye(3)[:, None], [1, 1, 1], 0.9).save("apart.npz")
     found = command.json("branches apart.npz")

@@ -7,6 +7,7 @@ from scipy import special
 
 import ptql
 from ptql import meanfield
+from ptql.meanfield import _continuation
 
 
 def test_the_folds_of_one_state_are_where_the_slope_is_one(build):
@@ -57,6 +58,102 @@ def test_branches_cross_each_value_as_often_as_it_has_equilibria(build, distort,
         assert len(found) == sum(np.diff(branch.parameter > value).sum() for branch in result)
 
 
+def assert_crossings_are_the_equilibria(result, model, name, values):
+    assert result.finished
+    for value in values:
+        found = meanfield.equilibria(varied(model, name, value))
+        assert found.complete
+        tables = np.arcsinh(found.q[:, model.mdp.available])  # so that small entries count too
+        nearest = []
+        for branch in result:
+            x, q = branch.parameter, np.arcsinh(branch.q[:, model.mdp.available])
+            for i in np.flatnonzero(np.diff(x > value)):
+                chord = q[i + 1] - q[i]
+                between = q[i] + chord * (value - x[i]) / (x[i + 1] - x[i])
+                gaps = np.abs(tables - between).max(axis=1)
+                assert gaps.min() <= np.abs(chord).max() / 2 + 1e-9
+                nearest.append(gaps.argmin())
+        assert sorted(nearest) == list(range(len(found)))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_branches_cross_at_the_equilibria_of_random_models(ragged, seed):
+    valuation, name, low, high = [
+        (ptql.Logistic(20, 1, 8), "steepness", 0.1, 2),
+        (ptql.TverskyKahneman(), "loss_aversion", 1.1, 4.5),
+    ][seed % 2]
+    model = ptql.Model(
+        ragged(seed, states=2, actions=2, discount=0.9, rewards=(-1, 3), ending=0.2),
+        valuation,
+        distort=["future", "total"][seed // 2 % 2],
+        noise=ptql.CosineNoise(0.1 * (seed // 4 % 2)),
+    )
+    result = meanfield.branches(model, name, low, high)
+    values = np.random.default_rng(seed).uniform(low, high, 6)
+    assert_crossings_are_the_equilibria(result, model, name, values)
+
+
+def test_equilibria_near_zero_stay_apart_beside_a_huge_one():
+    model = ptql.Model(ptql.MDP([[[1]]], [0.03], 0.9), ptql.TverskyKahneman())
+    result = meanfield.branches(model, "loss_aversion", 1.1, 4.5)
+    assert sorted(branch.stable.mean() for branch in result) == [0, 1, 1]
+    assert_crossings_are_the_equilibria(result, model, "loss_aversion", [1.11, 2.25, 4.49])
+
+
+@pytest.fixture(scope="module")
+def hairpin():
+    """A model whose branch turns sharply back where the best action changes."""
+    mdp = ptql.MDP.from_outcomes(
+        [0, 0, 1, 1, 1, 1], [0, 1, 0, 1, 1, 2], [1, 0, 1, 1, 1, 0], [1, 1, 1, 0.16, 0.84, 1],
+        [2, 3, 4, -1, 2, 3], 0.9, terminated=[0, 1, 1, 0, 0, 0],
+    )  # fmt: skip
+    return ptql.Model(mdp, ptql.Logistic(20, 1, 8), distort="total")
+
+
+def test_a_branch_does_not_double_back_at_a_corner(hairpin):
+    result = meanfield.branches(hairpin, "steepness", 0.1, 2)
+    assert [fold.parameter for fold in result.folds] == pytest.approx([0.5908], abs=1e-4)
+    assert_crossings_are_the_equilibria(result, hairpin, "steepness", [0.58, 0.6, 0.62, 1.9])
+
+
+def test_a_branch_that_doubles_back_is_not_finished(build, monkeypatch):
+    trace = _continuation.Tracer.trace
+
+    def there_and_back(tracer, seed):
+        spots, finished = trace(tracer, seed)
+        return spots + spots[-2:0:-1], finished
+
+    monkeypatch.setattr(_continuation.Tracer, "trace", there_and_back)
+    result = meanfield.branches(build(None, [2], (10, 2, 6)), "midpoint", 2, 3, step=0.5)
+    assert result.complete
+    assert not result.finished
+
+
+def test_a_closed_branch_between_samples_is_found_between_folds(build):
+    model = build(np.eye(2)[:, None], [2, 2.1], (10, 0.7, 6), c=0)
+    result = meanfield.branches(model, "midpoint", 2, 10, samples=2)
+    assert_crossings_are_the_equilibria(result, model, "midpoint", [6.05])
+
+
+def test_an_infinite_slope_within_the_noise_hides_no_equilibrium():
+    mdp = ptql.MDP.from_outcomes(
+        [0, 0, 0], [0, 0, 1], [0, 0, 0], [0.098, 0.902, 1], [0.87, -1.48, 1.73], 0.772,
+        terminated=[0, 1, 0],
+    )  # fmt: skip
+    model = ptql.Model(mdp, ptql.TverskyKahneman(), noise=ptql.CosineNoise(0.3), distort="total")
+    found = meanfield.equilibria(model)
+    assert found.complete
+    assert found.q.ravel() == pytest.approx(meanfield.maximal(model).q.ravel())
+
+
+def test_a_sample_on_a_fold_does_no_harm(build):
+    model = build(None, [2], (10, 2, 6), c=0)
+    felt = 5 - math.sqrt(25 - 6.25)
+    fold = 2 + 0.8 * felt - special.logit(felt / 10) / 2
+    result = meanfield.branches(model, "midpoint", fold - 1, fold + 1, step=0.2)
+    assert_crossings_are_the_equilibria(result, model, "midpoint", [fold - 0.5, fold + 0.5])
+
+
 def test_the_nine_equilibria_are_born_in_four_folds(nine):
     result = meanfield.branches(nine, "discount", 0.3, 0.8)
     assert result.finished
@@ -93,7 +190,9 @@ def test_a_large_sparse_model_has_its_fold_between_one_and_two_extremes():
     result = meanfield.branches(
         model, "midpoint", 6, 8, samples=2, step=0.2, time_limit=0, follow_limit=60
     )
-    assert result.finished
+    assert all(branch.finished for branch in result)
+    assert not result.complete  # too large for an exhaustive search
+    assert not result.finished
     (fold,) = result.folds
     before, after = (
         meanfield.maximal(varied(model, "midpoint", fold.parameter + d)) for d in (-1e-6, 1e-6)

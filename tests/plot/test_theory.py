@@ -67,7 +67,7 @@ def test_bifurcation_changes_style_exactly_at_the_folds(ax, drawn):
 
 def test_bifurcation_shows_the_chosen_entry(named, ax, drawn):
     found = meanfield.branches(named, "midpoint", 1, 2, step=0.2, samples=2)
-    state, q = named.mdp.state_labels[0], found[0].q
+    state, q, found = named.mdp.state_labels[0], found[0].q, replace(found, mdp=None)
     plot.bifurcation(found, ax=ax)
     plot.bifurcation(found, state=1, ax=ax)
     plot.bifurcation(found, state=state, action="sell $x$", mdp=named.mdp, ax=ax)
@@ -83,10 +83,31 @@ def test_bifurcation_shows_the_chosen_entry(named, ax, drawn):
             plot.bifurcation(found, **wrong)
 
 
+def test_bifurcation_knows_the_labels(named, ax, drawn):
+    found = meanfield.branches(named, "midpoint", 1, 2, step=0.2, samples=2)
+    plot.bifurcation(found, state=named.mdp.state_labels[0], action="sell $x$", ax=ax)
+    np.testing.assert_array_equal(drawn(ax, "stable")[0][:, 1], found[0].q[:, 0, 1])
+    assert ax.get_yscale() == "linear"
+
+
+def test_bifurcation_keeps_small_branches_apart_beside_a_huge_one(ax):
+    model = ptql.Model(ptql.MDP([[[1]]], [0.03], 0.9), ptql.TverskyKahneman())
+    found = meanfield.branches(model, "loss_aversion", 3, 4.5, step=0.2)
+    plot.bifurcation(found, ax=ax).get_ylim()
+    ends = [(4.5, branch.q[branch.parameter.argmax()].item()) for branch in found]
+    heights = (ax.transScale + ax.transLimits).transform(ends)[:, 1]
+    assert len(heights) == 3
+    assert np.diff(np.sort(heights)).min() > 0.1
+
+
 def test_unfinished_and_missing_branches(ax, drawn):
     found = meanfield.branches(LONE, "midpoint", 2, 3)
     plot.bifurcation(replace(found, branches=(replace(found[0], finished=False),)), ax=ax)
     assert sorted(drawn(ax, "unfinished")[0][:, 0]) == pytest.approx([2, 3])
+    assert not ax.get_title("right")
+    assert "unfinished" in plot.bifurcation(replace(found, finished=False), ax=ax).get_title(
+        "right"
+    )
     with pytest.raises(ValueError, match="empty"):
         plot.bifurcation(replace(found, branches=()))
 

@@ -65,6 +65,7 @@ def _run(options: Namespace) -> int:
 
     report = Report()
     with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore", DeprecationWarning)  # between libraries, and not the user's
         _saving.check(options)
         try:
             import_module(f"ptql.cli._{options.command}").run(options, report)

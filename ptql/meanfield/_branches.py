@@ -228,7 +228,7 @@ class _Survey:
         deadline = time.monotonic() + self.follow_limit
         with np.errstate(all="ignore"):
             traces, agreed = self.cover(Tracer(self.family, known, step, deadline))
-            if not agreed and time.monotonic() < deadline:
+            if not agreed and self.family.start.size <= SMALL and time.monotonic() < deadline:
                 finer = self.cover(Tracer(self.family, known, step / 5, deadline))
                 return finer if finer[1] else (traces, False)
         return traces, agreed

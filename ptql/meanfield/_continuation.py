@@ -24,6 +24,7 @@ from ptql.meanfield._weights import Matrix
 SAME = 1e-6  # the distance within which two points are one
 _SHORTEST = 1e-8  # step, below which there must be a corner
 _CROSSING = 1e-5  # a step over which a change of orientation can be a crossing, and no jump
+_MOST_ORIENTED = 300  # unknowns, up to which a sparse Jacobian's determinant is worth its cost
 _FURTHEST = 1e4  # times the largest known equilibrium, beyond which a branch diverges
 
 
@@ -120,9 +121,11 @@ class Tracer:
             if not np.isfinite(tangent).all() or not (along := normal @ tangent):
                 break
             if misfit <= 1:
-                side = np.sign(along)
+                side = float(np.sign(along))
                 slopes = matrix @ (2 + np.cos(np.arange(matrix.shape[0])))
                 tangent *= side / self.length(tangent, y)
+                if hasattr(matrix, "toarray") and len(slopes) <= _MOST_ORIENTED:
+                    matrix = matrix.toarray()
                 return Spot(y, tangent, slopes, side * _linear.orientation(matrix))
             if not misfit <= misfits[-2] / 2:
                 break

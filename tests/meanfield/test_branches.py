@@ -88,7 +88,7 @@ def test_branches_cross_at_the_equilibria_of_random_models(ragged, seed):
         distort=["future", "total"][seed // 2 % 2],
         noise=ptql.CosineNoise(0.1 * (seed // 4 % 2)),
     )
-    result = meanfield.branches(model, name, low, high)
+    result = meanfield.branches(model, name, low, high, step=0.1)  # long steps jump most easily
     values = np.random.default_rng(seed).uniform(low, high, 6)
     assert_crossings_are_the_equilibria(result, model, name, values)
 
@@ -131,7 +131,7 @@ def test_a_branch_that_doubles_back_is_not_finished(build, monkeypatch):
 
 def test_a_closed_branch_between_samples_is_found_between_folds(build):
     model = build(np.eye(2)[:, None], [2, 2.1], (10, 0.7, 6), c=0)
-    result = meanfield.branches(model, "midpoint", 2, 10, samples=2)
+    result = meanfield.branches(model, "midpoint", 2, 10, step=0.1, samples=2)
     assert_crossings_are_the_equilibria(result, model, "midpoint", [6.05])
 
 
@@ -150,7 +150,7 @@ def test_a_sample_on_a_fold_does_no_harm(build):
     model = build(None, [2], (10, 2, 6), c=0)
     felt = 5 - math.sqrt(25 - 6.25)
     fold = 2 + 0.8 * felt - special.logit(felt / 10) / 2
-    result = meanfield.branches(model, "midpoint", fold - 1, fold + 1, step=0.2)
+    result = meanfield.branches(model, "midpoint", fold - 1, fold + 1, step=0.5, samples=3)
     assert_crossings_are_the_equilibria(result, model, "midpoint", [fold - 0.5, fold + 0.5])
 
 

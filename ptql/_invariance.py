@@ -163,6 +163,10 @@ def _outer_bound(model: Model, side: int) -> float:
 
     # Going outward, find the last point where targets stop passing x, and narrow it down.
     grid, bound, near = _ladder(), math.inf, 2.0**45 * _drift(model)
+    if isinstance(model.valuation, TverskyKahneman) and model.mdp.discount:
+        peaks = _peaks(model.valuation, model.mdp.discount)
+        seen = peaks if model.distort == "future" else (peaks - reward) / model.mdp.discount
+        grid = np.union1d(grid, np.clip(side * seen - model.half_width, grid[0], grid[-1]))
     for _ in range(6):
         targets = furthest_target(grid)
         # Far out, x + reward rounds to x: a tie there is no proof of invariance.
@@ -183,6 +187,14 @@ def _ladder() -> Floats:
     """Return points all along the line, 4% apart up to 2**64."""
     rungs = np.exp2(np.append(np.arange(-40, 64, 1 / 16), np.arange(64, 500)))
     return np.concatenate([-rungs[::-1], [0], rungs])
+
+
+def _peaks(u: TverskyKahneman, discount: float) -> Floats:
+    """Return the kink, and where u' = 1 / discount: a target can pass x in a narrow span there."""
+    exponents = np.array([u.loss_exponent, u.gain_exponent])
+    with np.errstate(all="ignore"):
+        gaps = (discount * exponents * [u.loss_aversion, 1]) ** (1 / (1 - exponents))
+    return np.asarray(u.reference + np.append(0, np.minimum(gaps, 1e150) * [-1, 1]))
 
 
 def _drift(model: Model) -> float:

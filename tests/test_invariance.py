@@ -110,6 +110,13 @@ def test_an_unbounded_side_is_infinite():
         ptql.learn(model, 1, q0="low")
 
 
+def test_the_box_holds_equilibria_beside_a_distant_kink():
+    model = Model(ptql.MDP([[[1.0]]], [-999], 0.9), ptql.TverskyKahneman(-1000))
+    top = model.box.high
+    assert top > -1000
+    assert top == pytest.approx(-999 + 0.9 * (top + 1000) ** 0.88, rel=1e-12)
+
+
 @pytest.mark.parametrize("reward", [0, 1, -1])
 def test_rounding_far_out_makes_no_bound(reward):
     model = Model(ptql.MDP([[[1.0]]], [reward], 1), Identity())

@@ -69,6 +69,11 @@ def run(options: Namespace, report: Report) -> None:
     report.table("stretches", f"Stretches of {name} along the branches", _stretches(source, found))
     if stalled := sum(not branch.finished for branch in found):
         report.notes.append(f"{stalled} of the branches could not be followed to the range's end")
+    if not found.confined:
+        report.notes.append(
+            "there may be more branches outside the box that was searched; `ptql equilibria` "
+            "prints a box that holds them, to give as --box"
+        )
     if not found.complete:
         report.notes.append(
             "a search for equilibria was incomplete, so branches may be missing; a longer "

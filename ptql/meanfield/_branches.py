@@ -83,6 +83,8 @@ class Branches:
         Whether the search at each sampled value ruled out any other equilibrium.
     mdp : MDP or None
         The model's MDP, whose labels name the rows and columns of the tables.
+    confined : bool
+        Whether no equilibrium can lie outside the box that was searched, at any sampled value.
     """
 
     name: str
@@ -90,6 +92,7 @@ class Branches:
     finished: bool = True
     complete: bool = True
     mdp: MDP | None = None
+    confined: bool = True
 
     @property
     def folds(self) -> tuple[Fold, ...]:
@@ -109,6 +112,7 @@ class Branches:
     def __repr__(self) -> str:
         places = [f"{fold.parameter:.6g}" for fold in self.folds]
         note = "" if self.finished else "; unfinished"
+        note += "" if self.confined else "; others may lie outside the box"
         listed = ", ".join(places[:8] + ["..."] * (len(places) > 8))
         return f"Branches({len(self)} in {self.name}; folds at [{listed}]{note})"
 
@@ -171,7 +175,7 @@ def branches(
     result = tuple(_branch(family, *trace) for trace in traces)
     finished = complete and agreed and all(branch.finished for branch in result)
     name = parameter if isinstance(parameter, str) else "parameter"
-    return Branches(name, result, finished, complete, model.mdp)
+    return Branches(name, result, finished, complete, model.mdp, survey.confined)
 
 
 def _family(model: Model, parameter: str | Callable[[float], Model]) -> Callable[[float], Model]:
@@ -194,6 +198,7 @@ class _Survey:
     def __init__(self, family: Family, time_limit: float, follow_limit: float) -> None:
         self.family, self.time_left, self.follow_limit = family, time_limit, follow_limit
         self.found: dict[float, Floats] = {}  # the points at each share of the range
+        self.confined = True
 
     def search(self, share: float, portion: float) -> bool:
         """Find the equilibria in a portion of the time left, and return whether that is all."""
@@ -203,6 +208,7 @@ class _Survey:
         entries = family.start.pack(found.q.reshape(-1, *family.start.shape))
         self.found[share] = np.column_stack([entries, np.full(len(found), share)])
         self.time_left -= time.monotonic() - start
+        self.confined &= found.confined
         return found.complete
 
     def sample(self, shares: Floats) -> bool:

@@ -313,3 +313,9 @@ def test_equilibria_with_no_bound_are_not_denied(command, agent):
     wider = re.search(r"outside the box; (--box \S+ \S+) looks further", found["notes"][0])[1]
     further = command.json(f"equilibria one.npz {agent} {wider}")
     assert (found["result"]["found"], further["result"]["found"]) == (1, 2)
+
+
+def test_branches_outside_the_box_are_mentioned(command):
+    line = "branches forest --loss-aversion 2.25 --range 2 2.5"
+    assert "more branches outside the box" in command.text(line)
+    assert command.json(f"{line} --box -2000 200")["result"]["branches"] == 3

@@ -1,19 +1,10 @@
 """Prospect-theoretic Q-learning on finite Markov decision processes."""
 
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from ptql import cpu, schedules, valuations
 from ptql._checks import TooLargeError
-from ptql._learning.agent import Agent
-from ptql._learning.embedded import get_include
-from ptql._learning.errors import DivergenceError, Interrupted
-from ptql._learning.learn import learn, learn_many
-from ptql._learning.population import Population
-from ptql._learning.recording import History, Record
-from ptql._learning.results import Ensemble, Run, Sweep
-from ptql._learning.summary import Summary
 from ptql._mdp import MDP
 from ptql._model import Model
 from ptql._noise import CosineNoise, epsilon_greedy
@@ -21,10 +12,25 @@ from ptql.valuations import Exponential, Identity, Logistic, TverskyKahneman
 
 if TYPE_CHECKING:
     from ptql import gym, mdps, meanfield, planning, plot, reproduce, risk, risk_planning, td
+    from ptql._learning import (
+        Agent,
+        DivergenceError,
+        Ensemble,
+        History,
+        Interrupted,
+        Population,
+        Record,
+        Run,
+        Summary,
+        Sweep,
+        get_include,
+        learn,
+        learn_many,
+    )
 
 __version__ = "0.1.0"
 
-# Loaded on first use, which keeps SciPy and Matplotlib out of `import ptql`.
+# These and the learners load on first use, which keeps `import ptql` quick.
 _LAZY = ("gym", "mdps", "meanfield", "planning", "plot", "reproduce", "risk", "risk_planning", "td")
 
 __all__ = [
@@ -65,11 +71,14 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
-    if name not in _LAZY:
+def __getattr__(name: str) -> object:
+    if name in _LAZY:
+        return import_module(f"ptql.{name}")
+    if name not in __all__:
         raise AttributeError(f"module 'ptql' has no attribute {name!r}")
-    return import_module(f"ptql.{name}")
+    globals()[name] = value = getattr(import_module("ptql._learning"), name)
+    return value
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LAZY})
+    return sorted({*globals(), *__all__})

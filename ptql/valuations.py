@@ -31,6 +31,8 @@ __all__ = [
 _amount = partial(_checks.real, low=-1e100, high=1e100)
 _size = partial(_checks.real, low=0, high=1e100, open_low=True)
 
+_BETWEEN_SIGNALS = 2**20  # values, after which Ctrl-C is answered
+
 
 @dataclass(frozen=True, eq=False)
 class Valuation:
@@ -96,7 +98,9 @@ class Valuation:
 def _apply(kernel: Callable[[Floats, Floats], None], x: ArrayLike) -> float | Floats:
     array = _checks.floats("x", x)
     out = np.empty(array.shape)
-    kernel(array.ravel(), out.ravel())
+    for first in range(0, array.size, _BETWEEN_SIGNALS):
+        part = slice(first, first + _BETWEEN_SIGNALS)
+        kernel(array.ravel()[part], out.ravel()[part])
     return out if out.ndim else float(out)
 
 

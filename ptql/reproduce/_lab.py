@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptql import _files, mdps, meanfield
-from ptql._learning.learn import learn_many
+from ptql._learning.launch import learn_many
 from ptql._learning.results import Ensemble
 from ptql._mdp import MDP
 from ptql._model import Model

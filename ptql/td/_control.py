@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from ptql import _checks
 from ptql._learning.job import ErrorRule
-from ptql._learning.learn import Options, launch
+from ptql._learning.launch import Options, launch
 from ptql._mdp import MDP
 from ptql._model import Model
 from ptql.valuations import Identity, Valuation

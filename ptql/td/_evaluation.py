@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ptql import _chain, _checks, _episodes, _outcomes, _policies, _seeds
 from ptql._learning.agent import Agent
-from ptql._learning.learn import Options, launch
+from ptql._learning.launch import Options, launch
 from ptql._learning.recording import History
 from ptql._learning.results import Ensemble, Run
 from ptql._mdp import MDP

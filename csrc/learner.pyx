@@ -53,6 +53,7 @@ cdef extern from "learner.h" nogil:
 cdef enum:
     FIRST_LEVEL_ENTRIES = 2048  # what the lanes' tables may take of the first-level cache
     MOST_ENTRIES = 1 << 24  # in all the lanes' tables together
+    WIDEST_ROW = 512  # reordering longer rows streams through the cache, which lanes would share
 
 
 cdef double now() noexcept nogil:
@@ -106,6 +107,8 @@ cdef class Batch:
         self.entries = capi.PTQL_TABLE_ENTRIES(mdp.native.states, mdp.native.actions)
         self.lanes = MOST_LANES if self.entries * MOST_LANES <= FIRST_LEVEL_ENTRIES else 16
         self.lanes = max(1, min(self.lanes, self.runs, MOST_ENTRIES // self.entries))
+        if mdp.native.actions > WIDEST_ROW:
+            self.lanes = 1
         self.stretch = max(1, 4096 // mdp.native.actions)
         if stride:
             self.attach(arrays, stride)

@@ -162,7 +162,7 @@ def _outer_bound(model: Model, side: int) -> float:
         return np.asarray(np.maximum(targets, terminal))
 
     # Going outward, find the last point where targets stop passing x, and narrow it down.
-    grid, bound, near = _ladder(), math.inf, 2.0**45 * _drift(model)
+    grid, bound, near = _ladder(), math.inf, _trusted_ties(model)
     if isinstance(model.valuation, TverskyKahneman) and model.mdp.discount:
         peaks = _peaks(model.valuation, model.mdp.discount)
         seen = peaks if model.distort == "future" else (peaks - reward) / model.mdp.discount
@@ -197,9 +197,10 @@ def _peaks(u: TverskyKahneman, discount: float) -> Floats:
     return np.asarray(u.reference + np.append(0, np.minimum(gaps, 1e150) * [-1, 1]))
 
 
-def _drift(model: Model) -> float:
+def _trusted_ties(model: Model) -> float:
+    """Return the size of x below which a target equal to x is no accident of rounding."""
     sizes = [abs(x) for x in (*model.mdp.reward_range, model.half_width) if x]
-    return min(sizes, default=1.0)
+    return 2.0**45 * min(sizes, default=1.0)
 
 
 def _descend(model: Model, found: float, furthest_target: Callable[[Floats], Floats]) -> float:

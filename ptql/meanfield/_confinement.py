@@ -32,5 +32,5 @@ def _last_crossing(model: Model, side: int) -> float:
     bound, rungs = _invariance._outer_bound(model, side), _invariance._ladder()
     rungs = rungs[rungs > bound + 1e3 * _invariance.rounding(model, bound)]
     targets = side * extreme_target(model, side * rungs, side)
-    rounded_away = (targets == rungs) & (rungs >= 2.0**45 * _invariance._drift(model))
+    rounded_away = (targets == rungs) & (rungs >= _invariance._trusted_ties(model))
     return bound if ((targets < rungs) | rounded_away).all() else math.inf

@@ -1,4 +1,4 @@
-"""Build each csrc/NAME.pyx as the extension ptql._NAME. The metadata is in pyproject.toml."""
+"""Build csrc/FOLDER/NAME.pyx as ptql._kernels.FOLDER.NAME. The metadata is in pyproject.toml."""
 
 import os
 import shlex
@@ -13,7 +13,9 @@ FLAGS = ["-O3", "-g1", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-ma
 FLAGS += ["-fno-wrapv"]  # Python builds with -fwrapv, which hinders the optimiser in loops
 EXTRA_FLAGS = shlex.split(os.environ.get("PTQL_CFLAGS", ""))  # unlike CFLAGS, these come last
 HEADERS = [str(path) for root in ("csrc", "ptql/include") for path in Path(root).rglob("*.h")]
-SHARED = "ptql._memoryviews"  # one copy of Cython's support code, which halves the build
+SHARED = (
+    "ptql._kernels.common.memoryviews"  # one copy of Cython's support code, which halves the build
+)
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -57,6 +59,7 @@ def extension(name: str, *sources: str) -> Extension:
 
 if __name__ == "__main__":
     kernels = [
-        extension(f"ptql._{path.stem}", str(path)) for path in sorted(Path("csrc").glob("*.pyx"))
+        extension(f"ptql._kernels.{path.parent.name}.{path.stem}", str(path))
+        for path in sorted(Path("csrc").glob("*/*.pyx"))
     ]
     setup(cmdclass={"build_ext": BuildKernels}, ext_modules=[*kernels, extension(SHARED)])

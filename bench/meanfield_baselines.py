@@ -9,7 +9,7 @@ import numpy as np
 from scipy import optimize, special
 
 import ptql
-from ptql._types import Floats
+from ptql._util.types import Floats
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(32)
 

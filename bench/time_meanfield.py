@@ -9,7 +9,7 @@ from bench import baselines
 from bench.meanfield_baselines import Operator, enumerate_tied
 from bench.timing import best_seconds, print_table
 from ptql import meanfield
-from ptql._types import Floats
+from ptql._util.types import Floats
 
 NOISE = ptql.CosineNoise(0.01)
 CURVE = ptql.Logistic(10, 2, 5.5)

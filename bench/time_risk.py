@@ -8,7 +8,7 @@ from skfolio import measures
 
 from bench.timing import best_seconds, geometric_mean, print_table
 from ptql import risk
-from ptql._types import Floats
+from ptql._util.types import Floats
 
 TAIL = 0.05
 PEERS = {"var": measures.value_at_risk, "cvar": measures.cvar, "evar": measures.evar}

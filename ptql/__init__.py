@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ptql import cpu, schedules, valuations
-from ptql._checks import TooLargeError
-from ptql._mdp import MDP
-from ptql._model import Model
-from ptql._noise import CosineNoise, epsilon_greedy
+from ptql._mdp.mdp import MDP
+from ptql._model.model import Model
+from ptql._model.noise import CosineNoise, epsilon_greedy
+from ptql._util.checks import TooLargeError
 from ptql.valuations import Exponential, Identity, Logistic, TverskyKahneman
 
 if TYPE_CHECKING:

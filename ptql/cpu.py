@@ -8,7 +8,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ptql import _checks, _dispatch
+from ptql._kernels.common import dispatch
+from ptql._util import checks
 
 __all__ = ["available", "current", "use"]
 
@@ -17,12 +18,12 @@ _PATHS = ("baseline", "avx2", "avx512")
 
 def available() -> tuple[str, ...]:
     """Return the paths that this CPU can run, slowest first."""
-    return _PATHS[: _dispatch.best() + 1]
+    return _PATHS[: dispatch.best() + 1]
 
 
 def current() -> str:
     """Return the path in use."""
-    return _PATHS[_dispatch.current()]
+    return _PATHS[dispatch.current()]
 
 
 @contextmanager
@@ -34,16 +35,16 @@ def use(path: str) -> Iterator[None]:
     path : str
         One of `available`.
     """
-    before = _dispatch.current()
+    before = dispatch.current()
     _choose("path", path)
     try:
         yield
     finally:
-        _dispatch.choose(before)
+        dispatch.choose(before)
 
 
 def _choose(name: str, path: str) -> None:
-    _dispatch.choose(_PATHS.index(_checks.choice(name, path, available())))
+    dispatch.choose(_PATHS.index(checks.choice(name, path, available())))
 
 
 _choose("PTQL_CPU_PATH", os.environ.get("PTQL_CPU_PATH") or current())

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from ptql import _checks, _seeds
 from ptql._learning.agent import Agent
 from ptql._learning.errors import Interrupted
-from ptql._learning.progress import Progress
-from ptql._types import Floats, Integers, Seed
+from ptql._util import checks, seeds
+from ptql._util.progress import Progress
+from ptql._util.types import Floats, Integers, Seed
 from ptql.valuations import Valuation
 
 __all__ = ["Numbering", "Training", "agent_for", "train"]
@@ -157,10 +157,10 @@ def train(
     """
     if steps is None and episodes is None:
         raise TypeError("give steps or episodes")
-    most_steps = math.inf if steps is None else _checks.integer("steps", steps)
-    most_episodes = math.inf if episodes is None else _checks.integer("episodes", episodes)
+    most_steps = math.inf if steps is None else checks.integer("steps", steps)
+    most_episodes = math.inf if episodes is None else checks.integer("episodes", episodes)
     states, actions = Numbering(env.observation_space), Numbering(env.action_space)
-    if (_checks.instance("agent", agent, Agent).states, agent.actions) != (
+    if (checks.instance("agent", agent, Agent).states, agent.actions) != (
         states.size,
         actions.size,
     ):
@@ -168,7 +168,7 @@ def train(
             f"the environment has {states.size:,} states and {actions.size:,} actions, "
             f"which {agent!r} does not fit; see ptql.gym.agent_for"
         )
-    seed, done = _seeds.resolve(seed), 0
+    seed, done = seeds.resolve(seed), 0
     finished: list[tuple[float, int]] = []
 
     def result() -> Training:

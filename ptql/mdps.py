@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql import _checks, _outcomes
-from ptql._mdp import MDP
-from ptql._types import Integers, Seed
+from ptql._mdp import outcome_table
+from ptql._mdp.mdp import MDP
+from ptql._util import checks
+from ptql._util.types import Integers, Seed
 
 __all__ = ["forest", "four_equilibria", "gridworld", "random", "riverswim"]
 
@@ -41,12 +42,12 @@ def random(
     >>> random(20, 4, rewards=(1, 2), successors=3, seed=0).reward_range
     (1.0, 2.0)
     """
-    states, actions = _checks.integer("states", states, 1), _checks.integer("actions", actions, 1)
-    width = states if successors is None else _checks.integer("successors", successors, 1, states)
-    ends = _checks.shaped("rewards", _checks.finite("rewards", rewards), (2,), "(low, high)")
-    low, high = ends[0], _checks.real("the high end of rewards", ends[1], ends[0])
+    states, actions = checks.integer("states", states, 1), checks.integer("actions", actions, 1)
+    width = states if successors is None else checks.integer("successors", successors, 1, states)
+    ends = checks.shaped("rewards", checks.finite("rewards", rewards), (2,), "(low, high)")
+    low, high = ends[0], checks.real("the high end of rewards", ends[1], ends[0])
     pairs = states * actions
-    _outcomes.check_size(states, actions, pairs * width)
+    outcome_table.check_size(states, actions, pairs * width)
     generator = np.random.default_rng(seed)
 
     share = generator.random(pairs)
@@ -56,7 +57,7 @@ def random(
     weight = generator.random((pairs, width))
     np.subtract(1, weight, out=weight)  # in (0, 1], so that no successor is lost
     weight /= np.einsum("ij->i", weight)[:, None]
-    table = _outcomes.from_rows(
+    table = outcome_table.from_rows(
         np.arange(pairs + 1) * width,
         _subsets(generator, pairs, states, width).ravel(),
         weight.ravel(),
@@ -124,9 +125,9 @@ def gridworld(
     >>> gridworld(3, 4, goal=(0, 3), pits=[(1, 3)], walls=[(1, 1)], start=(2, 0)).states
     12
     """
-    shape = _checks.integer("rows", rows, 1), _checks.integer("columns", columns, 1)
-    states, slip = shape[0] * shape[1], _checks.real("slip", slip, 0, 1)
-    _outcomes.check_size(states, 4, 12 * states)
+    shape = checks.integer("rows", rows, 1), checks.integer("columns", columns, 1)
+    states, slip = shape[0] * shape[1], checks.real("slip", slip, 0, 1)
+    outcome_table.check_size(states, 4, 12 * states)
     cells = {
         "goal": np.array([states - 1]) if goal is None else _cells("goal", [goal], shape),
         "start": _cells("start", [] if start is None else [start], shape),
@@ -139,9 +140,9 @@ def gridworld(
             cell = divmod(int(taken[0]), shape[1])
             raise ValueError(f"{name} must avoid the goal, the walls and the pits, got {cell}")
         final[cells[name]] = name != "start"
-    on_entry = np.full(states, _checks.real("step_reward", step_reward))
-    on_entry[cells["goal"]] = _checks.real("goal_reward", goal_reward)
-    on_entry[cells["pits"]] = _checks.real("pit_reward", pit_reward)
+    on_entry = np.full(states, checks.real("step_reward", step_reward))
+    on_entry[cells["goal"]] = checks.real("goal_reward", goal_reward)
+    on_entry[cells["pits"]] = checks.real("pit_reward", pit_reward)
 
     state = np.arange(states)[:, None]
     row, column = np.divmod(state, shape[1])
@@ -159,20 +160,20 @@ def gridworld(
     return MDP._from_table(table, discount, None if final.all() else ~final / np.sum(~final))
 
 
-def _tabulate(*columns: ArrayLike) -> _outcomes.OutcomeTable:
+def _tabulate(*columns: ArrayLike) -> outcome_table.OutcomeTable:
     """Read the columns of `MDP.from_outcomes`, broadcast against each other."""
     flat: list[Any] = [column.ravel() for column in np.broadcast_arrays(*columns)]
-    return _outcomes.from_columns(*flat)
+    return outcome_table.from_columns(*flat)
 
 
 def _cells(name: str, cells: Iterable[tuple[int, int]], shape: tuple[int, int]) -> Integers:
     """Return the states of these (row, column) pairs."""
     listed = list(cells)
-    given = _checks.numeric(name, listed or np.empty((0, 2)))
+    given = checks.numeric(name, listed or np.empty((0, 2)))
     if given.ndim != 2 or given.shape[1] != 2:
         raise ValueError(f"a cell of {name} must be a (row, column) pair, got {listed[0]!r}")
-    row = _checks.indices(f"the row of {name}", given[:, 0], shape[0])
-    return row * shape[1] + _checks.indices(f"the column of {name}", given[:, 1], shape[1])
+    row = checks.indices(f"the row of {name}", given[:, 0], shape[0])
+    return row * shape[1] + checks.indices(f"the column of {name}", given[:, 1], shape[1])
 
 
 def forest(
@@ -200,11 +201,11 @@ def forest(
     >>> forest().expected_reward.tolist()
     [[0.0, 0.0], [0.0, 1.0], [4.0, 2.0]]
     """
-    states, fire = _checks.integer("states", states, 2), _checks.real("fire", fire, 0, 1)
-    _outcomes.check_size(states, 2, 3 * states)
+    states, fire = checks.integer("states", states, 2), checks.real("fire", fire, 0, 1)
+    outcome_table.check_size(states, 2, 3 * states)
     age, action = np.arange(states)[:, None], np.array([0, 0, 1])
     reward = np.where(age > 0, [0.0, 1.0], 0.0)
-    reward[-1] = _checks.real("wait_reward", wait_reward), _checks.real("cut_reward", cut_reward)
+    reward[-1] = checks.real("wait_reward", wait_reward), checks.real("cut_reward", cut_reward)
     target = np.minimum(age + 1, states - 1) * np.array([0, 1, 0])
     table = _tabulate(age, action, target, [fire, 1 - fire, 1], reward[:, action])
     return MDP._from_table(table, discount, None)
@@ -236,14 +237,14 @@ def riverswim(
     >>> riverswim().reward_range
     (0.0, 10000.0)
     """
-    states = _checks.integer("states", states, 2)
-    _outcomes.check_size(states, 2, 4 * states)
+    states = checks.integer("states", states, 2)
+    outcome_table.check_size(states, 2, 4 * states)
     state = np.arange(states)[:, None]
     target = np.clip(state + np.array([-1, -1, 0, 1]), 0, states - 1)
     chance, reward = np.tile([1, 0.1, 0.6, 0.3], (states, 1)), np.zeros((states, 4))
     chance[0, 1:3], chance[-1, 1:3] = (0, 0.7), (0.7, 0)
-    reward[0, 0] = _checks.real("bank_reward", bank_reward)
-    reward[-1, 3] = _checks.real("source_reward", source_reward)
+    reward[0, 0] = checks.real("bank_reward", bank_reward)
+    reward[-1, 3] = checks.real("source_reward", source_reward)
     table = _tabulate(state, [0, 1, 1, 1], target, chance, reward)
     return MDP._from_table(table, discount, None)
 

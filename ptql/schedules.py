@@ -12,8 +12,9 @@ from typing import Any, ClassVar, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _checks, _step
-from ptql._types import Floats
+from ptql._kernels.model import step_parts
+from ptql._util import checks
+from ptql._util.types import Floats
 
 __all__ = ["DEFAULT", "Constant", "Harmonic", "Polynomial", "Schedule"]
 
@@ -28,15 +29,15 @@ class _Schedule:
     def __call__(self, n: ArrayLike) -> Floats: ...
     def __call__(self, n: ArrayLike) -> float | Floats:
         """Return the step size of the n-th update, as the kernel computes it."""
-        counts = _checks.floats("n", n)
+        counts = checks.floats("n", n)
         whole = (counts >= 1) & (counts <= 2**50) & (counts == np.floor(counts))
-        _checks.every("n", counts, whole, "a whole number from 1 to 2**50")
+        checks.every("n", counts, whole, "a whole number from 1 to 2**50")
         out = np.empty(counts.shape)
         self._native.evaluate(counts.ravel(), out.ravel())
         return out if out.ndim else float(out)
 
     @property
-    def _native(self) -> _step.StepSizes:
+    def _native(self) -> step_parts.StepSizes:
         raise NotImplementedError
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -62,12 +63,12 @@ class Harmonic(_Schedule):
     clock: str = "global"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "block", _checks.integer("block", self.block, 1, 10**12))
-        _checks.choice("clock", self.clock, _CLOCKS)
+        object.__setattr__(self, "block", checks.integer("block", self.block, 1, 10**12))
+        checks.choice("clock", self.clock, _CLOCKS)
 
     @cached_property
-    def _native(self) -> _step.StepSizes:
-        return _step.StepSizes("harmonic", self.block, by_pair=self.clock == "pair")
+    def _native(self) -> step_parts.StepSizes:
+        return step_parts.StepSizes("harmonic", self.block, by_pair=self.clock == "pair")
 
 
 @dataclass(frozen=True)
@@ -88,13 +89,13 @@ class Polynomial(_Schedule):
     clock: str = "pair"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "power", _checks.real("power", self.power, 0, 1, open_low=True))
-        object.__setattr__(self, "offset", _checks.real("offset", self.offset, 0, 1e15))
-        _checks.choice("clock", self.clock, _CLOCKS)
+        object.__setattr__(self, "power", checks.real("power", self.power, 0, 1, open_low=True))
+        object.__setattr__(self, "offset", checks.real("offset", self.offset, 0, 1e15))
+        checks.choice("clock", self.clock, _CLOCKS)
 
     @cached_property
-    def _native(self) -> _step.StepSizes:
-        return _step.StepSizes("polynomial", self.power, self.offset, self.clock == "pair")
+    def _native(self) -> step_parts.StepSizes:
+        return step_parts.StepSizes("polynomial", self.power, self.offset, self.clock == "pair")
 
 
 @dataclass(frozen=True)
@@ -111,11 +112,11 @@ class Constant(_Schedule):
     clock: ClassVar[str] = "global"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "rate", _checks.real("rate", self.rate, 0, 1, open_low=True))
+        object.__setattr__(self, "rate", checks.real("rate", self.rate, 0, 1, open_low=True))
 
     @cached_property
-    def _native(self) -> _step.StepSizes:
-        return _step.StepSizes("constant", self.rate)
+    def _native(self) -> step_parts.StepSizes:
+        return step_parts.StepSizes("constant", self.rate)
 
 
 Schedule = Harmonic | Polynomial | Constant
@@ -131,7 +132,7 @@ def as_schedule(step_size: object) -> Schedule:
     if isinstance(step_size, Schedule):
         return step_size
     try:
-        return Constant(_checks.real("step_size", step_size, 0, 1, open_low=True))
+        return Constant(checks.real("step_size", step_size, 0, 1, open_low=True))
     except TypeError:
         raise TypeError(
             f"step_size must be a number or come from ptql.schedules, got {step_size!r}"

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _checks, _curve, _tabulate
-from ptql._types import Floats
+from ptql._kernels.model import curves
+from ptql._model import tabulate
+from ptql._util import checks
+from ptql._util.types import Floats
 
 if TYPE_CHECKING:
     from scipy import LowLevelCallable
@@ -28,8 +30,8 @@ __all__ = [
 ]
 
 # Within these limits no product of two parameters overflows.
-_amount = partial(_checks.real, low=-1e100, high=1e100)
-_size = partial(_checks.real, low=0, high=1e100, open_low=True)
+_amount = partial(checks.real, low=-1e100, high=1e100)
+_size = partial(checks.real, low=0, high=1e100, open_low=True)
 
 _BETWEEN_SIGNALS = 2**20  # values, after which Ctrl-C is answered
 
@@ -56,8 +58,8 @@ class Valuation:
 
     def slope_bounds(self, low: ArrayLike, high: ArrayLike) -> tuple[Floats, Floats]:
         """Return the least and the greatest u' on each interval [low, high]."""
-        low, high = np.broadcast_arrays(_checks.floats("low", low), _checks.floats("high", high))
-        _checks.every("low", low, low <= high, "at most high")
+        low, high = np.broadcast_arrays(checks.floats("low", low), checks.floats("high", high))
+        checks.every("low", low, low <= high, "at most high")
         least, most = np.empty(low.shape), np.empty(low.shape)
         self._native.slope_ranges(low.ravel(), high.ravel(), least.ravel(), most.ravel())
         return least, most
@@ -78,10 +80,10 @@ class Valuation:
         return np.empty(0)
 
     @cached_property
-    def _native(self) -> _curve.Curve:
+    def _native(self) -> curves.Curve:
         return self._compile()
 
-    def _compile(self) -> _curve.Curve:
+    def _compile(self) -> curves.Curve:
         raise TypeError(
             f"{type(self).__name__} has no compiled form; wrap a Python function with "
             "ptql.valuations.Table.from_function(function, low, high)"
@@ -96,7 +98,7 @@ class Valuation:
 
 
 def _apply(kernel: Callable[[Floats, Floats], None], x: ArrayLike) -> float | Floats:
-    array = _checks.floats("x", x)
+    array = checks.floats("x", x)
     out = np.empty(array.shape)
     for first in range(0, array.size, _BETWEEN_SIGNALS):
         part = slice(first, first + _BETWEEN_SIGNALS)
@@ -108,8 +110,8 @@ def _apply(kernel: Callable[[Floats, Floats], None], x: ArrayLike) -> float | Fl
 class Identity(Valuation):
     """u(x) = x: the rational learner."""
 
-    def _compile(self) -> _curve.Curve:
-        return _curve.Curve()
+    def _compile(self) -> curves.Curve:
+        return curves.Curve()
 
 
 @dataclass(frozen=True)
@@ -140,8 +142,8 @@ class Logistic(Valuation):
     def limits(self) -> tuple[float, float]:
         return 0.0, self.height
 
-    def _compile(self) -> _curve.Curve:
-        return _curve.logistic(self.height, self.steepness, self.midpoint)
+    def _compile(self) -> curves.Curve:
+        return curves.logistic(self.height, self.steepness, self.midpoint)
 
 
 @dataclass(frozen=True)
@@ -181,8 +183,8 @@ class TverskyKahneman(Valuation):
     def breakpoints(self) -> Floats:
         return np.array([self.reference])
 
-    def _compile(self) -> _curve.Curve:
-        return _curve.tversky_kahneman(
+    def _compile(self) -> curves.Curve:
+        return curves.tversky_kahneman(
             self.reference, self.loss_aversion, self.gain_exponent, self.loss_exponent
         )
 
@@ -209,8 +211,8 @@ class Exponential(Valuation):
             1 / self.aversion if self.aversion > 0 else math.inf,
         )
 
-    def _compile(self) -> _curve.Curve:
-        return _curve.exponential(self.aversion)
+    def _compile(self) -> curves.Curve:
+        return curves.exponential(self.aversion)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -233,11 +235,11 @@ class Table(Valuation):
     error: float = 0.0
 
     def __post_init__(self) -> None:
-        x, y = _checks.finite("x", self.x).copy(), _checks.finite("y", self.y)
-        y = _tabulate.rising_points(x, y, 1e-14 * np.abs(y).max(initial=0))
-        object.__setattr__(self, "x", _checks.frozen(x))
-        object.__setattr__(self, "y", _checks.frozen(y))
-        object.__setattr__(self, "error", _checks.real("error", self.error, 0))
+        x, y = checks.finite("x", self.x).copy(), checks.finite("y", self.y)
+        y = tabulate.rising_points(x, y, 1e-14 * np.abs(y).max(initial=0))
+        object.__setattr__(self, "x", checks.frozen(x))
+        object.__setattr__(self, "y", checks.frozen(y))
+        object.__setattr__(self, "error", checks.real("error", self.error, 0))
 
     @classmethod
     def from_function(
@@ -261,9 +263,9 @@ class Table(Valuation):
         >>> abs(table(0.3) - math.tanh(0.3)) < 1e-8
         True
         """
-        low = _checks.real("low", low)
-        high = _checks.real("high", high, low, open_low=True)
-        return cls(*_tabulate.sample(function, low, high, _checks.positive("tol", tol)))
+        low = checks.real("low", low)
+        high = checks.real("high", high, low, open_low=True)
+        return cls(*tabulate.sample(function, low, high, checks.positive("tol", tol)))
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -277,8 +279,8 @@ class Table(Valuation):
     def breakpoints(self) -> Floats:
         return self.x
 
-    def _compile(self) -> _curve.Curve:
-        return _tabulate.compile_points(self.x, self.y)
+    def _compile(self) -> curves.Curve:
+        return tabulate.compile_points(self.x, self.y)
 
     def __repr__(self) -> str:
         return f"Table({len(self.x)} points on [{self.x[0]:g}, {self.x[-1]:g}])"
@@ -304,12 +306,12 @@ class Compiled(Valuation):
         from scipy import LowLevelCallable
 
         for name in ("function",) if self.slope is None else ("function", "slope"):
-            signature = _checks.instance(name, getattr(self, name), LowLevelCallable).signature
+            signature = checks.instance(name, getattr(self, name), LowLevelCallable).signature
             allowed = ("double (double)", "double (double, void *)")
-            _checks.choice(f"the signature of {name}", signature, allowed)
+            checks.choice(f"the signature of {name}", signature, allowed)
 
-    def _compile(self) -> _curve.Curve:
-        return _curve.callback(self.function, self.slope)
+    def _compile(self) -> curves.Curve:
+        return curves.callback(self.function, self.slope)
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError(

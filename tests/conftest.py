@@ -37,6 +37,14 @@ def shared_data():
     return folder
 
 
+@pytest.fixture(scope="session")
+def public_models(shared_data):
+    folders = shared_data / "craam2", shared_data / "dra-q-la"
+    files = [file for each in folders for file in each.glob("*.csv") if "info" not in file.name]
+    assert files
+    return sorted(files)
+
+
 @pytest.fixture(params=ptql.cpu.available())
 def cpu_path(request):
     """Run the test once on each CPU path."""

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "dispatch.h"
+#include "common/dispatch.h"
 #include "ptql/arithmetic.h"
 
 /* Each lane keeps a sum of its own, which fixes the order of additions on every CPU path. */

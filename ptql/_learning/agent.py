@@ -7,15 +7,16 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _agents, _checks, _files
+from ptql._kernels.learning import agent_batch
 from ptql._learning.embedded import Embedded, Functions
-from ptql._noise import CosineNoise
-from ptql._types import Booleans, Floats, Integers, Seed
+from ptql._model.noise import CosineNoise
+from ptql._util import checks, files
+from ptql._util.types import Booleans, Floats, Integers, Seed
 from ptql.schedules import Schedule
 from ptql.valuations import Valuation
 
 
-class Agent(_agents.One, Embedded):
+class Agent(agent_batch.One, Embedded):
     """A learner that acts and observes in an environment of yours. It needs no MDP.
 
     It makes the same step as `learn`. It can be pickled, copied and saved, and goes on bit for bit.
@@ -76,12 +77,12 @@ class Agent(_agents.One, Embedded):
     @property
     def q(self) -> Floats:
         """A read-only copy of the table, with -inf at unavailable actions."""
-        return _checks.frozen(self._export()[0].reshape(self.states, self.actions))
+        return checks.frozen(self._export()[0].reshape(self.states, self.actions))
 
     @property
     def visits(self) -> Integers:
         """The number of updates of each pair."""
-        return _checks.frozen(self._export()[1].reshape(self.states, self.actions))
+        return checks.frozen(self._export()[1].reshape(self.states, self.actions))
 
     @property
     def policy(self) -> Integers:
@@ -93,12 +94,12 @@ class Agent(_agents.One, Embedded):
         """The agent's address, and `act` and `observe` as functions that Numba can call."""
         return Functions.at(int(self._addresses()[0]))
 
-    def save(self, path: _files.FilePath) -> None:
+    def save(self, path: files.FilePath) -> None:
         """Write the agent to a versioned .npz file, atomically. See `load`."""
         self._save(path, "Agent")
 
     @classmethod
-    def load(cls, path: _files.FilePath) -> Self:
+    def load(cls, path: files.FilePath) -> Self:
         """Read what `save` wrote."""
         return cls._load(path, "Agent")
 
@@ -107,8 +108,8 @@ class Agent(_agents.One, Embedded):
             flags = mask.tobytes()  # Gymnasium's masks, without the cost of the general checks
             if not flags.translate(None, b"\0\1"):
                 return flags
-        allowed = _checks.booleans(name, mask)
-        return _checks.shaped(name, allowed, (self.actions,), "(actions,)").tobytes()
+        allowed = checks.booleans(name, mask)
+        return checks.shaped(name, allowed, (self.actions,), "(actions,)").tobytes()
 
     def _latest_masks(self) -> Booleans | None:
         if not self._masks:

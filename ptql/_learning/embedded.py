@@ -10,13 +10,17 @@ from typing import Any, NamedTuple, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _agents, _checks, _files, _invariance, _outcomes, _seeds, schedules
+from ptql import schedules
+from ptql._kernels.learning import agent_batch
 from ptql._learning import storage
 from ptql._learning.errors import DivergenceError
 from ptql._learning.job import FORMS, MOST_STEPS
 from ptql._learning.starts import LARGEST, given_start
-from ptql._noise import CosineNoise, half_width_of
-from ptql._types import Booleans, Floats, Integers, Seed
+from ptql._mdp import outcome_table
+from ptql._model import invariance
+from ptql._model.noise import CosineNoise, half_width_of
+from ptql._util import checks, files, seeds
+from ptql._util.types import Booleans, Floats, Integers, Seed
 from ptql.valuations import Compiled, Identity, Valuation, as_valuation
 
 _RULES = ("prospect", "sarsa", "q_learning", "utility_q_learning")
@@ -54,7 +58,7 @@ class Functions(NamedTuple):
 def _functions() -> tuple[Any, Any]:
     from ctypes import CFUNCTYPE, c_bool, c_double, c_int, c_int64, c_size_t
 
-    act, observe = _agents.function_addresses()
+    act, observe = agent_batch.function_addresses()
     transition = c_int64, c_int64, c_double, c_int64, c_bool, c_bool
     return (
         CFUNCTYPE(c_int, c_size_t, c_int64, c_size_t)(act),
@@ -62,7 +66,7 @@ def _functions() -> tuple[Any, Any]:
     )
 
 
-class Embedded(_agents.Core):
+class Embedded(agent_batch.Core):
     """The Python side of one agent or many."""
 
     _settings: dict[str, Any]
@@ -86,9 +90,9 @@ class Embedded(_agents.Core):
     ) -> None:
         """`size` is None for a single agent, whose settings cannot be sequences."""
         count = size or 1
-        states = _checks.integer("states", states, 1, _outcomes.MOST_ENTRIES)
-        actions = _checks.integer("actions", actions, 1, _outcomes.MOST_ACTIONS)
-        _checks.fits(
+        states = checks.integer("states", states, 1, outcome_table.MOST_ENTRIES)
+        actions = checks.integer("actions", actions, 1, outcome_table.MOST_ACTIONS)
+        checks.fits(
             count * (16 * states * (2 * actions + 2) + 256),
             f"{count:,} tables of {states:,} states and {actions:,} actions",
         )
@@ -109,18 +113,18 @@ class Embedded(_agents.Core):
             "valuations": curves,
             "schedule": schedules.as_schedule(step_size),
             "form": form,
-            "level": _checks.real("level", level),
+            "level": checks.real("level", level),
             "discount": _by_agent("discount", discount, size, 1),
             "epsilon": _by_agent("epsilon", epsilon, size, 1),
             "half_width": _by_agent("noise", noise, size, 1e100),
-            "seed": _seeds.resolve(seed),
+            "seed": seeds.resolve(seed),
         }
         self._start(count, settings, tables)
 
     def _start(self, count: int, settings: dict[str, Any], q: Floats) -> None:
         curves = [curve._native for curve in settings["valuations"]]
         discount, epsilon, half_width = (
-            _checks.shaped(name, _checks.floats(name, settings[name]), (count,), "(agents,)")
+            checks.shaped(name, checks.floats(name, settings[name]), (count,), "(agents,)")
             for name in ("discount", "epsilon", "half_width")
         )
         self._build(
@@ -132,7 +136,7 @@ class Embedded(_agents.Core):
             epsilon,
             half_width,
             q,
-            *_seeds.halves(settings["seed"]),
+            *seeds.halves(settings["seed"]),
         )
 
     @property
@@ -191,31 +195,31 @@ class Embedded(_agents.Core):
         }
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        q, masks = _checks.floats("q", saved["q"]), saved["masks"]
+        q, masks = checks.floats("q", saved["q"]), saved["masks"]
         count, states, actions = q.shape
-        visits = _checks.indices("visits", saved["visits"], MOST_STEPS)
-        marks = _checks.shaped("marks", _checks.aligned(saved["marks"]), (count, 4), "(agents, 4)")
-        _checks.shaped("visits", visits, q.shape, "that of q")
-        _checks.indices("steps", marks[:, :2], 2**62)
-        _checks.indices("the next state", marks[:, 2] + 1, states + 1)
-        _checks.indices("the next action", marks[marks[:, 2] >= 0, 3], actions)
+        visits = checks.indices("visits", saved["visits"], MOST_STEPS)
+        marks = checks.shaped("marks", checks.aligned(saved["marks"]), (count, 4), "(agents, 4)")
+        checks.shaped("visits", visits, q.shape, "that of q")
+        checks.indices("steps", marks[:, :2], 2**62)
+        checks.indices("the next state", marks[:, 2] + 1, states + 1)
+        checks.indices("the next action", marks[marks[:, 2] >= 0, 3], actions)
         if not q.size or len(saved["settings"]["valuations"]) not in (1, count):
             raise ValueError("the tables do not fit the valuations")
         self._settings = saved["settings"]
         self._start(count, self._settings, q)
         self._restore(q, visits, marks)
         self._adopt_masks(
-            masks if masks is None else _checks.shaped("masks", masks != 0, q.shape, "that of q")
+            masks if masks is None else checks.shaped("masks", masks != 0, q.shape, "that of q")
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unbuilt, (type(self),), self.__getstate__()
 
-    def _save(self, path: _files.FilePath, kind: str) -> None:
+    def _save(self, path: files.FilePath, kind: str) -> None:
         storage.write(path, kind, self.__getstate__())
 
     @classmethod
-    def _load(cls, path: _files.FilePath, kind: str) -> Self:
+    def _load(cls, path: files.FilePath, kind: str) -> Self:
         with storage.reading(path, kind) as saved:
             loaded = cls.__new__(cls)
             loaded.__setstate__(saved)
@@ -235,13 +239,13 @@ def _valuations(valuation: Any, size: int | None) -> list[Valuation]:
     else:
         curves = [Identity() if valuation is None else as_valuation(valuation)]
     for curve in {id(curve): curve for curve in curves if isinstance(curve, Compiled)}.values():
-        _invariance.probe(curve, 0, 1)
+        invariance.probe(curve, 0, 1)
     return curves
 
 
 def _form(rule: str, distort: str, curves: list[Valuation]) -> str:
-    _checks.choice("distort", distort, ("future", "total"))
-    classical = _checks.choice("rule", rule, _RULES) in ("sarsa", "q_learning")
+    checks.choice("distort", distort, ("future", "total"))
+    classical = checks.choice("rule", rule, _RULES) in ("sarsa", "q_learning")
     if classical and any(curve != Identity() for curve in curves):
         raise ValueError(
             f"rule={rule!r} takes no valuation; use 'prospect' or 'utility_q_learning'"
@@ -251,17 +255,17 @@ def _form(rule: str, distort: str, curves: list[Valuation]) -> str:
 
 def _by_agent(name: str, value: Any, size: int | None, most: float) -> Floats:
     if size is None or np.ndim(value) == 0:
-        return np.full(size or 1, _checks.real(name, value, 0, most))
-    values = _checks.shaped(name, _checks.floats(name, value), (size,), "(agents,)")
-    _checks.every(name, values, (values >= 0) & (values <= most), f"in [0, {most:g}]")
+        return np.full(size or 1, checks.real(name, value, 0, most))
+    values = checks.shaped(name, checks.floats(name, value), (size,), "(agents,)")
+    checks.every(name, values, (values >= 0) & (values <= most), f"in [0, {most:g}]")
     return values.copy()
 
 
 def _available(available: ArrayLike | None, states: int, actions: int) -> Booleans:
     if available is None:
         return np.ones((states, actions), bool)
-    allowed = _checks.booleans("available", available)
-    _checks.shaped("available", allowed, (states, actions), "(states, actions)")
+    allowed = checks.booleans("available", available)
+    checks.shaped("available", allowed, (states, actions), "(states, actions)")
     if not allowed.any(axis=1).all():
         raise ValueError(f"state {allowed.any(axis=1).argmin()} has no available action")
     return allowed

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ptql import _checks, _invariance, schedules
+from ptql import schedules
 from ptql._learning.recording import Record
-from ptql._mdp import MDP
-from ptql._model import Model
+from ptql._mdp.mdp import MDP
+from ptql._model import invariance
+from ptql._model.model import Model
+from ptql._util import checks
 from ptql.valuations import Identity, Valuation, as_valuation
 
 MOST_STEPS = 2**42  # the random streams of two slots are this far apart
@@ -27,7 +29,7 @@ class ErrorRule:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "utility", as_valuation(self.utility))
-        object.__setattr__(self, "level", _checks.real("level", self.level))
+        object.__setattr__(self, "level", checks.real("level", self.level))
 
 
 @dataclass(frozen=True)
@@ -42,18 +44,18 @@ class Job:
     rule: ErrorRule | None
 
     def __post_init__(self) -> None:
-        _checks.instance("model", self.model, Model)
-        _checks.integer("seed", self.seed, 0, 2**128 - 1)
+        checks.instance("model", self.model, Model)
+        checks.integer("seed", self.seed, 0, 2**128 - 1)
         object.__setattr__(self, "schedule", schedules.as_schedule(self.schedule))
         if self.restart is not None:
-            object.__setattr__(self, "restart", _checks.integer("restart", self.restart, 1))
+            object.__setattr__(self, "restart", checks.integer("restart", self.restart, 1))
 
     @property
-    def box(self) -> _invariance.Box:
+    def box(self) -> invariance.Box:
         """The interval that the update keeps Q in."""
         if self.rule in (None, ErrorRule()):
             return self.model.box
-        return _invariance.Box(-math.inf, math.inf)
+        return invariance.Box(-math.inf, math.inf)
 
 
 def make_job(
@@ -71,7 +73,7 @@ def make_job(
             "with discount 1 and no terminated outcome, Q would diverge; lower the discount"
         )
     if isinstance(restart, str):
-        _checks.choice("restart, unless a number or None,", restart, ("auto",))
+        checks.choice("restart, unless a number or None,", restart, ("auto",))
         restart = RESTART_PERIOD if schedule.clock == "pair" or _has_trap(mdp) else None
     return Job(model, schedule, restart, seed, record, rule)
 

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 from numpy.typing import ArrayLike
 
-from ptql import _checks, _seeds
 from ptql._learning import recording, state
 from ptql._learning.errors import Interrupted
 from ptql._learning.job import MOST_STEPS, ErrorRule, Job, make_job
 from ptql._learning.parallel import Block, Crew
-from ptql._learning.progress import Progress
 from ptql._learning.recording import Record
 from ptql._learning.results import Ensemble, Run, Sweep, complete
 from ptql._learning.starts import Start, start_for
 from ptql._learning.summary import Accumulator, Reducer, Summary
-from ptql._model import Model
-from ptql._types import Seed
+from ptql._model.model import Model
+from ptql._util import checks, seeds
+from ptql._util.progress import Progress
+from ptql._util.types import Seed
 from ptql.schedules import Schedule
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def learn(
     options = Options(
         q0=q0, step_size=step_size, restart=restart, seed=seed, record=record, progress=progress
     )
-    run: Run = launch(_checks.instance("model", model, Model), steps, None, None, options)
+    run: Run = launch(checks.instance("model", model, Model), steps, None, None, options)
     return run
 
 
@@ -178,7 +178,7 @@ def learn_many(
         q0=q0, step_size=step_size, restart=restart, seed=seed, record=record, progress=progress,
         workers=workers, executor=executor, reduce=reduce,
     )  # fmt: skip
-    return launch(model, steps, _checks.integer("runs", runs, 1), None, options)
+    return launch(model, steps, checks.integer("runs", runs, 1), None, options)
 
 
 def launch(
@@ -193,13 +193,13 @@ def launch(
         known = ", ".join(sorted(Options.__optional_keys__))
         raise TypeError(f"unexpected keyword {unknown.pop()!r}; the shared ones are {known}")
     models = _as_models(model)
-    steps, reduce = _checks.integer("steps", steps, 0, MOST_STEPS), options.get("reduce")
-    count = 1 if runs is None else _checks.integer("runs", runs, 1, 2**40)
+    steps, reduce = checks.integer("steps", steps, 0, MOST_STEPS), options.get("reduce")
+    count = 1 if runs is None else checks.integer("runs", runs, 1, 2**40)
     crew = Crew.of(options.get("workers"), options.get("executor"))
     pairs = sum(each.mdp.available.size for each in models)
     state.check_room(1 if reduce is not None else count, pairs)
     record = recording.settle(options.get("record"), steps, count, pairs)
-    seed = _seeds.resolve(options.get("seed"))
+    seed = seeds.resolve(options.get("seed"))
     step_size, restart = options.get("step_size"), options.get("restart", "auto")
     plans = [
         (
@@ -214,7 +214,7 @@ def launch(
 
     if reduce is not None:
         if not callable(reduce):
-            _checks.choice("reduce, unless a function,", reduce, ("moments",))
+            checks.choice("reduce, unless a function,", reduce, ("moments",))
         if record is not None:
             raise ValueError("reduce keeps no runs, so it cannot be used with record")
         totals = [Accumulator() for _ in plans]
@@ -230,8 +230,8 @@ def launch(
 
 def _as_models(model: Any) -> list[Model]:
     if isinstance(model, Model) or not hasattr(model, "__iter__"):
-        return [_checks.instance("model", model, Model)]
-    models = [_checks.instance(f"model[{i}]", each, Model) for i, each in enumerate(model)]
+        return [checks.instance("model", model, Model)]
+    models = [checks.instance(f"model[{i}]", each, Model) for i, each in enumerate(model)]
     if not models:
         raise ValueError("the sequence of models is empty")
     return models

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from ptql import _checks
 from ptql._learning.job import Job
-from ptql._learning.progress import Progress
 from ptql._learning.starts import Start
 from ptql._learning.state import SLICE_SECONDS, RunState, advance, begin, blank
 from ptql._learning.summary import Accumulator, Reducer, Summary, summarize
+from ptql._util import checks
+from ptql._util.progress import Progress
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
@@ -61,7 +61,7 @@ class Crew:
         if isinstance(workers, int) and workers == -1:
             return cls(os.cpu_count() or 1, executor)
         most = 1024 if executor is None else 2**20
-        return cls(_checks.integer("workers (or -1 for every core)", workers, 1, most), executor)
+        return cls(checks.integer("workers (or -1 for every core)", workers, 1, most), executor)
 
     def split(self, job: Job, runs: int, steps: int, reducing: bool) -> Iterator[tuple[int, int]]:
         """Yield the first run and the size of each block."""

@@ -8,15 +8,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql import _agents, _checks, _files
+from ptql._kernels.learning import agent_batch
 from ptql._learning.embedded import Embedded, Functions
-from ptql._noise import CosineNoise
-from ptql._types import Booleans, Floats, Integers, Seed
+from ptql._model.noise import CosineNoise
+from ptql._util import checks, files
+from ptql._util.types import Booleans, Floats, Integers, Seed
 from ptql.schedules import Schedule
 from ptql.valuations import Valuation
 
 
-class Population(_agents.Many, Embedded):
+class Population(agent_batch.Many, Embedded):
     """Agents with a Q table and a random stream each. Agent 0 behaves as an `Agent` does.
 
     An argument of `act` or `observe` has one entry for each agent, or is one value for all.
@@ -64,7 +65,7 @@ class Population(_agents.Many, Embedded):
         seed: Seed = None,
     ) -> None:
         self._set_up(
-            _checks.integer("size", size, 1), states, actions, valuation, discount, noise, epsilon,
+            checks.integer("size", size, 1), states, actions, valuation, discount, noise, epsilon,
             distort, rule, level, q0, available, step_size, seed,
         )  # fmt: skip
         self._masks = None
@@ -99,12 +100,12 @@ class Population(_agents.Many, Embedded):
             The next actions, which ``act(next_state)`` also returns; -1 where an episode ends.
         """
         state, action = self._indices("state", state), self._indices("action", action)
-        reward = self._spread("reward", _checks.floats("reward", reward))
+        reward = self._spread("reward", checks.floats("reward", reward))
         next_state = self._indices("next_state", next_state)
         ending, masks = None, self._mask("next_mask", next_mask)
         for bit, (name, flags) in enumerate([("terminated", terminated), ("truncated", truncated)]):
             if flags is not None:
-                code = (self._spread(name, _checks.booleans(name, flags)) != 0) * np.uint8(1 << bit)
+                code = (self._spread(name, checks.booleans(name, flags)) != 0) * np.uint8(1 << bit)
                 ending = code if ending is None else ending | code
         chosen = np.empty(self.size, np.int64)
         error, i = self._observe(state, action, reward, next_state, ending, masks, chosen)
@@ -118,12 +119,12 @@ class Population(_agents.Many, Embedded):
     @property
     def q(self) -> Floats:
         """A read-only copy of the tables, of shape (size, states, actions)."""
-        return _checks.frozen(self._export()[0])
+        return checks.frozen(self._export()[0])
 
     @property
     def visits(self) -> Integers:
         """The number of updates of each agent's pairs."""
-        return _checks.frozen(self._export()[1])
+        return checks.frozen(self._export()[1])
 
     @property
     def policy(self) -> Integers:
@@ -135,12 +136,12 @@ class Population(_agents.Many, Embedded):
         """The agents' addresses, and `act` and `observe` for one of them, which Numba can call."""
         return Functions.at(self._addresses())
 
-    def save(self, path: _files.FilePath) -> None:
+    def save(self, path: files.FilePath) -> None:
         """Write the population to a versioned .npz file, atomically. See `load`."""
         self._save(path, "Population")
 
     @classmethod
-    def load(cls, path: _files.FilePath) -> Self:
+    def load(cls, path: files.FilePath) -> Self:
         """Read what `save` wrote."""
         return cls._load(path, "Population")
 
@@ -148,17 +149,17 @@ class Population(_agents.Many, Embedded):
         shape = (self.size, *trailing)
         if values.shape == trailing:
             return np.full(shape, values)
-        return _checks.shaped(name, values, shape, "(size, actions)" if trailing else "(size,)")
+        return checks.shaped(name, values, shape, "(size, actions)" if trailing else "(size,)")
 
     def _indices(self, name: str, values: ArrayLike) -> Integers:
-        array = _checks.numeric(name, values)
+        array = checks.numeric(name, values)
         if array.dtype.kind == "f":  # the kernel checks integers' range
-            array = _checks.indices(name, array, self.actions if name == "action" else self.states)
+            array = checks.indices(name, array, self.actions if name == "action" else self.states)
         return self._spread(name, np.asarray(array, np.int64, order="C"))
 
     def _mask(self, name: str, mask: ArrayLike | None) -> Booleans | None:
         return (
-            None if mask is None else self._spread(name, _checks.booleans(name, mask), self.actions)
+            None if mask is None else self._spread(name, checks.booleans(name, mask), self.actions)
         )
 
     def _remember(self, state: Integers, masks: Booleans | None, used: Booleans | bool) -> None:

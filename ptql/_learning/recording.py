@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ptql import _checks
-from ptql._types import Booleans, Floats, Integers
+from ptql._util import checks
+from ptql._util.types import Booleans, Floats, Integers
 
 _AUTOMATIC_ROWS = 1000
 
@@ -41,7 +41,7 @@ class Record:
 
     def __post_init__(self) -> None:
         for name in ("window", "max_bytes") + (() if self.stride is None else ("stride",)):
-            object.__setattr__(self, name, _checks.integer(name, getattr(self, name), 1, 2**60))
+            object.__setattr__(self, name, checks.integer(name, getattr(self, name), 1, 2**60))
         object.__setattr__(self, "q", bool(self.q))
 
 
@@ -50,7 +50,7 @@ def settle(record: object, steps: int, runs: int, pairs: int) -> Record | None:
     if record is None or record is False:
         return None
     if not isinstance(record, Record):
-        record = Record(None if record is True else _checks.integer("record", record, 1))
+        record = Record(None if record is True else checks.integer("record", record, 1))
     row_bytes = runs * (36 + 8 * pairs * record.q)
     window_bytes = 8 * runs * (record.window + 1)
     most_rows = (record.max_bytes - window_bytes) // row_bytes
@@ -59,11 +59,11 @@ def settle(record: object, steps: int, runs: int, pairs: int) -> Record | None:
     size = steps // stride * row_bytes + window_bytes
     if size > record.max_bytes:
         remedy = f"a stride of {least_stride:,} or more" if most_rows > 0 else "a shorter window"
-        raise _checks.TooLargeError(
+        raise checks.TooLargeError(
             f"the recording would need {size:,} bytes, and the limit is {record.max_bytes:,}; "
             f"use {remedy}, Record(q=False), or a larger Record(max_bytes=...)"
         )
-    _checks.fits(size, "the recording", "use a larger stride")
+    checks.fits(size, "the recording", "use a larger stride")
     return dataclasses.replace(record, stride=stride)
 
 

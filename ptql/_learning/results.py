@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 import numpy as np
 
-from ptql import _checks, _files, _outcomes
 from ptql._learning import recording, state, storage
 from ptql._learning.errors import Interrupted
 from ptql._learning.job import MOST_STEPS, ErrorRule, Job
 from ptql._learning.parallel import Block, Crew
-from ptql._learning.progress import Progress
 from ptql._learning.state import RunState
 from ptql._learning.summary import Summary
-from ptql._model import Model
-from ptql._types import Booleans, Floats, Integers
+from ptql._mdp import outcome_table
+from ptql._model.model import Model
+from ptql._util import checks, files
+from ptql._util.progress import Progress
+from ptql._util.types import Booleans, Floats, Integers
 from ptql.schedules import Schedule
 from ptql.valuations import Valuation
 
@@ -34,7 +35,7 @@ class _Result:
 
     def __post_init__(self) -> None:
         for array in self._state.arrays.values():
-            _checks.frozen(array)
+            checks.frozen(array)
 
     @property
     def _runs(self) -> int | slice:
@@ -100,7 +101,7 @@ class _Result:
     @cached_property
     def policy(self) -> Integers:
         """The greedy action in each state; the first, where several tie."""
-        return _checks.frozen(np.asarray(self.q.argmax(axis=-1)))
+        return checks.frozen(np.asarray(self.q.argmax(axis=-1)))
 
     @cached_property
     def history(self) -> recording.History | None:
@@ -114,7 +115,7 @@ class _Result:
         return np.asarray(self.model.mdp.available.sum() - visited)
 
     def _continued(self, steps: int, crew: Crew, progress: bool | None) -> Self:
-        target = self.steps + _checks.integer("steps", steps, 0, MOST_STEPS - self.steps)
+        target = self.steps + checks.integer("steps", steps, 0, MOST_STEPS - self.steps)
         job, old, pairs = self._job, self._state, self.model.mdp.available.size
         state.check(job, old)
         state.check_room(2 * len(old), pairs)
@@ -124,12 +125,12 @@ class _Result:
         result = complete(type(self), [(job, new)], target, crew, progress, lambda made: made[0])
         return replace(result, seconds=self.seconds + result.seconds)
 
-    def save(self, path: _files.FilePath) -> None:
+    def save(self, path: files.FilePath) -> None:
         """Write the result and its model to a versioned .npz file, atomically. See `load`."""
         storage.write_runs(path, type(self).__name__, self._job, self._state, self.seconds)
 
     @classmethod
-    def load(cls, path: _files.FilePath) -> Self:
+    def load(cls, path: files.FilePath) -> Self:
         """Read what `save` wrote."""
         return cls(*storage.read_runs(path, cls.__name__))
 
@@ -335,5 +336,5 @@ def residual(job: Job, q: Floats) -> float:
         )
     ahead = np.where(mdp.terminated, 0, q.max(axis=1)[mdp.next_state])
     errors = mdp.reward + mdp.discount * ahead - np.repeat(q, np.diff(mdp.offsets))
-    drift = _outcomes.row_sums(mdp.probability * job.rule.utility(errors), mdp.offsets)
+    drift = outcome_table.row_sums(mdp.probability * job.rule.utility(errors), mdp.offsets)
     return float(np.abs(drift[mdp.available.ravel()] - job.rule.level).max())

@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _checks, _invariance, _seeds, _step
-from ptql._model import Model
-from ptql._types import Booleans, Floats
+from ptql._kernels.model import step_parts
+from ptql._model import invariance
+from ptql._model.model import Model
+from ptql._util import checks, seeds
+from ptql._util.types import Booleans, Floats
 
 LARGEST = 1e150
 """A value of Q beyond this has diverged."""
@@ -32,7 +34,7 @@ class Start:
     def fill(self, q: Floats, available: Booleans, seed: int, first_run: int) -> None:
         if self.tables is None:
             rows = q.reshape(len(q), -1)
-            _step.random_starts(*_seeds.halves(seed), first_run, self.low, self.high, rows)
+            step_parts.random_starts(*seeds.halves(seed), first_run, self.low, self.high, rows)
         else:
             q[...] = self.tables
         if not available.all():
@@ -41,12 +43,12 @@ class Start:
 
 def given_start(q0: ArrayLike, runs: int, available: Booleans) -> Start:
     """Check numbers for the tables. Entries at unavailable actions are ignored."""
-    tables, shape = _checks.floats("q0", q0), available.shape
+    tables, shape = checks.floats("q0", q0), available.shape
     if tables.shape not in ((), shape, (runs,), (runs, *shape), (runs, 1, 1)):
         by_run = f", or ({runs},) or {(runs, *shape)} by run" if runs > 1 else ""
         raise ValueError(f"q0 must be a number or have shape {shape}{by_run}; got {tables.shape}")
     ignored = ~available if tables.shape[-2:] == shape else np.False_
-    _checks.every("q0", tables, (np.abs(tables) <= LARGEST) | ignored, f"within ±{LARGEST:g}")
+    checks.every("q0", tables, (np.abs(tables) <= LARGEST) | ignored, f"within ±{LARGEST:g}")
     low = float(tables.min(where=~ignored, initial=math.inf))
     high = float(tables.max(where=~ignored, initial=-math.inf))
     return Start(low, high, tables.reshape(-1, *(tables.shape[-2:] if tables.ndim > 1 else (1, 1))))
@@ -58,7 +60,7 @@ def start_for(model: Model, q0: ArrayLike | str | None, runs: int) -> Start:
     if q0 is None:
         q0 = min(max(0.0, low), high)
     elif isinstance(q0, str):
-        word = _checks.choice("q0", q0, ("low", "high", "random"))
+        word = checks.choice("q0", q0, ("low", "high", "random"))
         low, high = {"low": (low, low), "high": (high, high), "random": (low, high)}[word]
         if max(-low, high) > LARGEST:
             raise ValueError(
@@ -69,5 +71,5 @@ def start_for(model: Model, q0: ArrayLike | str | None, runs: int) -> Start:
         q0 = low
     start = given_start(q0, runs, model.mdp.available)
     if start.low < model.box.low or start.high > model.box.high:
-        _invariance.check_domain(model, start.low, start.high)
+        invariance.check_domain(model, start.low, start.high)
     return start

@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ptql import _chain, _checks, _invariance, _learner, _seeds
+from ptql._kernels.learning import update_loop
+from ptql._kernels.mdp import alias_tables
 from ptql._learning import recording
 from ptql._learning.errors import DivergenceError
 from ptql._learning.job import FORMS, MOST_STEPS, Job
 from ptql._learning.starts import LARGEST, Start
-from ptql._types import Booleans
+from ptql._model import invariance
+from ptql._util import checks, seeds
+from ptql._util.types import Booleans
 
 SLICE_SECONDS = 0.04  # between two looks at Ctrl-C
 
@@ -56,7 +59,7 @@ def _layout(job: Job, runs: int, steps: int) -> dict[str, Any]:
 def check_room(runs: int, pairs: int) -> None:
     """Refuse runs whose tables cannot fit."""
     advice = "use fewer runs, or reduce= to keep no tables" if runs > 1 else ""
-    _checks.fits((runs + 1) * (16 * pairs + 32), f"{runs:,} runs of {pairs:,} pairs", advice)
+    checks.fits((runs + 1) * (16 * pairs + 32), f"{runs:,} runs of {pairs:,} pairs", advice)
 
 
 def blank(job: Job, first: int, runs: int, steps: int) -> RunState:
@@ -83,17 +86,17 @@ def check(job: Job, state: RunState) -> None:
     """Refuse a state from outside that the kernel could not safely go on from."""
     arrays, available = state.arrays, job.model.mdp.available
     steps, q, pair = arrays["steps"], arrays["q"], arrays["pair"]
-    _checks.integer("the first run", state.first, 0, 2**62)
-    _checks.indices("steps", steps, MOST_STEPS + 1)
+    checks.integer("the first run", state.first, 0, 2**62)
+    checks.indices("steps", steps, MOST_STEPS + 1)
     rows = arrays["error"].shape[1] if job.record else 0
     room = max(int(steps.max()), rows * (job.record.stride or 1) if job.record else 0)
     layout = _layout(job, len(steps), room)
     if {name: (array.shape, array.dtype) for name, array in arrays.items()} != layout:
         raise ValueError("its arrays do not fit its model")
-    _checks.every("q", q, np.where(available, np.abs(q) <= LARGEST, q == -math.inf), "finite")
-    _checks.indices("visits", arrays["visits"], MOST_STEPS + 1)
-    _checks.indices("pair", pair + 1, available.size + 1)
-    _checks.every("pair", pair, (pair < 0) | available.ravel()[pair], "available")
+    checks.every("q", q, np.where(available, np.abs(q) <= LARGEST, q == -math.inf), "finite")
+    checks.indices("visits", arrays["visits"], MOST_STEPS + 1)
+    checks.indices("pair", pair + 1, available.size + 1)
+    checks.every("pair", pair, (pair < 0) | available.ravel()[pair], "available")
 
 
 def advance(job: Job, state: RunState, target: int, report: Callable[[int], bool]) -> None:
@@ -102,8 +105,8 @@ def advance(job: Job, state: RunState, target: int, report: Callable[[int], bool
     After a KeyboardInterrupt, too, `state` holds the work done.
     """
     model, rule = job.model, job.rule
-    batch = _learner.Batch(
-        _chain.of(model.mdp),
+    batch = update_loop.Batch(
+        alias_tables.of(model.mdp),
         (rule.utility if rule else model.valuation)._native,
         job.schedule._native,
         FORMS["utility" if rule else model.distort],
@@ -112,7 +115,7 @@ def advance(job: Job, state: RunState, target: int, report: Callable[[int], bool
         model.epsilon,
         model.half_width,
         job.restart or 0,
-        *_seeds.halves(job.seed),
+        *seeds.halves(job.seed),
         state.first,
         state.arrays,
         (job.record.stride or 1) if job.record else 0,
@@ -141,18 +144,18 @@ def _check_outcome(job: Job, state: RunState, divergence: tuple[int, int] | None
             "use a bounded valuation or a lower discount"
         )
     if job.rule is None:
-        _invariance.check_domain(job.model, low, high)
+        invariance.check_domain(job.model, low, high)
     else:
         (least, most), discount = job.model.mdp.reward_range, job.model.mdp.discount
         floor, ceiling = (min(low, 0), max(high, 0)) if job.model.mdp.episodic else (low, high)
         errors = least + discount * floor - high, most + discount * ceiling - low
-        _invariance.check_covers(job.rule.utility, *errors)
+        invariance.check_covers(job.rule.utility, *errors)
 
 
 def in_box(job: Job, state: RunState) -> Booleans:
     """Return, for each run, whether every value that Q held was in the box, up to rounding."""
     (low, high), extremes = job.box, state.arrays["extremes"]
     size = max((abs(side) for side in job.box if math.isfinite(side)), default=0.0)
-    slack = _invariance.rounding(job.model, size)
+    slack = invariance.rounding(job.model, size)
     inside: Booleans = (extremes[:, 0] >= low - slack) & (extremes[:, 1] <= high + slack)
     return inside

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ptql import _archive, _checks, _files, schedules, valuations
+from ptql import schedules, valuations
 from ptql._learning import state
 from ptql._learning.job import ErrorRule, Job
 from ptql._learning.recording import Record
 from ptql._learning.state import RunState
-from ptql._mdp import MDP
-from ptql._model import Model
-from ptql._noise import CosineNoise
+from ptql._mdp.mdp import MDP
+from ptql._model.model import Model
+from ptql._model.noise import CosineNoise
+from ptql._util import archive, checks, files
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -82,29 +83,29 @@ def decode(data: Any, arrays: Arrays) -> Any:
     return parts if data["class"] == "dict" else _CLASSES[data["class"]](**parts)
 
 
-def write(path: _files.FilePath, kind: str, contents: dict[str, Any]) -> None:
+def write(path: files.FilePath, kind: str, contents: dict[str, Any]) -> None:
     arrays: Arrays = {}
-    _archive.write(path, kind, encode(contents, arrays), arrays)
+    archive.write(path, kind, encode(contents, arrays), arrays)
 
 
 @contextmanager
-def reading(path: _files.FilePath, kind: str) -> Iterator[dict[str, Any]]:
+def reading(path: files.FilePath, kind: str) -> Iterator[dict[str, Any]]:
     """Yield what `write` was given. What goes wrong in using it is reported as damage."""
-    _, header, arrays = _archive.read(path, kind)
+    _, header, arrays = archive.read(path, kind)
     try:
         yield decode(header, arrays)
-    except _checks.TooLargeError:
+    except checks.TooLargeError:
         raise
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise ValueError(f"cannot load {path}: the saved {kind} is damaged ({error})") from error
 
 
-def write_runs(path: _files.FilePath, kind: str, job: Job, runs: RunState, seconds: float) -> None:
+def write_runs(path: files.FilePath, kind: str, job: Job, runs: RunState, seconds: float) -> None:
     write(path, kind, {"job": job, "first": runs.first, "runs": runs.arrays, "seconds": seconds})
 
 
-def read_runs(path: _files.FilePath, kind: str) -> tuple[Job, RunState, float]:
+def read_runs(path: files.FilePath, kind: str) -> tuple[Job, RunState, float]:
     with reading(path, kind) as saved:
         job, runs = saved["job"], RunState(saved["first"], saved["runs"])
         state.check(job, runs)
-        return job, runs, _checks.real("seconds", saved["seconds"], 0)
+        return job, runs, checks.real("seconds", saved["seconds"], 0)

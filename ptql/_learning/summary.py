@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ptql._learning.job import Job
 from ptql._learning.state import RunState, in_box
-from ptql._types import Floats
+from ptql._util.types import Floats
 
 Reducer: TypeAlias = Callable[[Floats], ArrayLike] | str
 

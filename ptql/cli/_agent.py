@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ptql import MDP, CosineNoise, Ensemble, Model, Run, _checks, valuations
+from ptql import MDP, CosineNoise, Ensemble, Model, Run, valuations
 from ptql._learning.results import check_mean_field
+from ptql._util import checks
 from ptql.cli._parser import VALUATIONS
 from ptql.cli._report import Report
 from ptql.cli._source import Source, refuse, rounded
@@ -44,7 +45,7 @@ class Agent:
         """Build the model, for tables that start within `reach` of 0."""
         parameters = dict(self.settings)
         kind, width, epsilon, distort = map(parameters.pop, ("valuation", *_HABITS))
-        noise, floor = CosineNoise(width), _checks.real("floor", parameters.pop("floor", 0))
+        noise, floor = CosineNoise(width), checks.real("floor", parameters.pop("floor", 0))
         curve = self.table or _CLASSES[kind](**parameters)
         if floor:
             curve = _raised(curve, floor, self.mdp, reach + width)
@@ -115,7 +116,7 @@ def _curve_of(curve: Any, role: str) -> dict[str, Any]:
 def _curve(kind: str, given: dict[str, float], source: Source) -> dict[str, float]:
     if kind == "logistic":
         low, height = (0.0, given["height"]) if "height" in given else span(source, "height")
-        floor, height = given.get("floor", low), _checks.positive("height", height)
+        floor, height = given.get("floor", low), checks.positive("height", height)
         # With a slope of at most 1 there is one equilibrium, whatever the start.
         steepness = float(Context(3, ROUND_DOWN).divide(4, Decimal(str(height))))
         midpoint = rounded(floor + height / 2, 12)

@@ -10,7 +10,8 @@ from itertools import groupby
 import numpy as np
 
 import ptql
-from ptql import _checks, meanfield
+from ptql import meanfield
+from ptql._util import checks
 from ptql.cli import _agent, _parser, _policy, _source
 from ptql.cli._agent import Agent
 from ptql.cli._report import Columns, Report
@@ -28,7 +29,7 @@ def run(options: Namespace, report: Report) -> None:
     model, name = agent.model(), _parameter(options.vary, agent.settings["valuation"])
     with waiting("choosing a range"):
         low, high = options.range or _usual_range(name, agent, source, report)
-    if not _checks.real("range", low) < _checks.real("range", high):
+    if not checks.real("range", low) < checks.real("range", high):
         raise ValueError(f"range must go from low to high, got {low:g} and {high:g}")
     search = {"samples": options.samples, "time_limit": options.time_limit}
     report.settings("search", vary=name.replace("_", "-"), range=[low, high], **search)

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 import ptql
-from ptql import Model, _checks, meanfield
-from ptql._invariance import Box, check_domain
+from ptql import Model, meanfield
+from ptql._model.invariance import Box, check_domain
+from ptql._util import checks
 from ptql.cli import _agent, _policy, _source
 from ptql.cli._report import Columns, Report
 from ptql.cli._source import Source
@@ -49,7 +50,7 @@ def _search(model: Model, box: list[float] | None, time_limit: float) -> meanfie
     wide = model.box if box else _widest(model)
     if wide == model.box:
         return meanfield.equilibria(model, box=box, time_limit=time_limit)
-    limit = _checks.real("time_limit", time_limit, 0) / 2
+    limit = checks.real("time_limit", time_limit, 0) / 2
     found = meanfield.equilibria(model, box=wide, time_limit=limit)
     if found.complete:
         return found

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 import ptql
-from ptql import MDP, Ensemble, Run, _checks, schedules
+from ptql import MDP, Ensemble, Run, schedules
 from ptql._learning.results import check_mean_field
+from ptql._util import checks
 from ptql.cli import _agent, _parser, _policy, _source
 from ptql.cli._report import Report
 from ptql.cli._source import Source, rounded
@@ -82,7 +83,7 @@ def _begin(options: Namespace, agent: _agent.Agent, steps: int) -> Run | Ensembl
         if step_size not in _SCHEDULES:
             raise ValueError(f"step_size must be polynomial, harmonic or a number: {step_size!r}")
         step_size = _SCHEDULES[step_size]
-    model = agent.model(abs(_checks.real("q0", q0)) if isinstance(q0, float) else 0)
+    model = agent.model(abs(checks.real("q0", q0)) if isinstance(q0, float) else 0)
     recorded = options.plot and options.picture in ("errors", "runs")
     settings: dict[str, Any] = {
         "q0": q0,

@@ -4,14 +4,15 @@ import zipfile
 
 import numpy as np
 
-from ptql import MDP, Ensemble, Run, _archive, _checks
+from ptql import MDP, Ensemble, Run
+from ptql._util import archive, checks
 
 
 def read(path: str, discount: float) -> MDP | Run | Ensemble:
     """Return what the file holds. `discount` is for arrays that come without one."""
     if _is_foreign(path):
         return _from_arrays(path, discount)
-    kind, header, arrays = _archive.read(path)
+    kind, header, arrays = archive.read(path)
     if kind == "MDP":
         return MDP._unpack(header, arrays)
     return Ensemble.load(path) if kind == "Ensemble" else Run.load(path)
@@ -19,10 +20,10 @@ def read(path: str, discount: float) -> MDP | Run | Ensemble:
 
 def _is_foreign(path: str) -> bool:
     try:
-        with zipfile.ZipFile(path) as archive:
-            if f"{_archive._HEADER}.npy" in archive.namelist():
+        with zipfile.ZipFile(path) as zipped:
+            if f"{archive._HEADER}.npy" in zipped.namelist():
                 return False
-            _checks.fits(sum(info.file_size for info in archive.infolist()), f"loading {path}")
+            checks.fits(sum(info.file_size for info in zipped.infolist()), f"loading {path}")
     except zipfile.BadZipFile:
         return False  # the library's reader says what is wrong
     return True

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ptql import planning
-from ptql._types import Floats, Integers
+from ptql._util.types import Floats, Integers
 from ptql.cli._report import Report
 from ptql.cli._source import Source
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 import ptql
-from ptql import Ensemble, Run, _checks, planning, risk, risk_planning
+from ptql import Ensemble, Run, planning, risk, risk_planning
+from ptql._util import checks
 from ptql.cli import _source
 from ptql.cli._report import Report
 from ptql.cli._source import Source, rounded
@@ -25,7 +26,7 @@ def run(options: Namespace, report: Report) -> None:
     risk.cvar(rewards=[0.0], tail=tail)  # refuses a wrong tail before the work
     for name in ("tol", "error_bound"):
         if getattr(options, name) is not None:
-            _checks.positive(name, getattr(options, name))
+            checks.positive(name, getattr(options, name))
     settings = report.settings("risk", tail=tail, measure=measure, horizon=horizon)
     measures: dict[str, list[Any]] = {name: [] for name in _HEADINGS}
     first_actions: dict[str, Any] = {"state": mdp.state_labels}

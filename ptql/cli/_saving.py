@@ -10,7 +10,8 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from ptql import _files, _spelling
+from ptql._mdp import spelling
+from ptql._util import files
 from ptql.cli._report import Columns, Report, listed
 
 
@@ -67,13 +68,13 @@ def save(options: Namespace, report: Report) -> None:
 
         figure = Figure(layout="constrained")
         report.draw(figure.add_subplot())
-        with _files.replacing(options.plot) as file:
+        with files.replacing(options.plot) as file:
             figure.savefig(file, format=_ending(options.plot)[1:], dpi=150)
         report.saved.append(options.plot)
 
 
 def _write(path: str, contents: bytes) -> None:
-    with _files.replacing(path) as file:
+    with files.replacing(path) as file:
         file.write(contents)
 
 
@@ -81,7 +82,7 @@ def _as_csv(columns: Columns) -> bytes:
     def cell(value: Any) -> Any:
         if isinstance(value, float):
             return "" if math.isnan(value) else value
-        return _spelling.protected(value) if type(value) in (str, int) else value
+        return spelling.protected(value) if type(value) in (str, int) else value
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)

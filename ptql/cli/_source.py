@@ -16,8 +16,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import ptql
-from ptql import MDP, Ensemble, Run, _states
-from ptql._types import Booleans, Integers, Label
+from ptql import MDP, Ensemble, Run
+from ptql._mdp import endings
+from ptql._util.types import Booleans, Integers, Label
 from ptql.cli._parser import BUILT_IN
 from ptql.cli._report import Report
 
@@ -64,7 +65,7 @@ class Source:
 
     @cached_property
     def _ended(self) -> Booleans:
-        return _states.ended(self.mdp._table)
+        return endings.ended(self.mdp._table)
 
 
 def rounded(number: float, digits: int) -> float:

@@ -11,11 +11,11 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _checks
-from ptql._invariance import Box
 from ptql._learning.results import check_mean_field
-from ptql._model import Model
-from ptql._types import Floats, Integers
+from ptql._model.invariance import Box
+from ptql._model.model import Model
+from ptql._util import checks
+from ptql._util.types import Floats, Integers
 from ptql.meanfield import _enumeration, _inputs
 from ptql.meanfield._catalogue import Catalogue
 from ptql.meanfield._enumeration import Equilibria
@@ -118,12 +118,12 @@ def basins(
     >>> basins(model, [2, 5.9, 6.1, 10]).index.tolist()
     [0, 0, 8, 8]
     """
-    shape = _checks.instance("model", model, Model).mdp.available.shape
-    given = _checks.floats("starts", starts)
+    shape = checks.instance("model", model, Model).mdp.available.shape
+    given = checks.floats("starts", starts)
     if given.ndim < 2:
         given = given[..., None, None]
     else:
-        _checks.shaped("starts", given, given.shape[:-2] + shape, "(..., states, actions)")
+        checks.shaped("starts", given, given.shape[:-2] + shape, "(..., states, actions)")
     return _follow(model, _inputs.tables(model, "starts", given), weighted, equilibria, time_limit)
 
 
@@ -161,12 +161,12 @@ def shares(
     """
     from scipy.special import betaincinv
 
-    available = _checks.instance("model", model, Model).mdp.available
+    available = checks.instance("model", model, Model).mdp.available
     check_mean_field("ensemble", ensemble)
-    tables = _checks.floats("ensemble", getattr(ensemble, "q", ensemble))
+    tables = checks.floats("ensemble", getattr(ensemble, "q", ensemble))
     runs = max(len(tables), 1) if tables.ndim == 3 else 1
-    _checks.shaped("ensemble", tables, (runs, *available.shape), "(runs, states, actions)")
-    confidence = _checks.real("confidence", confidence, 0, 1, open_low=True, open_high=True)
+    checks.shaped("ensemble", tables, (runs, *available.shape), "(runs, states, actions)")
+    confidence = checks.real("confidence", confidence, 0, 1, open_low=True, open_high=True)
     reached = _follow(
         model, _inputs.tables(model, "ensemble", tables), False, equilibria, time_limit
     )
@@ -185,7 +185,7 @@ def shares(
 def _follow(
     model: Model, tables: Floats, weighted: bool, known: Equilibria | None, time_limit: float
 ) -> Basins:
-    time_limit = _checks.real("time_limit", time_limit, 0)
+    time_limit = checks.real("time_limit", time_limit, 0)
     field = Field(model, _inputs.reach(model, tables))
     starts = field.pack(tables)
     if known is None and np.isfinite(field.model.box).all():
@@ -209,7 +209,7 @@ def _follow(
 
 def _catalogue(field: Field, known: Sequence[object] | None, largest: float) -> Catalogue:
     """Return a catalogue without walls that holds the known equilibria."""
-    found = () if known is None else _checks.instance("equilibria", known, Equilibria).found
+    found = () if known is None else checks.instance("equilibria", known, Equilibria).found
     for equilibrium in found[:1] + found[-1:]:
         values = field.pack(_inputs.table(field.model, "the q of equilibria", equilibrium.q))
         drift = np.abs(field.pack(field.operator(field.unpack(values))) - values).max()

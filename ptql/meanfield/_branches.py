@@ -9,12 +9,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from ptql import _checks
-from ptql._invariance import Box
-from ptql._mdp import MDP
-from ptql._model import Model
-from ptql._noise import CosineNoise
-from ptql._types import Booleans, Floats, Integers
+from ptql._mdp.mdp import MDP
+from ptql._model.invariance import Box
+from ptql._model.model import Model
+from ptql._model.noise import CosineNoise
+from ptql._util import checks
+from ptql._util.types import Booleans, Floats, Integers
 from ptql.meanfield import _inputs
 from ptql.meanfield._continuation import SAME, Family, Spot, Tracer
 from ptql.meanfield._enumeration import equilibria
@@ -161,13 +161,13 @@ def branches(
     >>> branches(model, "midpoint", 2, 10)
     Branches(1 in midpoint; folds at [3.85286, 8.14714])
     """
-    low = _checks.real("low", low)
-    high = _checks.real("high", high, low, open_low=True)
-    build = _family(_checks.instance("model", model, Model), parameter)
-    step = _checks.real("step", step, 1e-3, 0.5)
-    shares = np.linspace(0, 1, _checks.integer("samples", samples, 2, 10_000))
-    time_limit = _checks.real("time_limit", time_limit, 0)
-    follow_limit = _checks.real("follow_limit", follow_limit, 0)
+    low = checks.real("low", low)
+    high = checks.real("high", high, low, open_low=True)
+    build = _family(checks.instance("model", model, Model), parameter)
+    step = checks.real("step", step, 1e-3, 0.5)
+    shares = np.linspace(0, 1, checks.integer("samples", samples, 2, 10_000))
+    time_limit = checks.real("time_limit", time_limit, 0)
+    follow_limit = checks.real("follow_limit", follow_limit, 0)
     family = Family(model, build, Box(low, high), None if box is None else _inputs.box(model, box))
     survey = _Survey(family, time_limit, follow_limit)
     complete = survey.sample(shares)
@@ -188,7 +188,7 @@ def _family(model: Model, parameter: str | Callable[[float], Model]) -> Callable
         "epsilon": lambda value: replace(model, epsilon=value),
         "half_width": lambda value: replace(model, noise=CosineNoise(value)),
     }
-    _checks.choice("parameter", name, [*families, *(key for key in own if key != "error")])
+    checks.choice("parameter", name, [*families, *(key for key in own if key != "error")])
     return families.get(name, lambda value: replace(model, valuation=replace(u, **{name: value})))
 
 

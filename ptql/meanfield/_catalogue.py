@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ptql._invariance import Box
-from ptql._types import Floats
+from ptql._model.invariance import Box
+from ptql._util.types import Floats
 from ptql.meanfield._equilibrium import Equilibrium, newton, settle
 from ptql.meanfield._field import Field
 

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from ptql import _invariance
-from ptql._invariance import Box
-from ptql._model import Model
+from ptql._model import invariance
+from ptql._model.invariance import Box
+from ptql._model.model import Model
 from ptql.meanfield._extremes import extreme_target
 
 
 def enclosing(model: Model, box: Box) -> Box:
     """Return `box`, widened to hold every equilibrium. A side with no known bound is infinite."""
-    slack = 1e3 * _invariance.rounding(model, max(-box.low, box.high))
+    slack = 1e3 * invariance.rounding(model, max(-box.low, box.high))
     return Box(-_wall(model, -1, -box.low, slack), _wall(model, 1, box.high, slack))
 
 
@@ -29,8 +29,8 @@ def _last_crossing(model: Model, side: int) -> float:
 
     An invariant bound need not be one: a steep curve passes the diagonal again further out.
     """
-    bound, rungs = _invariance._outer_bound(model, side), _invariance._ladder()
-    rungs = rungs[rungs > bound + 1e3 * _invariance.rounding(model, bound)]
+    bound, rungs = invariance._outer_bound(model, side), invariance._ladder()
+    rungs = rungs[rungs > bound + 1e3 * invariance.rounding(model, bound)]
     targets = side * extreme_target(model, side * rungs, side)
-    rounded_away = (targets == rungs) & (rungs >= _invariance._trusted_ties(model))
+    rounded_away = (targets == rungs) & (rungs >= invariance._trusted_ties(model))
     return bound if ((targets < rungs) | rounded_away).all() else math.inf

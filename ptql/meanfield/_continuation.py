@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptql._invariance import Box
-from ptql._model import Model
-from ptql._types import Floats
+from ptql._model.invariance import Box
+from ptql._model.model import Model
+from ptql._util.types import Floats
 from ptql.meanfield import _linear
 from ptql.meanfield._field import STEEPEST, Field
 from ptql.meanfield._weights import Matrix

@@ -11,10 +11,11 @@ from typing import overload
 
 import numpy as np
 
-from ptql import _checks, _search
-from ptql._invariance import Box
-from ptql._model import Model
-from ptql._types import Floats
+from ptql._kernels.meanfield import box_search
+from ptql._model.invariance import Box
+from ptql._model.model import Model
+from ptql._util import checks
+from ptql._util.types import Floats
 from ptql.meanfield import _inputs, _saddles
 from ptql.meanfield._catalogue import Catalogue
 from ptql.meanfield._confinement import enclosing
@@ -99,7 +100,7 @@ def equilibria(
     >>> equilibria(ptql.Model(ptql.mdps.four_equilibria(), ptql.Logistic(10, 2, 6)))
     Equilibria(9 found, 4 stable; complete)
     """
-    region, time_limit = _inputs.box(model, box), _checks.real("time_limit", time_limit, 0)
+    region, time_limit = _inputs.box(model, box), checks.real("time_limit", time_limit, 0)
     start, field = time.monotonic(), Field(model, region)
     catalogue = Catalogue(field, region, max(-region.low, region.high))
     with np.errstate(all="ignore"):
@@ -133,7 +134,7 @@ def _exhaust(catalogue: Catalogue, deadline: float) -> bool:
     scale = max(np.abs(boxes).max(), catalogue.scale, 1e-200)
     slack, found, settled = 8 * ROUNDING * scale, [], scale <= _VAST**2 * (catalogue.scale or scale)
     while True:
-        boxes, new, undecided = _search.advance(
+        boxes, new, undecided = box_search.advance(
             field.kernel, offset, inner, field.base[field.pairs], outer, slack, 1e-8 * scale, boxes
         )
         found.append(new)

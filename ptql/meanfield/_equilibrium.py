@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ptql._types import Floats, Integers
+from ptql._util.types import Floats, Integers
 from ptql.meanfield import _linear
 from ptql.meanfield._field import SMALL, STEEPEST, Field, Point
 

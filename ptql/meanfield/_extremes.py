@@ -13,10 +13,11 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _checks, _invariance
-from ptql._invariance import Box
-from ptql._model import Model
-from ptql._types import Floats
+from ptql._model import invariance
+from ptql._model.invariance import Box
+from ptql._model.model import Model
+from ptql._util import checks
+from ptql._util.types import Floats
 from ptql.meanfield import _inputs, _interpolation, _linear
 from ptql.meanfield._equilibrium import Equilibrium, barrier, describe_one, newton
 from ptql.meanfield._field import Field, Point
@@ -76,9 +77,9 @@ def first_from_wall(model: Model, box: Box, heading: int) -> Equilibrium:
 
 def extreme_target(model: Model, x: ArrayLike, side: int) -> Floats:
     """Return the least (side -1) or the greatest (1) target of a table that is x everywhere."""
-    seen = _checks.floats("x", x) + side * model.half_width
-    going_on = side * _invariance._target(model, model.mdp.reward_range[side > 0], seen)
-    ending = (side * _invariance._terminal_targets(model)).max(initial=-math.inf)
+    seen = checks.floats("x", x) + side * model.half_width
+    going_on = side * invariance._target(model, model.mdp.reward_range[side > 0], seen)
+    ending = (side * invariance._terminal_targets(model)).max(initial=-math.inf)
     return np.asarray(side * np.maximum(going_on, ending), float)[()]
 
 

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _checks
-from ptql._curve import Curve
-from ptql._expectation import Outlooks
-from ptql._invariance import Box
-from ptql._model import Model
-from ptql._types import Booleans, Floats
+from ptql._kernels.meanfield.expectation import Outlooks
+from ptql._kernels.model.curves import Curve
+from ptql._model.invariance import Box
+from ptql._model.model import Model
+from ptql._util import checks
+from ptql._util.types import Booleans, Floats
 from ptql.meanfield import _interpolation, _weights
 from ptql.meanfield._weights import Matrix
 
@@ -35,7 +35,7 @@ class Field:
     """
 
     def __init__(self, model: Model, span: Box | None = None) -> None:
-        self.model = _checks.instance("model", model, Model)
+        self.model = checks.instance("model", model, Model)
         mdp, u = model.mdp, model.valuation
         self.shape, self.available = mdp.available.shape, mdp.available
         column: Any
@@ -94,7 +94,7 @@ class Field:
     def linearise(self, q: Floats) -> tuple[Floats, Floats]:
         """Return z(q), and the gradient of each outlook by its state's row of q."""
         values, actions = np.empty((*q.shape[:-2], len(self.state))), self.shape[1]
-        _checks.fits(32 * values.size * actions, "the Jacobian of this model")
+        checks.fits(32 * values.size * actions, "the Jacobian of this model")
         gradients = np.empty((*values.shape, actions))
         self.kernel.evaluate(self._stack(q), values.ravel(), gradients.reshape(-1, actions))
         return values, gradients

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _checks
-from ptql._model import Model
-from ptql._types import Floats
+from ptql._model.model import Model
+from ptql._util import checks
+from ptql._util.types import Floats
 from ptql.meanfield import _inputs, _linear
 from ptql.meanfield._field import Field
 from ptql.meanfield._weights import Matrix
@@ -167,17 +167,17 @@ def flow(
     >>> flow(model, [[9, 9], [9, 9], [3, 3], [3, 3]]).q[-1, :, 0].round(3).tolist()
     [9.188, 9.188, 2.486, 2.486]
     """
-    table, tol = _inputs.table(model, "q0", q0), _checks.real("tol", tol, 1e-12, 1e-2)
+    table, tol = _inputs.table(model, "q0", q0), checks.real("tol", tol, 1e-12, 1e-2)
     field = Field(model, _inputs.reach(model, table))
     start = field.pack(table)
     scale = max(np.abs(start).max(), np.abs(field.pack(field.operator(field.unpack(start)))).max())
     velocity = Velocity(field, weighted, scale or 1)
-    deadline = time.monotonic() + _checks.real("time_limit", time_limit, 0)
+    deadline = time.monotonic() + checks.real("time_limit", time_limit, 0)
     if method is None:
         method = "LSODA" if len(start) <= (1500 if weighted else 200) else "RK45"
     options = {"rtol": tol / 10, "atol": tol / 10 * (scale or 1)}
     wanted = _read_times(velocity.horizon if times is None else times)
-    _checks.fits(24 * wanted.size * table.size, f"a trajectory of {wanted.size:,} times")
+    checks.fits(24 * wanted.size * table.size, f"a trajectory of {wanted.size:,} times")
     solver = _solver(method, velocity, start, float(wanted.max()), options)
     reached, values = ([], []) if wanted.ndim and wanted[0] > 0 else ([0.0], [start])
     while solver.t < wanted.max():
@@ -198,7 +198,7 @@ def flow(
         if wanted.ndim == 0:
             reached.append(solver.t)
             values.append(solver.y.copy())
-            _checks.fits(24 * len(values) * table.size, "this trajectory", "give a list of times")
+            checks.fits(24 * len(values) * table.size, "this trajectory", "give a list of times")
         elif len(passed := wanted[len(reached) : np.searchsorted(wanted, solver.t, "right")]):
             reached.extend(passed)
             values.extend(solver.dense_output()(passed).T)
@@ -211,16 +211,16 @@ def _solver(
 ) -> Any:
     from scipy import integrate
 
-    if _checks.choice("method", method, _EXPLICIT + _IMPLICIT) in _IMPLICIT:
-        _checks.fits(40 * len(start) ** 2, f"method={method!r} on this model", 'use "RK45"')
+    if checks.choice("method", method, _EXPLICIT + _IMPLICIT) in _IMPLICIT:
+        checks.fits(40 * len(start) ** 2, f"method={method!r} on this model", 'use "RK45"')
         options = options | {"jac": velocity.jacobian}
     return getattr(integrate, method)(velocity, 0, start, end, **options)
 
 
 def _read_times(times: ArrayLike) -> Floats:
-    array = _checks.finite("times", times)
+    array = checks.finite("times", times)
     if array.ndim > 1 or not array.size:
         raise ValueError(f"times must be a number or a list of them, got shape {array.shape}")
-    _checks.every("times", array, array >= 0, "at least 0")
-    _checks.every("times", array.ravel(), np.diff(array.ravel(), prepend=-1) > 0, "increasing")
+    checks.every("times", array, array >= 0, "at least 0")
+    checks.every("times", array.ravel(), np.diff(array.ravel(), prepend=-1) > 0, "increasing")
     return array

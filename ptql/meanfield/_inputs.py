@@ -8,37 +8,38 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _checks, _invariance
-from ptql._invariance import Box
-from ptql._model import Model
-from ptql._types import Floats
+from ptql._model import invariance
+from ptql._model.invariance import Box
+from ptql._model.model import Model
+from ptql._util import checks
+from ptql._util.types import Floats
 
 
 def table(model: Model, name: str, q: ArrayLike) -> Floats:
     """Return a number or an (S, A) table as a new table with -inf where unavailable."""
     shape, given = (
-        _checks.instance("model", model, Model).mdp.available.shape,
-        _checks.floats(name, q),
+        checks.instance("model", model, Model).mdp.available.shape,
+        checks.floats(name, q),
     )
     if given.ndim:
-        _checks.shaped(name, given, shape, "(states, actions)")
+        checks.shaped(name, given, shape, "(states, actions)")
     return tables(model, name, given)
 
 
 def tables(model: Model, name: str, given: Floats) -> Floats:
     """Return tables that must be finite where available, with -inf elsewhere."""
     result = np.where(model.mdp.available, given, -np.inf)
-    _checks.every(name, result, np.isfinite(result) | ~model.mdp.available, "finite")
+    checks.every(name, result, np.isfinite(result) | ~model.mdp.available, "finite")
     return result
 
 
 def box(model: Model, given: Sequence[float] | None, sides: str = "low high") -> Box:
     """Return the user's box or else the model's, whose named sides must be finite."""
-    _checks.instance("model", model, Model)
+    checks.instance("model", model, Model)
     if given is not None:
-        ends = _checks.shaped("box", _checks.finite("box", given), (2,), "(low, high)")
-        result = Box(float(ends[0]), _checks.real("the top of box", ends[1], ends[0]))
-        _invariance.check_domain(model, *result)
+        ends = checks.shaped("box", checks.finite("box", given), (2,), "(low, high)")
+        result = Box(float(ends[0]), checks.real("the top of box", ends[1], ends[0]))
+        invariance.check_domain(model, *result)
         return result
     if not all(math.isfinite(getattr(model.box, side)) for side in sides.split()):
         raise ValueError(

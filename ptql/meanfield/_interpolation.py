@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptql import _invariance
-from ptql._invariance import Box
-from ptql._mdp import MDP
-from ptql._model import Model
-from ptql._types import Floats, Integers
+from ptql._mdp.mdp import MDP
+from ptql._model import invariance
+from ptql._model.invariance import Box
+from ptql._model.model import Model
+from ptql._util.types import Floats, Integers
 from ptql.meanfield import _weights
 from ptql.meanfield._weights import Matrix
 from ptql.valuations import Identity, Logistic, Table, TverskyKahneman, Valuation
@@ -45,7 +45,7 @@ def plan(model: Model, span: Box) -> Panels | None:
     least, most = mdp.reward_range
     if len(mdp.probability) * mdp.actions < _WORTHWHILE or not most - least > 1e-6 * abs(most):
         return None
-    low, high = _invariance.arguments(model, *span)
+    low, high = invariance.arguments(model, *span)
     if isinstance(u, Logistic):  # beyond this it is constant, to rounding
         low, high = np.clip([low, high], *(u.midpoint + np.array([-80, 80]) / u.steepness))
     elif isinstance(u, Identity):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ptql._types import Floats
+from ptql._util.types import Floats
 from ptql.meanfield._weights import Matrix
 
 _MOST_DIRECT = 600  # unknowns that are factorised whatever their fill-in

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _checks
-from ptql._model import Model
-from ptql._types import Floats
+from ptql._model.model import Model
+from ptql._util import checks
+from ptql._util.types import Floats
 from ptql.meanfield import _inputs
 from ptql.meanfield._field import Field
 
@@ -66,13 +66,13 @@ def jacobian(model: Model, q: ArrayLike, *, form: str = "auto") -> Any:
     from scipy.sparse.linalg import aslinearoperator
 
     table = _inputs.table(model, "q", q)
-    _checks.choice("form", form, ("auto", "dense", "sparse", "operator"))
+    checks.choice("form", form, ("auto", "dense", "sparse", "operator"))
     pairs, entries = table.size, len(model.mdp.probability) * model.mdp.actions
     if form == "auto":
         sparse = "sparse" if entries <= _MOST_SPARSE else "operator"
         form = "dense" if pairs**2 <= _MOST_DENSE else sparse
     size = {"dense": 8 * pairs**2 + 12 * entries, "sparse": 12 * entries, "operator": 0}[form]
-    _checks.fits(size, f"a {form} Jacobian of {pairs:,} pairs", 'use form="operator"')
+    checks.fits(size, f"a {form} Jacobian of {pairs:,} pairs", 'use form="operator"')
     field = Field(model, _inputs.extent(table) if form == "operator" else None)
     outer = field.chances if field.interpolated else csr_array(field.gain * field.chances)
     inner = field.block_matrix(field.linearise(table)[1])

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _checks, _invariance
-from ptql._invariance import Box
-from ptql._model import Model
-from ptql._types import Floats
+from ptql._model import invariance
+from ptql._model.invariance import Box
+from ptql._model.model import Model
+from ptql._util import checks
+from ptql._util.types import Floats
 from ptql.meanfield import _inputs, _shape
 from ptql.meanfield._enumeration import coincide
 from ptql.meanfield._extremes import extreme_target, first_from_wall
@@ -92,7 +93,7 @@ class Regions:
 
     def __getitem__(self, name: str) -> Verdict:
         named = {verdict.name: verdict for verdict in self}
-        return named[_checks.choice("the name of a verdict", name, list(named))]
+        return named[checks.choice("the name of a verdict", name, list(named))]
 
     def __repr__(self) -> str:
         points = {name: getattr(self, name) for name in ("a", "b", "d", "e", "m1")}
@@ -157,7 +158,7 @@ class _Theory:
     def __init__(self, field: Field, box: Box) -> None:
         self.field, self.model, self.box = field, field.model, box
         u, discount = self.model.valuation, self.model.mdp.discount
-        self.looks = Box(*_invariance.arguments(self.model, *box))
+        self.looks = Box(*invariance.arguments(self.model, *box))
         span = Box(max(min(self.looks.low, 0), u.domain[0]), self.looks.high)
         threshold = 1 / discount if discount else math.nan  # no slope reaches NaN
         self.humps = _shape.steep_intervals(u, span, threshold, strictly=False)
@@ -170,7 +171,7 @@ class _Theory:
         episodic = self.model.mdp.episodic  # whose rows sum to less than the slope
         self.unstable = self.within(*self.steeper) if self.steeper and not episodic else None
         images = [field.pack(field.operator(field.constant(end))) for end in box]
-        slack = _invariance.rounding(self.model, max(-box.low, box.high))
+        slack = invariance.rounding(self.model, max(-box.low, box.high))
         held = images[0].min() >= box.low - slack and images[1].max() <= box.high + slack
         self.invariant: dict[str, object] = {"F leads out of the box": held}
         known = not isinstance(u, Compiled)
@@ -266,7 +267,7 @@ class _Theory:
             return region is not None
         wall = region[side > 0]
         room = side * (wall - float(extreme_target(self.model, wall, side)))
-        return room > _invariance.rounding(self.model, wall)
+        return room > invariance.rounding(self.model, wall)
 
     def trapping(self, number: str, region: Box | None, which: str) -> Verdict:
         side, name, curve = (
@@ -292,7 +293,7 @@ class _Theory:
                 math.isfinite(foot)
                 and self.traps(self.upper, -1)
                 and extreme_target(self.model, foot, -1)
-                > foot + _invariance.rounding(self.model, foot)
+                > foot + invariance.rounding(self.model, foot)
             ),
         }
         says = "there is only one equilibrium, and it lies in REGION"

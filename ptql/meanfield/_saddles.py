@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from ptql._types import Floats
+from ptql._util.types import Floats
 from ptql.meanfield import _linear
 from ptql.meanfield._catalogue import Catalogue
 from ptql.meanfield._equilibrium import Equilibrium

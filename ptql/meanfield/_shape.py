@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptql._invariance import Box
-from ptql._types import Floats
+from ptql._model.invariance import Box
+from ptql._util.types import Floats
 from ptql.valuations import Compiled, Logistic, TverskyKahneman, Valuation
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ptql._types import Floats, Integers
+from ptql._util.types import Floats, Integers
 
 Matrix: TypeAlias = Any  # an ndarray, a SciPy sparse array or a LinearOperator
 _FEW_ENTRIES = 2**14  # of a matrix that is faster dense, however empty

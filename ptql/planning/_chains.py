@@ -12,9 +12,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ptql import _checks, _linear, _rearrange
-from ptql._bellman import Rows
-from ptql._types import Floats
+from ptql._kernels.planning import linear, rearrange
+from ptql._kernels.planning.bellman import Rows
+from ptql._util import checks
+from ptql._util.types import Floats
 from ptql.planning import _graphs, _sweeps
 from ptql.planning._problem import LONG_ROW
 from ptql.planning._search import Search
@@ -69,9 +70,9 @@ def krylov(chain: Rows, values: Floats, search: Search) -> Floats:
 
 def direct(chain: Rows, values: Floats, search: Search) -> Floats:
     if chain.states <= FEW_STATES:
-        values = _linear.eliminate(chain, chain.states**2)
+        values = linear.eliminate(chain, chain.states**2)
     elif chain.widest <= 1:
-        values = _linear.trace(chain)
+        values = linear.trace(chain)
     elif chain.solvers:
         values = chain.solvers[0](chain)
     else:
@@ -87,7 +88,7 @@ def _from_the_end(chain: Rows, values: Floats, method: Callable[[Rows, Floats], 
     # With no choice to make, news comes from the end, whether it is good or bad.
     guide = chain.with_reward(np.full(chain.states, -1.0)) if chain.leaky else chain
     order = _sweeps.goal_order(guide)[0]
-    ordered = _rearrange.renumber(chain, order)
+    ordered = rearrange.renumber(chain, order)
     values[order] = method(ordered, values[order])
     chain.solvers.extend(partial(_solve_in_order, order, solver) for solver in ordered.solvers)
     return values
@@ -95,7 +96,7 @@ def _from_the_end(chain: Rows, values: Floats, method: Callable[[Rows, Floats], 
 
 def _solve_in_order(order: NDArray[np.int32], solver: Solver, chain: Rows) -> Floats:
     values = np.empty(chain.states)
-    values[order] = solver(_rearrange.renumber(chain, order))
+    values[order] = solver(rearrange.renumber(chain, order))
     return values
 
 
@@ -120,7 +121,7 @@ def _bicgstab(
         if gain > 1:
             previous, fallback, allowed = residual, swept, int(min(length, budget.left))
             scaled = (swept - values) / residual
-            step, sweeps = _linear.bicgstab(chain, in_place, scaled, aim, allowed)
+            step, sweeps = linear.bicgstab(chain, in_place, scaled, aim, allowed)
             values = values + residual * step if sweeps else swept
             length = max(length, 2 * sweeps)
         else:  # the round went astray, which plain sweeps cannot
@@ -135,13 +136,13 @@ class _Elimination:
     """The quickest of three kinds of Gaussian elimination, and its cost in BiCGSTAB's sweeps."""
 
     def __init__(self, chain: Rows) -> None:
-        products, entries = _linear.envelope(chain)
+        products, entries = linear.envelope(chain)
         states, outcomes = chain.states, chain.outcomes
         separator = math.sqrt(products / states)  # states that cut the chain in two
         # Times are in rough nanoseconds, and sizes in bytes.
         sweep = outcomes * (0.15 if chain.widest == states else 0.4) + 2.3 * states
         kinds: list[tuple[float, float, Callable[[Rows], Solver]]] = [
-            (products / 8, 8 * entries, lambda _: partial(_linear.eliminate, entries=entries)),
+            (products / 8, 8 * entries, lambda _: partial(linear.eliminate, entries=entries)),
             (2e4 + 3 * states**2 + states**3 / 60, 8 * states**2, _by_lapack),
             (2e5 + 600 * states + 80 * outcomes + 6 * separator**3, 24 * separator**2, _by_superlu),
         ]
@@ -152,7 +153,7 @@ class _Elimination:
     def solve(self, search: Search) -> Floats:
         search.budget.spent += 1
         what = f"a direct solution for {self._chain.states:,} states"
-        _checks.fits(self._size, what, "use method='auto'")
+        checks.fits(self._size, what, "use method='auto'")
         self._chain.solvers.append(solver := self._prepare(self._chain))
         return solver(self._chain)
 
@@ -160,7 +161,7 @@ class _Elimination:
 def _by_lapack(chain: Rows) -> Solver:
     from scipy.linalg.lapack import dgetrf, dgetrs
 
-    factors, pivots, singular = dgetrf(_linear.system(chain).T, overwrite_a=True)
+    factors, pivots, singular = dgetrf(linear.system(chain).T, overwrite_a=True)
     return _give_up if singular else lambda rows: dgetrs(factors, pivots, rows.reward, trans=1)[0]
 
 

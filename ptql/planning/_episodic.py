@@ -8,10 +8,11 @@ from typing import NoReturn
 
 import numpy as np
 
-from ptql import _outcomes, _rearrange
-from ptql._bellman import Rows
-from ptql._mdp import MDP
-from ptql._types import Booleans, Floats, Integers
+from ptql._kernels.planning import rearrange
+from ptql._kernels.planning.bellman import Rows
+from ptql._mdp import outcome_table
+from ptql._mdp.mdp import MDP
+from ptql._util.types import Booleans, Floats, Integers
 from ptql.planning import _chains, _graphs, _improve
 from ptql.planning._problem import LARGEST, Backup, Method, Problem
 from ptql.planning._search import ROUNDOFF, Budget, Search
@@ -158,7 +159,7 @@ class _Endings:
         chance = _ending_chance(mdp).reshape(mdp.states, mdp.actions)
         self.can_end: Booleans = chance.ravel() > 0
         exits = chance.max(axis=1) > 0
-        order, nearer = _rearrange.spread(rows, np.flatnonzero(exits))
+        order, nearer = rearrange.spread(rows, np.flatnonzero(exits))
         if len(order) < mdp.states:
             stuck = mdp.state_labels[_graphs.unreached(rows, exits)[0]]
             raise ValueError(
@@ -220,4 +221,4 @@ class _Endings:
 
 
 def _ending_chance(mdp: MDP) -> Floats:
-    return _outcomes.row_sums(mdp.probability * mdp.terminated, mdp.offsets)
+    return outcome_table.row_sums(mdp.probability * mdp.terminated, mdp.offsets)

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql import _checks, _policies
-from ptql._mdp import MDP
-from ptql._policies import AnyPolicy, Changing, Policy
-from ptql._types import Floats
+from ptql._mdp import policies
+from ptql._mdp.mdp import MDP
+from ptql._mdp.policies import AnyPolicy, Changing, Policy
+from ptql._util import checks
+from ptql._util.types import Floats
 from ptql.planning import _chains, _episodic, _horizon, _sweeps
 from ptql.planning._problem import Backup, Method, Problem, check_range
 from ptql.planning._search import Budget
@@ -74,9 +75,9 @@ def bellman(mdp: MDP, values: ArrayLike, policy: Policy | None = None) -> Floats
     >>> bellman(mdps.forest(), [0, 0, 0]).tolist()
     [0.0, 1.0, 4.0]
     """
-    states = _checks.instance("mdp", mdp, MDP).states
-    given = _checks.shaped("values", _checks.finite("values", values), (states,), "(states,)")
-    choice = None if policy is None else _policies.choices(mdp, policy)
+    states = checks.instance("mdp", mdp, MDP).states
+    given = checks.shaped("values", checks.finite("values", values), (states,), "(states,)")
+    choice = None if policy is None else policies.choices(mdp, policy)
     return Problem.of(mdp, choice).backup(given).values
 
 
@@ -118,10 +119,10 @@ def evaluate(
     >>> evaluate(mdp, [0, 0]).values.round(4).tolist()
     [95.1923, 104.8077]
     """
-    tol, budget = _checks.positive("tol", tol), Budget.of(max_iterations)
-    method = _checks.choice("method", method, tuple(METHODS))
-    given = _policies.single(policy)
-    horizon = _policies.horizon_of(given, None) if horizon is None else horizon
+    tol, budget = checks.positive("tol", tol), Budget.of(max_iterations)
+    method = checks.choice("method", method, tuple(METHODS))
+    given = policies.single(policy)
+    horizon = policies.horizon_of(given, None) if horizon is None else horizon
     if horizon is not None:
         horizon = budget.spent = _horizon.checked(horizon, method, max_iterations)
     result, bound = any_values(mdp, given, horizon, tol, budget, method)
@@ -134,7 +135,7 @@ def policy_values(
 ) -> tuple[Backup, float]:
     """Return the values of an infinite horizon, and their error bound."""
     check_range(mdp)
-    choice = _policies.choices(mdp, policy)
+    choice = policies.choices(mdp, policy)
     if mdp.discount == 1:
         problem = _episodic.policy_problem(_episodic.closed(mdp), choice)
     else:
@@ -152,10 +153,10 @@ def any_values(
 ) -> tuple[Backup, float]:
     """Return the values of a policy that may change with the step, and their error bound."""
     check_range(mdp, horizon)
-    early, last = _steps(mdp, policy, _policies.horizon_of(policy, horizon))
+    early, last = _steps(mdp, policy, policies.horizon_of(policy, horizon))
 
     def stage(policy: Policy) -> Problem:
-        return Problem.of(mdp, _policies.choices(mdp, policy))
+        return Problem.of(mdp, policies.choices(mdp, policy))
 
     if horizon is not None:
         final, repeats = stage(last), horizon - len(early)
@@ -173,12 +174,12 @@ def _steps(
     mdp: MDP, policy: NDArray[Any] | Changing, horizon: int | None
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return the actions of the early steps, and the policy of all that follow."""
-    if isinstance(policy, _policies.Timed):
-        _policies.check_steps(mdp, rows := policy.actions[:horizon])
+    if isinstance(policy, policies.Timed):
+        policies.check_steps(mdp, rows := policy.actions[:horizon])
     elif isinstance(policy, Changing):
-        _policies.refuse_changing(policy)
+        policies.refuse_changing(policy)
     elif horizon is not None and is_stack(mdp, policy, horizon):
-        rows = _checks.shaped("policy", policy, (horizon, mdp.states), "(horizon, states)")
+        rows = checks.shaped("policy", policy, (horizon, mdp.states), "(horizon, states)")
     else:
         return np.empty(0), policy
     return rows[:-1], rows[-1]

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptql import _rearrange
-from ptql._bellman import Rows
-from ptql._types import Booleans, Integers
+from ptql._kernels.planning import rearrange
+from ptql._kernels.planning.bellman import Rows
+from ptql._util.types import Booleans, Integers
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -35,7 +35,7 @@ def matrix(rows: Rows) -> csr_array[np.float64]:
 def unreached(rows: Rows, ends: Booleans) -> Integers:
     """Return the states with no path to `ends`."""
     stuck = np.ones(rows.states, bool)
-    stuck[_rearrange.spread(rows, np.flatnonzero(ends))[0]] = False
+    stuck[rearrange.spread(rows, np.flatnonzero(ends))[0]] = False
     return np.flatnonzero(stuck)
 
 
@@ -55,7 +55,7 @@ def end_components(rows: Rows, allowed: Booleans) -> tuple[Integers, Booleans]:
         ends = np.where(kept, rows.last, rows.first)
         graph = Rows(rows.states, rows.first, ends, *arrays, 1, True, False)
         options = kept.reshape(rows.states, -1).sum(axis=1, dtype=np.int32)
-        _, doomed = _rearrange.spread(
+        _, doomed = rearrange.spread(
             graph, np.flatnonzero(options == 0), None, np.maximum(options, 1)
         )
         component = connected_components(matrix(graph), connection="strong")[1]

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from ptql import _checks
-from ptql._mdp import MDP
-from ptql._types import Floats, Integers
+from ptql._mdp.mdp import MDP
+from ptql._util import checks
+from ptql._util.types import Floats, Integers
 from ptql.planning._problem import ROW_SUM_EXCESS, Backup, Problem
 from ptql.planning._search import ROUNDOFF
 
@@ -21,7 +21,7 @@ def checked(horizon: int, method: str, max_iterations: int | None) -> int:
             "a horizon is always solved by backward induction, so method and max_iterations must "
             f"be left out; got method={method!r}, max_iterations={max_iterations!r}"
         )
-    return _checks.integer("horizon", horizon, 1, MOST_STEPS)
+    return checks.integer("horizon", horizon, 1, MOST_STEPS)
 
 
 def induct(

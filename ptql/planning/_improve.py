@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from ptql import _rearrange
-from ptql._bellman import Rows
-from ptql._types import Floats
+from ptql._kernels.planning import rearrange
+from ptql._kernels.planning.bellman import Rows
+from ptql._util.types import Floats
 from ptql.planning import _chains, _sweeps
 from ptql.planning._problem import LONG_ROW, Method, is_packed
 from ptql.planning._search import Search
@@ -24,8 +24,8 @@ _UNORDERED_ROUNDS = 25
 _PRUNED_OUTCOMES = 20_000  # in a smaller model, skipping actions costs more than it saves
 
 
-def follower(rows: Rows) -> _rearrange.Follower:
-    return _rearrange.Follower(rows, is_packed(rows.states, rows.mean_width))
+def follower(rows: Rows) -> rearrange.Follower:
+    return rearrange.Follower(rows, is_packed(rows.states, rows.mean_width))
 
 
 def policy_iteration(rows: Rows, values: Floats, search: Search) -> Floats:
@@ -102,7 +102,7 @@ def _ordered(
     evaluate: Method,
     once_settled: Method | None = None,
 ) -> tuple[Floats, bool]:
-    ordered = _rearrange.renumber(rows, order)
+    ordered = rearrange.renumber(rows, order)
     values[order], done = _improve(
         ordered, values[order], search, evaluate, once_settled, most, in_place=True
     )

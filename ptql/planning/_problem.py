@@ -9,10 +9,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ptql import _checks, _stored
-from ptql._bellman import Change, Rows
-from ptql._mdp import MDP
-from ptql._types import Floats, Integers
+from ptql._kernels.planning import outcome_rows
+from ptql._kernels.planning.bellman import Change, Rows
+from ptql._mdp.mdp import MDP
+from ptql._util import checks
+from ptql._util.types import Floats, Integers
 from ptql.planning._search import ROUNDOFF, Budget, Search
 
 Method: TypeAlias = Callable[[Rows, Floats, Search], Floats]
@@ -91,7 +92,7 @@ class Problem:
         and elsewhere those in `rough`.
         """
         weights = None if self.choice is None else self.choice[1]
-        reward, size = _stored.advantages(self.mdp, pairs, weights, values, base, self.widest)
+        reward, size = outcome_rows.advantages(self.mdp, pairs, weights, values, base, self.widest)
         if weights is None:
             rough[pairs] = reward
             reward = rough
@@ -164,7 +165,7 @@ class Problem:
 
 def check_range(mdp: MDP, horizon: int | None = None) -> None:
     """Refuse rewards whose sum could overflow."""
-    low, high = _checks.instance("mdp", mdp, MDP).reward_range
+    low, high = checks.instance("mdp", mdp, MDP).reward_range
     if max(-low, high) * (horizon or 1 / max(1 - mdp.discount, 1e-16)) > LARGEST:
         raise ValueError(
             f"rewards from {low:g} to {high:g} could sum past {LARGEST:g}; scale them down, "
@@ -194,8 +195,8 @@ def _policy_rows(mdp: MDP, pairs: Integers, weights: Floats) -> tuple[Rows, int,
         rows = _view(mdp, mdp.offsets[pairs], mdp.offsets[1:][pairs], mdp.probability, reward)
         return rows, 0, rows.widest
     if len(pairs) == mdp.states:
-        return _stored.mix(mdp, pairs, np.ones(mdp.states))
-    rows, merging, widest = _stored.mix(mdp, pairs, weights)
+        return outcome_rows.mix(mdp, pairs, np.ones(mdp.states))
+    rows, merging, widest = outcome_rows.mix(mdp, pairs, weights)
     return rows, merging + _WEIGHT_ROUNDINGS, widest
 
 

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ptql import _checks, _policies
-from ptql._mdp import MDP
-from ptql._policies import AnyPolicy, Changing, HasPolicy
-from ptql._types import Floats
+from ptql._mdp import policies
+from ptql._mdp.mdp import MDP
+from ptql._mdp.policies import AnyPolicy, Changing, HasPolicy
+from ptql._util import checks
+from ptql._util.types import Floats
 from ptql.planning import _horizon
 from ptql.planning._evaluate import any_values, is_stack, policy_values
 from ptql.planning._problem import Problem
@@ -77,9 +78,9 @@ def regret(mdp: MDP, policy: AnyPolicy | Sequence[HasPolicy], *, tol: float = 1e
     >>> regret(mdps.forest(), [1, 1, 1]).regret.round(4).tolist()
     [74.6496, 77.1056, 80.1056]
     """
-    tol = _checks.positive("tol", tol)
-    given, stacked = _read(_checks.instance("mdp", mdp, MDP), policy)
-    horizon, share = _policies.horizon_of(given, None), 0.45 * tol
+    tol = checks.positive("tol", tol)
+    given, stacked = _read(checks.instance("mdp", mdp, MDP), policy)
+    horizon, share = policies.horizon_of(given, None), 0.45 * tol
     if stacked and isinstance(given, np.ndarray):
         values, bound = _each_run(mdp, given, share)
     else:
@@ -105,14 +106,14 @@ def regret(mdp: MDP, policy: AnyPolicy | Sequence[HasPolicy], *, tol: float = 1e
 
 def _read(mdp: MDP, policy: object) -> tuple[NDArray[Any] | Changing, bool]:
     """Return one policy or a row of actions for each of several, and whether it is the latter."""
-    members = _policies.several(policy)
+    members = policies.several(policy)
     if isinstance(members, np.ndarray):
         return members, True
-    if members is not None and _policies.several(members[0]) is None:
-        rows = list(map(_policies.single, members))
+    if members is not None and policies.several(members[0]) is None:
+        rows = list(map(policies.single, members))
         if not any(isinstance(row, Changing) for row in rows):
-            return _checks.numeric("policy", rows), True
-    given = _policies.single(policy)  # refuses several of any other kind
+            return checks.numeric("policy", rows), True
+    given = policies.single(policy)  # refuses several of any other kind
     if isinstance(given, Changing):
         return given, False
     return given, is_stack(mdp, given, mdp.states if hasattr(policy, "policy") else None)

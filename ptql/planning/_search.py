@@ -6,7 +6,7 @@ import math
 import warnings
 from dataclasses import dataclass
 
-from ptql import _checks
+from ptql._util import checks
 
 ROUNDOFF = 2.0**-53 * 1.001  # the relative error of one operation, with room for products of errors
 _FLOOR = 4 * ROUNDOFF  # a residual this small, relative to the values, is noise
@@ -28,7 +28,7 @@ class Budget:
     def of(cls, max_iterations: int | None) -> Budget:
         if max_iterations is None:
             return cls()
-        return cls(_checks.integer("max_iterations", max_iterations, 1))
+        return cls(checks.integer("max_iterations", max_iterations, 1))
 
     @property
     def left(self) -> float:

@@ -8,9 +8,9 @@ from itertools import repeat
 
 import numpy as np
 
-from ptql import _checks
-from ptql._mdp import MDP
-from ptql._types import Floats, Integers
+from ptql._mdp.mdp import MDP
+from ptql._util import checks
+from ptql._util.types import Floats, Integers
 from ptql.planning import _episodic, _horizon, _improve, _sweeps
 from ptql.planning._evaluate import Evaluation
 from ptql.planning._problem import Backup, Method, Problem, check_range
@@ -77,15 +77,15 @@ def solve(
     >>> best.values.round(4).tolist(), best.policy.tolist(), best.error_bound <= 1e-8
     ([74.6496, 78.1056, 82.1056], [0, 0, 0], True)
     """
-    tol, budget = _checks.positive("tol", tol), Budget.of(max_iterations)
-    method = _checks.choice("method", method, tuple(METHODS))
+    tol, budget = checks.positive("tol", tol), Budget.of(max_iterations)
+    method = checks.choice("method", method, tuple(METHODS))
     if horizon is None:
         result, bound = optimum(mdp, tol, budget, method)
         policy = result.policy
     else:
         horizon = budget.spent = _horizon.checked(horizon, method, max_iterations)
         check_range(mdp, horizon)
-        _checks.fits(8 * horizon * mdp.states, f"a policy for {horizon:,} steps")
+        checks.fits(8 * horizon * mdp.states, f"a policy for {horizon:,} steps")
         policy = np.empty((horizon, mdp.states), np.int64)
         result, bound = _horizon.induct(mdp, partial(repeat, Problem.of(mdp), horizon), tol, policy)
     return Solution(

@@ -7,9 +7,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ptql import _rearrange
-from ptql._bellman import Change, Rows
-from ptql._types import Floats, Integers
+from ptql._kernels.planning import rearrange
+from ptql._kernels.planning.bellman import Change, Rows
+from ptql._util.types import Floats, Integers
 from ptql.planning._search import Search
 
 _DEFLATED_STATES = 200
@@ -94,7 +94,7 @@ def iterate(
 def gauss_seidel(rows: Rows, _: Floats, search: Search) -> Floats:
     """Sweep in place, outward from the goal."""
     order, values = goal_order(rows)
-    ordered, swept, policy = _rearrange.renumber(rows, order), values[order], blank_policy(rows)
+    ordered, swept, policy = rearrange.renumber(rows, order), values[order], blank_policy(rows)
     while search.budget.left > 0:
         change = ordered.sweep(swept, swept, policy)
         if search.done(change.residual, change.size):
@@ -109,7 +109,7 @@ def goal_order(rows: Rows) -> tuple[NDArray[np.int32], Floats]:
     From below, a sweep prefers the neighbours that it has just updated, which carries good news
     across the whole model at once. A model without cycles has an order in which one sweep is exact.
     """
-    if (exact := _rearrange.successors_first(rows)) is not None:
+    if (exact := rearrange.successors_first(rows)) is not None:
         return exact, np.zeros(rows.states)
     policy, prospects = blank_policy(rows), np.empty(rows.states)
     rows.sweep(np.zeros(rows.states), prospects, policy, from_zero=True)
@@ -119,5 +119,5 @@ def goal_order(rows: Rows) -> tuple[NDArray[np.int32], Floats]:
     )
     rows.sweep(floor, prospects, policy)
     seeds = np.argsort(-prospects, kind="stable")
-    order, _ = _rearrange.spread(rows, seeds, prospects[seeds])
+    order, _ = rearrange.spread(rows, seeds, prospects[seeds])
     return order, floor

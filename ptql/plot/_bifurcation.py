@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptql import _checks
-from ptql._mdp import MDP
-from ptql._types import Booleans, Floats, Label
+from ptql._mdp.mdp import MDP
+from ptql._util import checks
+from ptql._util.types import Booleans, Floats, Label
 from ptql.meanfield import Branch, Branches
 from ptql.plot import _labels, _style
 
@@ -56,7 +56,7 @@ def bifurcation(
     >>> bifurcation(ptql.meanfield.branches(model, "midpoint", 2, 10)).get_xlabel()
     'midpoint'
     """
-    if not len(_checks.instance("branches", branches, Branches)):
+    if not len(checks.instance("branches", branches, Branches)):
         raise ValueError("branches is empty: no equilibrium was found in the range")
     mdp = branches.mdp if mdp is None else mdp
     height, name = _height(branches[0].q[0], state, action, mdp)
@@ -91,8 +91,8 @@ def _height(
 ) -> tuple[Callable[[Floats], Floats], str]:
     """Return the function that gives each table its height in the picture, and its name."""
     if mdp is not None:
-        shape = _checks.instance("mdp", mdp, MDP).available.shape
-        _checks.shaped("the tables of branches", table, shape, "(states, actions) of mdp")
+        shape = checks.instance("mdp", mdp, MDP).available.shape
+        checks.shaped("the tables of branches", table, shape, "(states, actions) of mdp")
     states = mdp.state_labels if mdp else range(table.shape[0])
     actions = mdp.action_labels if mdp else range(table.shape[1])
     if state is None:

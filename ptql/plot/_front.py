@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptql import _checks
-from ptql._types import Floats
+from ptql._util import checks
+from ptql._util.types import Floats
 from ptql.plot import _style
 from ptql.risk_planning import Front
 
@@ -39,7 +39,7 @@ def front(front: Front, *, ax: Axes | None = None) -> Axes:
     >>> [text.get_text() for text in front(ptql.risk_planning.front(mdp, horizon=1)).texts]
     ['0', '1']
     """
-    finite = np.isfinite(_checks.instance("front", front, Front).betas)
+    finite = np.isfinite(checks.instance("front", front, Front).betas)
     # β matters once it is about 1 over the spread of the return.
     unit = 1 / (np.ptp(front.values) or 1)
     known = np.append(front.edges[np.isfinite(front.edges)], 0)

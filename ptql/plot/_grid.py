@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _checks
-from ptql._mdp import MDP
-from ptql._types import Booleans, Floats, Integers
+from ptql._mdp.mdp import MDP
+from ptql._util import checks
+from ptql._util.types import Booleans, Floats, Integers
 from ptql.plot import _labels, _style
 
 if TYPE_CHECKING:
@@ -66,22 +66,22 @@ def grid(
     """
     if np.shape(shape) != (2,):
         raise ValueError(f"shape must be a pair (rows, columns), got {shape!r}")
-    shape = _checks.integer("rows", shape[0], 1), _checks.integer("columns", shape[1], 1)
+    shape = checks.integer("rows", shape[0], 1), checks.integer("columns", shape[1], 1)
     if mdp is None and hasattr(values, "model"):
         mdp = values.model.mdp
     heights, best = _read(values, shape)
     cells = _cells(states, shape, len(heights))
     final = np.zeros(shape, bool)
     if mdp is not None:
-        size = (_checks.instance("mdp", mdp, MDP).states,)
-        _checks.shaped("values", heights, size, "(states,) of mdp")
+        size = (checks.instance("mdp", mdp, MDP).states,)
+        checks.shaped("values", heights, size, "(states,) of mdp")
         final = _final(mdp)[cells]
     moves = _directions(mdp, cells) if moves is None and mdp is not None else moves
     if isinstance(moves, str):
         raise TypeError(f"moves must be a list with a text for each action, got {moves!r}")
     if (policy := best if policy is None else policy) is not None:
-        policy = _checks.indices("policy", policy, 2**31 if moves is None else len(moves))
-        actions = _checks.shaped("policy", policy, heights.shape, "(states,)")[cells]
+        policy = checks.indices("policy", policy, 2**31 if moves is None else len(moves))
+        actions = checks.shaped("policy", policy, heights.shape, "(states,)")[cells]
     shown = np.ma.masked_where(final | ~np.isfinite(heights[cells]), heights[cells])
 
     ax = _style.canvas(ax, "column", "row")
@@ -129,7 +129,7 @@ def _draw_actions(
 def _read(given: Any, shape: tuple[int, int]) -> tuple[Floats, Integers | None]:
     """Return the value of each state, and its action if that is known."""
     policy = getattr(given, "policy", None)
-    values = _checks.floats("values", getattr(given, "values", getattr(given, "q", given)))
+    values = checks.floats("values", getattr(given, "values", getattr(given, "q", given)))
     if values.ndim not in (1, 2) or not values.size:
         raise ValueError(
             "values must have shape (states,) or (states, actions), or be one result; "
@@ -149,10 +149,8 @@ def _cells(states: ArrayLike | None, shape: tuple[int, int], count: int) -> Inte
             f"shape must have a cell for each of the {count:,} states, got {shape}; "
             "states= draws a part of them"
         )
-    cells = np.arange(count) if states is None else _checks.indices("states", states, count)
-    return _checks.shaped("states", cells.ravel(), (shape[0] * shape[1],), "(cells,)").reshape(
-        shape
-    )
+    cells = np.arange(count) if states is None else checks.indices("states", states, count)
+    return checks.shaped("states", cells.ravel(), (shape[0] * shape[1],), "(cells,)").reshape(shape)
 
 
 def _pairs(mdp: MDP) -> tuple[Integers, Integers]:

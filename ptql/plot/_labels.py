@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from ptql._mdp import MDP
-from ptql._types import Label
+from ptql._mdp.mdp import MDP
+from ptql._util.types import Label
 
 _LONGEST = 24  # characters; more would squeeze the picture out of its figure
 

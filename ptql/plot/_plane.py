@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ptql import meanfield
-from ptql._model import Model
-from ptql._types import Booleans, Floats, Integers, Label
+from ptql._model.model import Model
+from ptql._util.types import Booleans, Floats, Integers, Label
 from ptql.plot import _labels
 
 _COARSE = 16  # cells a side from which agreeing corners are trusted without proof

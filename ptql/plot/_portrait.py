@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptql import _checks, meanfield
-from ptql._model import Model
-from ptql._types import Floats, Integers, Label
+from ptql import meanfield
+from ptql._model.model import Model
+from ptql._util import checks
+from ptql._util.types import Floats, Integers, Label
 from ptql.meanfield import _inputs
 from ptql.meanfield._field import Field
 from ptql.meanfield._flow import Velocity
@@ -77,10 +78,10 @@ def portrait(
     if resolution is None:
         work = len(model.mdp.probability) * (16 if weighted else 1)
         resolution = int(np.clip(2**17 / work, 16, 256))
-    cells = 1 << (_checks.integer("resolution", resolution, 2, 2048) - 1).bit_length()
+    cells = 1 << (checks.integer("resolution", resolution, 2, 2048) - 1).bit_length()
     if equilibria is None:
         equilibria = meanfield.equilibria(model, box=box)
-    if not _checks.instance("equilibria", equilibria, meanfield.Equilibria):
+    if not checks.instance("equilibria", equilibria, meanfield.Equilibria):
         raise ValueError(f"there is no equilibrium to draw in {list(equilibria.box)}")
     meanfield.basins(model, equilibria.q[:1], equilibria=equilibria)  # refuses another model's
     plane = Plane.through(model, equilibria, states)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ptql._learning.recording import History
 from ptql._learning.results import Ensemble, Run
-from ptql._types import Integers
+from ptql._util.types import Integers
 
 
 def recorded(name: str, result: object, most: int) -> list[tuple[Run, History]]:

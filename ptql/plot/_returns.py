@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _checks, risk
-from ptql._types import Floats
+from ptql import risk
+from ptql._util import checks
+from ptql._util.types import Floats
 from ptql.plot import _style
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def returns(
     >>> [line.get_label() for line in ax.lines]
     ['EVaR 1.145', 'CVaR 5', 'VaR 10', 'mean 9.5']
     """
-    atoms, bins = _atoms(distribution), _checks.integer("bins", bins, 1, 10_000)
+    atoms, bins = _atoms(distribution), checks.integer("bins", bins, 1, 10_000)
     law = distribution if isinstance(distribution, risk.Normal) else atoms
     marks = (
         ("EVaR", risk.evar(rewards=law, tail=tail), _style.PURPLE, "-."),
@@ -95,7 +96,7 @@ def _atoms(distribution: object) -> risk.Distribution:
         return distribution._on_grid()
     if isinstance(distribution, risk.Distribution):
         return distribution
-    sample = _checks.finite("distribution", distribution)
+    sample = checks.finite("distribution", distribution)
     if sample.ndim != 1 or not sample.size:
         raise ValueError(
             f"distribution must be a Distribution or a list of returns, got shape {sample.shape}"

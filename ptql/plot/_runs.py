@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _checks
 from ptql._learning.results import Ensemble, Run
-from ptql._types import Integers, Label
+from ptql._util import checks
+from ptql._util.types import Integers, Label
 from ptql.plot import _labels, _style
 from ptql.plot._recorded import recorded, thinned
 from ptql.plot._tracked import tracked_flow
@@ -64,7 +64,7 @@ def runs(
     >>> runs(many, pairs=[(0, 0)], q0=7).get_ylabel()
     'Q'
     """
-    members = recorded("result", result, _checks.integer("most", most, 1))
+    members = recorded("result", result, checks.integer("most", most, 1))
     first, mdp = members[0][0], result.model.mdp
     states, actions = _typical(first) if pairs is None else _read_pairs(first, pairs)
     paths, flows = [], []

@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from ptql import _checks
+from ptql._util import checks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +38,7 @@ def canvas(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
         from matplotlib import pyplot
 
         ax = pyplot.figure(layout="constrained").add_subplot()
-    _checks.instance("ax", ax, Axes).spines[["top", "right"]].set_visible(False)
+    checks.instance("ax", ax, Axes).spines[["top", "right"]].set_visible(False)
     ax.set_xlabel(xlabel, **VERBATIM)
     ax.set_ylabel(ylabel, **VERBATIM)
     return ax

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ptql import meanfield
 from ptql._learning.results import Run
-from ptql._types import Floats, Integers
+from ptql._util.types import Floats, Integers
 from ptql.meanfield._field import Field
 from ptql.schedules import Schedule
 

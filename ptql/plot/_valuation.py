@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptql import _invariance, meanfield
-from ptql._model import Model
+from ptql import meanfield
+from ptql._model import invariance
+from ptql._model.model import Model
 from ptql.plot import _style
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def valuation(model: Model, *, box: Sequence[float] | None = None, ax: Axes | No
     """
     found = meanfield.regions(model, box=box)
     points = {name: x for name, x in (("a", found.a), ("b", found.b)) if x is not None}
-    reach = [*found.box, *_invariance.arguments(model, *found.box), *points.values()]
+    reach = [*found.box, *invariance.arguments(model, *found.box), *points.values()]
     margin = 0.03 * (np.ptp(reach) or 1)
     x = np.linspace(min(reach) - margin, max(reach) + margin, 600)
     if points:  # the steep part can be far narrower than the box

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ptql import meanfield, plot
-from ptql._mdp import MDP
-from ptql._types import Booleans
+from ptql._mdp.mdp import MDP
+from ptql._util.types import Booleans
 from ptql.reproduce._lab import (
     MIDDLE,
     NEAR,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ptql import mdps, meanfield, plot
-from ptql._types import Booleans
+from ptql._util.types import Booleans
 from ptql.reproduce._lab import (
     GENTLE,
     MIDDLE,

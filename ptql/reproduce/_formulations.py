@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ptql import meanfield, plot
-from ptql._model import Model
-from ptql._types import Floats
+from ptql._model.model import Model
+from ptql._util.types import Floats
 from ptql.plot import _style
 from ptql.reproduce._lab import (
     GENTLE,

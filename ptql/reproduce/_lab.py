@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _files, mdps, meanfield
+from ptql import mdps, meanfield
 from ptql._learning.launch import learn_many
 from ptql._learning.results import Ensemble
-from ptql._mdp import MDP
-from ptql._model import Model
-from ptql._noise import CosineNoise
-from ptql._types import Floats
+from ptql._mdp.mdp import MDP
+from ptql._model.model import Model
+from ptql._model.noise import CosineNoise
+from ptql._util import files
+from ptql._util.types import Floats
 from ptql.schedules import Harmonic, Polynomial
 from ptql.valuations import Logistic, Valuation
 
@@ -118,5 +119,5 @@ class Lab:
         yield axes
         for ax in axes:
             ax.minorticks_off()  # laying them out would be much of a quick run
-        with _files.replacing(self.folder / name) as file:
+        with files.replacing(self.folder / name) as file:
             figure.savefig(file, format="png", dpi=self.size(130, 60))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ptql import _files
+from ptql._util import files
 from ptql.plot import _style
 from ptql.reproduce import _convergence, _equilibria, _formulations, _parameters, _theorems
 from ptql.reproduce._lab import SETTING, Lab
@@ -24,7 +24,7 @@ EXPERIMENTS = (
 )
 
 
-def run(folder: _files.FilePath, *, quick: bool = False, progress: bool | None = None) -> Report:
+def run(folder: files.FilePath, *, quick: bool = False, progress: bool | None = None) -> Report:
     """Repeat the slides' experiments, and write their figures and ``report.md`` into a folder.
 
     Every experiment is seeded, and every verdict is computed from its measurements. The figures
@@ -64,6 +64,6 @@ def run(folder: _files.FilePath, *, quick: bool = False, progress: bool | None =
     with tqdm(EXPERIMENTS, unit="experiment", leave=False, disable=hidden) as experiments:
         findings = tuple(finding for experiment in experiments for finding in experiment(lab))
     report = Report(findings, SETTING, lab.folder, lab.quick)
-    with _files.replacing(report.table) as file:
+    with files.replacing(report.table) as file:
         file.write(report.markdown().encode())
     return report

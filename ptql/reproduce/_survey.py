@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ptql import meanfield
-from ptql._model import Model
+from ptql._model.model import Model
 from ptql.reproduce._lab import all_equilibria, random_model
 from ptql.valuations import Logistic
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ptql import plot
-from ptql._mdp import MDP
+from ptql._mdp.mdp import MDP
 from ptql.plot import _style
 from ptql.reproduce._lab import NEAR, Lab, count, gap, learned, one_state, perceived
 from ptql.reproduce._report import Finding, observed, proved

@@ -7,8 +7,8 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _checks
-from ptql._types import Floats
+from ptql._util import checks
+from ptql._util.types import Floats
 from ptql.risk._samples import NAN_POLICIES, Kind, Samples
 
 
@@ -37,12 +37,12 @@ class Distribution:
     probabilities: Floats
 
     def __post_init__(self) -> None:
-        values = _checks.finite("values", self.values)
+        values = checks.finite("values", self.values)
         if values.ndim != 1:
             raise ValueError(f"values must have shape (atoms,), got {values.shape}")
-        masses = _checks.floats("probabilities", self.probabilities)
-        _checks.shaped("probabilities", masses, values.shape, "(atoms,)")
-        _checks.every("probabilities", masses, (masses >= 0) & (masses < 1.001), "in [0, 1]")
+        masses = checks.floats("probabilities", self.probabilities)
+        checks.shaped("probabilities", masses, values.shape, "(atoms,)")
+        checks.every("probabilities", masses, (masses >= 0) & (masses < 1.001), "in [0, 1]")
         if abs((total := masses.sum()) - 1) > 1e-3:
             raise ValueError(f"probabilities must sum to 1, got {total}")
         possible = masses > 0
@@ -52,8 +52,8 @@ class Distribution:
             values = values[order]
             starts = np.flatnonzero(np.append(True, values[:-1] < values[1:]))
             values, masses = values[starts], np.add.reduceat(masses[order], starts)
-        object.__setattr__(self, "values", _checks.frozen(values))
-        object.__setattr__(self, "probabilities", _checks.frozen(masses / total))
+        object.__setattr__(self, "values", checks.frozen(values))
+        object.__setattr__(self, "probabilities", checks.frozen(masses / total))
 
     @cached_property
     def mean(self) -> float:
@@ -86,8 +86,8 @@ class Distribution:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
-        _checks.frozen(self.values)
-        _checks.frozen(self.probabilities)
+        checks.frozen(self.values)
+        checks.frozen(self.probabilities)
 
     def __repr__(self) -> str:
         return (
@@ -116,8 +116,8 @@ class Normal:
     std: float = 1.0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "mean", _checks.real("mean", self.mean))
-        object.__setattr__(self, "std", _checks.real("std", self.std, 0))
+        object.__setattr__(self, "mean", checks.real("mean", self.mean))
+        object.__setattr__(self, "std", checks.real("std", self.std, 0))
 
     @overload
     def cdf(self, x: float) -> float: ...
@@ -141,8 +141,8 @@ class Normal:
 
 
 def _points(x: ArrayLike) -> Floats:
-    points = _checks.floats("x", x)
-    _checks.every("x", points, ~np.isnan(points), "a number")
+    points = checks.floats("x", x)
+    checks.every("x", points, ~np.isnan(points), "a number")
     return points
 
 
@@ -150,8 +150,8 @@ def check_options(name: str, weights: object, axis: object, nan_policy: object) 
     """Refuse the options that make no sense beside a distribution."""
     if weights is not None:
         raise TypeError(f"weights must be None when {name} is a distribution, which has its own")
-    _checks.integer("axis", axis, -1, 0)
-    _checks.choice("nan_policy", nan_policy, NAN_POLICIES)
+    checks.integer("axis", axis, -1, 0)
+    checks.choice("nan_policy", nan_policy, NAN_POLICIES)
 
 
 def as_samples(name: str, data: object, weights: object, axis: int, nan_policy: str) -> Samples:

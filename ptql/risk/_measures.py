@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from ptql import _checks
+from ptql._util import checks
 from ptql.risk._distributions import Distribution, Normal, as_samples, check_options
 from ptql.risk._samples import Kind, bad_side
 
@@ -137,7 +137,7 @@ def entropic(
     >>> round(entropic(losses=[100, 101, 102, 103], beta=1), 4)
     102.0539
     """
-    beta = _checks.real("beta", beta)
+    beta = checks.real("beta", beta)
     return _measure(Kind.ENTROPIC, beta, losses, rewards, weights, axis, nan_policy)
 
 
@@ -164,7 +164,7 @@ def mean_plus_deviation(
     >>> mean_plus_deviation(rewards=[0, 10], factor=0.5)
     2.5
     """
-    factor = _checks.real("factor", factor)
+    factor = checks.real("factor", factor)
     return _measure(Kind.MEAN_PLUS_DEVIATION, factor, losses, rewards, weights, axis, nan_policy)
 
 
@@ -172,7 +172,7 @@ def _tail(tail: float) -> float:
     if type(tail) is float and 0 < tail <= 1:
         return tail
     try:
-        return _checks.real("tail", tail, 0, 1, open_low=True)
+        return checks.real("tail", tail, 0, 1, open_low=True)
     except ValueError as error:
         raise ValueError(
             f"{error}. It is the probability mass of the bad tail: 0.05 for 95% confidence"

@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _checks, valuations
-from ptql._types import Floats
+from ptql import valuations
+from ptql._util import checks
+from ptql._util.types import Floats
 from ptql.risk._distributions import as_samples
 from ptql.risk._measures import NanPolicy, Outcomes
 from ptql.risk._samples import bad_side
@@ -37,7 +38,7 @@ class TverskyKahnemanWeighting:
     curvature: float
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "curvature", _checks.real("curvature", self.curvature, 0.28, 100))
+        object.__setattr__(self, "curvature", checks.real("curvature", self.curvature, 0.28, 100))
 
     def __call__(self, probability: ArrayLike) -> Floats:
         """Return w(probability), element by element."""
@@ -63,7 +64,7 @@ class PrelecWeighting:
 
     def __post_init__(self) -> None:
         for name in ("curvature", "pessimism"):
-            object.__setattr__(self, name, _checks.positive(name, getattr(self, name)))
+            object.__setattr__(self, name, checks.positive(name, getattr(self, name)))
 
     def __call__(self, probability: ArrayLike) -> Floats:
         """Return w(probability), element by element."""
@@ -74,8 +75,8 @@ class PrelecWeighting:
 
 
 def _probabilities(probability: ArrayLike) -> Floats:
-    p = _checks.floats("probability", probability)
-    _checks.every("probability", p, (p >= 0) & (p <= 1), "in [0, 1]")
+    p = checks.floats("probability", probability)
+    checks.every("probability", p, (p >= 0) & (p <= 1), "in [0, 1]")
     return p
 
 
@@ -136,7 +137,7 @@ def prospect_value(
         reference = getattr(valuation, "reference", getattr(valuation, "midpoint", 0.0))
     preferences = _Preferences(
         valuation,
-        _checks.real("reference", reference, *valuation.domain),
+        checks.real("reference", reference, *valuation.domain),
         _checked("gain_weighting", gain_weighting),
         _checked("loss_weighting", loss_weighting),
     )
@@ -156,13 +157,13 @@ def _checked(name: str, weighting: Weighting) -> Callable[[Floats], Floats]:
         return np.diff
     if not callable(weighting):
         raise TypeError(f"{name} must be a function of probabilities or None, got {weighting!r}")
-    ends = _checks.floats(name, weighting(np.array([0.0, 1.0])))
+    ends = checks.floats(name, weighting(np.array([0.0, 1.0])))
     if ends.shape != (2,) or not abs(ends - (0, 1)).max() <= 1e-9:
         raise ValueError(f"{name} must turn the array [0, 1] into [0, 1], got {ends}")
 
     def decision_weights(cumulative: Floats) -> Floats:
-        steps = np.diff(_checks.floats(name, weighting(cumulative)))
-        _checks.every(
+        steps = np.diff(checks.floats(name, weighting(cumulative)))
+        checks.every(
             f"each step of {name}",
             steps,
             steps >= -1e-9,

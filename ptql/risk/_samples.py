@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ptql import _checks, _risk
-from ptql._types import Floats
+from ptql._kernels.risk import measures
+from ptql._util import checks
+from ptql._util.types import Floats
 
 NAN_POLICIES = ("raise", "omit")
 
@@ -42,12 +43,12 @@ class Samples:
         self, name: str, data: object, weights: object, axis: int, nan_policy: str
     ) -> None:
         self.name = name
-        self.omit_nan = _checks.choice("nan_policy", nan_policy, NAN_POLICIES) == "omit"
+        self.omit_nan = checks.choice("nan_policy", nan_policy, NAN_POLICIES) == "omit"
         self.values = values = _strided_floats(name, data)
         if not values.ndim:
             raise ValueError(f"{name} must be an array or a distribution, got the number {values}")
         if type(axis) is not int or axis:
-            axis = _checks.integer("axis", axis, -values.ndim, values.ndim - 1) % values.ndim
+            axis = checks.integer("axis", axis, -values.ndim, values.ndim - 1) % values.ndim
         self.axis = axis
         count = values.shape[axis]
         if not count:
@@ -67,7 +68,7 @@ class Samples:
             out = np.empty(len(values))
             if not len(out):
                 return self.shaped(out)
-        last, _ = _risk.measure(kind, parameter, sign, self.omit_nan, values, weights, out)
+        last, _ = measures.measure(kind, parameter, sign, self.omit_nan, values, weights, out)
         if math.isnan(last):
             self.check()
         return last if out is None else self.shaped(out)
@@ -87,12 +88,12 @@ class Samples:
         name, values = self.name, self.values
         counted = ~np.isnan(values)
         if not self.omit_nan:
-            _checks.every(name, values, counted, 'numbers, unless nan_policy="omit"')
-        _checks.every(name, values, ~np.isinf(values), "finite")
+            checks.every(name, values, counted, 'numbers, unless nan_policy="omit"')
+        checks.every(name, values, ~np.isinf(values), "finite")
         counted = np.moveaxis(counted, self.axis, -1)
         if (weights := self.weights) is not None:
             is_valid = (weights >= 0) & (weights < math.inf)
-            _checks.every("weights", weights, is_valid, "finite and at least 0")
+            checks.every("weights", weights, is_valid, "finite and at least 0")
             counted &= (weights if weights.ndim == 1 else np.moveaxis(weights, self.axis, -1)) > 0
         if not (filled := counted.any(axis=-1)).all():
             where = f" in the sample at {np.argwhere(~filled)[0].tolist()}" if filled.ndim else ""
@@ -105,4 +106,4 @@ class Samples:
 
 def _strided_floats(name: str, value: object) -> Floats:
     """Return `value` as float64 in any memory order, without a copy if possible."""
-    return _checks.numeric(name, value).astype(np.float64, copy=False)
+    return checks.numeric(name, value).astype(np.float64, copy=False)

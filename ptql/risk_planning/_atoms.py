@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ptql._types import Floats, Integers
+from ptql._util.types import Floats, Integers
 from ptql.risk_planning._policies import Behaviour
 
 SAME_VALUE = 1e-14  # sums that differ by this fraction differ only in the order of their terms

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ptql import _checks, _episodes, _grid_sweeps, risk
-from ptql._mdp import MDP
-from ptql._policies import AnyPolicy
-from ptql._types import Floats
+from ptql import risk
+from ptql._kernels.risk_planning import grid_sweeps, rollouts
+from ptql._mdp.mdp import MDP
+from ptql._mdp.policies import AnyPolicy
+from ptql._util import checks
+from ptql._util.types import Floats
 from ptql.risk_planning import _grid
 from ptql.risk_planning._atoms import follow_atoms
 from ptql.risk_planning._policies import Behaviour, Rows, behaviour
@@ -72,12 +74,12 @@ def return_distribution(
     0.5
     """
     run = behaviour(mdp, policy, horizon)
-    tol = None if tol is None else _checks.positive("tol", tol)
-    max_atoms = _checks.integer("max_atoms", max_atoms)
+    tol = None if tol is None else checks.positive("tol", tol)
+    max_atoms = checks.integer("max_atoms", max_atoms)
     if max_atoms > 2**20:
-        max_atoms = min(max_atoms, _checks.memory_limit() // BYTES_AN_ATOM)
+        max_atoms = min(max_atoms, checks.memory_limit() // BYTES_AN_ATOM)
     problem = run.problem
-    sweeper = _grid_sweeps.Sweeper(problem, run.actions, run.rows is not None)
+    sweeper = grid_sweeps.Sweeper(problem, run.actions, run.rows is not None)
     if run.rows:
         cut = _grid.cut_at(problem, int(min(run.rows.reach, problem.length)))
         grid = _grid.survey(problem, sweeper, run.rows.cell, cut)
@@ -102,7 +104,7 @@ def return_distribution(
     return ReturnDistribution(values, masses, grid.width / 2)
 
 
-def _extent(problem: Problem, sweeper: _grid_sweeps.Sweeper) -> float:
+def _extent(problem: Problem, sweeper: grid_sweeps.Sweeper) -> float:
     """Return the width of the return's range, which may be far below the model's `scale`."""
     for unknown in problem.scale * DEFAULT_SHARE**2, problem.least_tol:
         cut = _grid.cut_at(problem, problem.steps_within(unknown))
@@ -113,7 +115,7 @@ def _extent(problem: Problem, sweeper: _grid_sweeps.Sweeper) -> float:
     return extent
 
 
-def _default_grid(problem: Problem, sweeper: _grid_sweeps.Sweeper) -> _grid.Grid:
+def _default_grid(problem: Problem, sweeper: grid_sweeps.Sweeper) -> _grid.Grid:
     extent = _extent(problem, sweeper)
     width = max(2 * DEFAULT_SHARE * extent, problem.least_tol)
     grid = _grid.choose(problem, sweeper, width)
@@ -127,20 +129,20 @@ def _default_grid(problem: Problem, sweeper: _grid_sweeps.Sweeper) -> _grid.Grid
     return grid
 
 
-def _sweep(sweeper: _grid_sweeps.Sweeper, grid: _grid.Grid) -> tuple[Floats, Floats]:
+def _sweep(sweeper: grid_sweeps.Sweeper, grid: _grid.Grid) -> tuple[Floats, Floats]:
     advice = "raise tol, or simulate"
-    _checks.fits(48 * grid.places, f"a grid with an error bound of {grid.width / 2:.2g}", advice)
+    checks.fits(48 * grid.places, f"a grid with an error bound of {grid.width / 2:.2g}", advice)
     first, masses = sweeper.sweep(grid.scales, grid.rest, 0, int(grid.places))
     return first + np.arange(len(masses), dtype=float), masses
 
 
 def _spread(run: Behaviour, rows: Rows, grid: _grid.Grid) -> tuple[Floats, Floats]:
     """A threshold policy's memory is the rounded return so far, so its mass goes forward."""
-    low, starts, masses = _episodes.Runner(run.actions, rows).spread(run.problem, grid.scales)
+    low, starts, masses = rollouts.Runner(run.actions, rows).spread(run.problem, grid.scales)
     counts = np.diff(starts)
     low[:-1] -= np.rint(grid.rest).astype(np.int64)
     least, stop = low[counts > 0].min(), (low + counts)[counts > 0].max()
-    _checks.fits(48 * float(stop - least), "this policy's distribution", "simulate it instead")
+    checks.fits(48 * float(stop - least), "this policy's distribution", "simulate it instead")
     total = np.zeros(stop - least)
     for state in np.flatnonzero(counts):
         total[low[state] - least :][: counts[state]] += masses[starts[state] : starts[state + 1]]

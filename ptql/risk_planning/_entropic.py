@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ptql import _checks, _entropic_sweeps, planning
-from ptql._mdp import MDP
-from ptql._types import Floats
+from ptql import planning
+from ptql._kernels.risk_planning import entropic_sweeps
+from ptql._mdp.mdp import MDP
+from ptql._util import checks
+from ptql._util.types import Floats
 from ptql.risk_planning._policies import TimedPolicy
 from ptql.risk_planning._problem import Problem
 
@@ -67,14 +69,14 @@ def entropic(
     [1, 0]
     """
     beta = checked_beta("beta", beta)
-    return Planner(Problem(mdp, horizon), abs(beta), _checks.positive("tol", tol)).plan(beta)
+    return Planner(Problem(mdp, horizon), abs(beta), checks.positive("tol", tol)).plan(beta)
 
 
 def checked_beta(name: str, beta: object) -> float:
     """Return `beta` as a float, which may be infinite."""
     if isinstance(beta, (float, np.floating)) and math.isinf(beta):
         return float(beta)
-    return _checks.real(name, beta)
+    return checks.real(name, beta)
 
 
 class Ending(NamedTuple):
@@ -109,8 +111,8 @@ class Planner:
         self.problem = problem
         self.ending = ending(problem, most_beta, tol)
         steps, states = self.ending.steps, problem.mdp.states
-        _checks.fits(4 * steps * states, f"a policy for {steps:,} steps and {states:,} states")
-        self._sweeper = _entropic_sweeps.Sweeper(problem)
+        checks.fits(4 * steps * states, f"a policy for {steps:,} steps and {states:,} states")
+        self._sweeper = entropic_sweeps.Sweeper(problem)
 
     def plan(self, beta: float) -> EntropicPlan:
         steps, values, last_actions, error = self.ending
@@ -118,7 +120,7 @@ class Planner:
         actions[steps:], values = last_actions, values.copy()
         value = self._sweeper.choose(beta, values, actions[:steps])
         policy = TimedPolicy._adopt(actions, self.problem.horizon)
-        return EntropicPlan(beta, value, _checks.frozen(values), policy, float(error))
+        return EntropicPlan(beta, value, checks.frozen(values), policy, float(error))
 
     def evaluate(self, policy: TimedPolicy, beta: float) -> float:
         """Return the measure under a policy that `plan` made."""

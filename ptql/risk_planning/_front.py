@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ptql import _checks
-from ptql._mdp import MDP
-from ptql._types import Floats
+from ptql._mdp.mdp import MDP
+from ptql._util import checks
+from ptql._util.types import Floats
 from ptql.risk_planning._entropic import EntropicPlan, Planner, checked_beta
 from ptql.risk_planning._policies import TimedPolicy
 from ptql.risk_planning._problem import Problem
@@ -101,13 +101,13 @@ def front(
     if tol is None:
         excess = max(rough.ending.steps * (len(mdp.probability) + 50) / DEFAULT_BACKUPS, 1)
         tol = max(gap * min(DEFAULT_SHARE * excess**2, LOOSEST_SHARE), least)
-    tol = _checks.real("tol", tol, least)
+    tol = checks.real("tol", tol, least)
     planner = Planner(problem, max(-low, high), tol / 8)
     tracer = _Tracer(planner, tol - 2 * planner.ending.error, gap)
     policies, edges, visited = tracer.trace(low, high)
     means = [planner.evaluate(policy, 0) for policy in policies]
-    seen, values = _checks.frozen(np.transpose(visited))
-    ends, expected = (_checks.frozen(np.array(each)) for each in (edges, means))
+    seen, values = checks.frozen(np.transpose(visited))
+    ends, expected = (checks.frozen(np.array(each)) for each in (edges, means))
     return Front(tuple(policies), ends, expected, seen, values, tol)
 
 
@@ -150,7 +150,7 @@ class _Tracer:
             policies.append(right.policy)
             edges.append(left.beta)
             at_left = rival
-            _checks.fits(2 * len(policies) * policy.actions.nbytes, "the front", "raise tol")
+            checks.fits(2 * len(policies) * policy.actions.nbytes, "the front", "raise tol")
         return policies, [*edges, high], visited
 
     def _holds(

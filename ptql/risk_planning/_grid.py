@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptql import _checks, _grid_sweeps
-from ptql._types import Floats
+from ptql._kernels.risk_planning import grid_sweeps
+from ptql._util import checks
+from ptql._util.types import Floats
 from ptql.risk_planning._problem import MOST_CELLS, Problem
 
 TRUNCATION_SHARE = 1 / 8  # of a tolerance, for the rewards after the last step
@@ -45,18 +46,18 @@ class Grid(NamedTuple):
         return self.over - self.under
 
 
-def survey(problem: Problem, sweeper: _grid_sweeps.Sweeper, cell: float, cut: Cut) -> Grid:
+def survey(problem: Problem, sweeper: grid_sweeps.Sweeper, cell: float, cut: Cut) -> Grid:
     """Return the grid with this cell."""
     steps = cut.steps
-    _checks.real("a grid's cell", cell, problem.magnitude / MOST_CELLS)  # or the kernels overflow
-    _checks.fits(16 * steps, f"a grid for {steps:,} steps")
+    checks.real("a grid's cell", cell, problem.magnitude / MOST_CELLS)  # or the kernels overflow
+    checks.fits(16 * steps, f"a grid for {steps:,} steps")
     scales, rest = problem.mdp.discount ** np.arange(steps) / cell, cut.values / cell
     under, over, *costs = sweeper.survey(scales, rest, cut.low / cell, cut.high / cell)
     return Grid(cell, scales, rest, under * cell, over * cell, *costs)
 
 
 def choose(
-    problem: Problem, sweeper: _grid_sweeps.Sweeper, width: float, cut: Cut | None = None
+    problem: Problem, sweeper: grid_sweeps.Sweeper, width: float, cut: Cut | None = None
 ) -> Grid:
     """Return a coarse grid whose error spans at most `width`, from `problem.least_tol` up."""
     cut = cut or cut_at(problem, problem.steps_within(width * TRUNCATION_SHARE))

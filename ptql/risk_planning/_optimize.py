@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ptql import _checks, risk
-from ptql._mdp import MDP
+from ptql import risk
+from ptql._mdp.mdp import MDP
+from ptql._util import checks
 from ptql.risk_planning._entropic import Planner
 from ptql.risk_planning._evar import best_evar
 from ptql.risk_planning._policies import ThresholdPolicy, TimedPolicy
@@ -85,9 +86,9 @@ def optimize(
     >>> best.policy.action(0, rewards=[0]), best.policy.action(0, rewards=[3])
     (1, 0)
     """
-    measure = _checks.choice("measure", measure, list(MEASURES))
-    tail, tol = checked_tail(tail, measure), _checks.positive("tol", tol)
-    limit = min(_checks.integer("memory_limit", memory_limit, 1), _checks.memory_limit())
+    measure = checks.choice("measure", measure, list(MEASURES))
+    tail, tol = checked_tail(tail, measure), checks.positive("tol", tol)
+    limit = min(checks.integer("memory_limit", memory_limit, 1), checks.memory_limit())
     problem = Problem(mdp, horizon)
     beta = _same_as_entropic(measure, tail)
     is_entropic = beta is not None or measure == "evar"
@@ -111,9 +112,9 @@ def optimize(
 
 def checked_tail(tail: object, measure: str) -> float:
     """Return `tail`, with the range and the messages of `ptql.risk`."""
-    tail = _checks.real("tail", tail)
+    tail = checks.real("tail", tail)
     MEASURES[measure](rewards=[0.0], tail=tail)
-    return _checks.real("tail", tail, LEAST_TAIL, 1)
+    return checks.real("tail", tail, LEAST_TAIL, 1)
 
 
 def _same_as_entropic(measure: str, tail: float) -> float | None:
@@ -141,7 +142,7 @@ def _require(memory: Callable[[float], float], tol: float, limit: int, widest: f
         closer = _rounded_up(fitting * 1.2 * size / limit)
         fitting = closer if closer > tol and memory(closer) <= limit else fitting
     advice = f"tol={fitting:g} would fit" if size <= limit else "no tol would fit this horizon"
-    raise _checks.TooLargeError(
+    raise checks.TooLargeError(
         f"tol={tol:g} needs at least {needed / 2**20:,.3f} MiB, and memory_limit allows "
         f"{limit / 2**20:,.3f} MiB; {advice}"
     )

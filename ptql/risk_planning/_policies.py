@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql import _checks, _outcomes, _policies
-from ptql._mdp import MDP
-from ptql._types import Booleans, Floats, Integers
+from ptql._mdp import outcome_table, policies
+from ptql._mdp.mdp import MDP
+from ptql._util import checks
+from ptql._util.types import Booleans, Floats, Integers
 from ptql.risk_planning._problem import MOST_CELLS, Problem, checked_horizon
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TimedPolicy(_policies.Timed):
+class TimedPolicy(policies.Timed):
     """An action for each step and state.
 
     Parameters
@@ -36,17 +37,17 @@ class TimedPolicy(_policies.Timed):
     horizon: int | None = None
 
     def __post_init__(self) -> None:
-        actions = _checks.indices("actions", self.actions, _outcomes.MOST_ACTIONS)
+        actions = checks.indices("actions", self.actions, outcome_table.MOST_ACTIONS)
         if actions.ndim != 2 or not actions.size:
             raise ValueError(f"actions must have shape (steps, states), got {actions.shape}")
-        object.__setattr__(self, "actions", _checks.frozen(actions.astype(np.int32)))
+        object.__setattr__(self, "actions", checks.frozen(actions.astype(np.int32)))
         object.__setattr__(self, "horizon", checked_horizon(self.horizon))
 
     @classmethod
     def _adopt(cls, actions: NDArray[np.int32], horizon: int | None) -> TimedPolicy:
         """Wrap a planner's own table, without a check or a copy."""
         policy = cls.__new__(cls)
-        policy.__dict__.update(actions=_checks.frozen(actions), horizon=horizon)
+        policy.__dict__.update(actions=checks.frozen(actions), horizon=horizon)
         return policy
 
     def action(self, state: int, rewards: ArrayLike = ()) -> int:
@@ -78,7 +79,7 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ThresholdPolicy(_policies.Changing):
+class ThresholdPolicy(policies.Changing):
     """A policy that tracks how much return is still needed to reach a threshold.
 
     `optimize` returns it for VaR and CVaR. Once the threshold is out of reach, or later rewards
@@ -100,7 +101,7 @@ class ThresholdPolicy(_policies.Changing):
     _neutral: TimedPolicy
 
     def __post_init__(self) -> None:
-        _checks.instance("rows", self._rows, Rows)
+        checks.instance("rows", self._rows, Rows)
 
     def action(self, state: int, rewards: ArrayLike = ()) -> int:
         """Return the action in `state`, after the episode has given these `rewards`."""
@@ -119,7 +120,7 @@ class ThresholdPolicy(_policies.Changing):
 
 
 def _situation(policy: TimedPolicy, state: object, rewards: ArrayLike) -> tuple[int, Floats]:
-    received = _checks.finite("rewards", rewards)
+    received = checks.finite("rewards", rewards)
     if received.ndim != 1:
         raise ValueError(f"rewards must list the rewards so far, got shape {received.shape}")
     if policy.horizon is not None and len(received) >= policy.horizon:
@@ -127,7 +128,7 @@ def _situation(policy: TimedPolicy, state: object, rewards: ArrayLike) -> tuple[
             f"rewards must have fewer entries than the horizon {policy.horizon}, "
             f"got {len(received)}"
         )
-    return _checks.integer("state", state, 0, policy.actions.shape[1] - 1), received
+    return checks.integer("state", state, 0, policy.actions.shape[1] - 1), received
 
 
 class Behaviour(NamedTuple):
@@ -138,18 +139,18 @@ class Behaviour(NamedTuple):
     rows: Rows | None = None
 
 
-def behaviour(mdp: MDP, policy: _policies.AnyPolicy, horizon: int | None) -> Behaviour:
+def behaviour(mdp: MDP, policy: policies.AnyPolicy, horizon: int | None) -> Behaviour:
     """Check any kind of policy against the MDP and the horizon."""
-    _checks.instance("mdp", mdp, MDP)
-    given = _policies.single(policy)
-    if not isinstance(given, _policies.Changing):
+    checks.instance("mdp", mdp, MDP)
+    given = policies.single(policy)
+    if not isinstance(given, policies.Changing):
         mdp, given = _from_array(mdp, given)
-    horizon = _policies.horizon_of(given, checked_horizon(horizon))
-    if isinstance(given, _policies.Timed):
+    horizon = policies.horizon_of(given, checked_horizon(horizon))
+    if isinstance(given, policies.Timed):
         actions = np.ascontiguousarray(given.actions, np.int32)
         return Behaviour(Problem(mdp, horizon, _used_pairs(mdp, actions[:horizon])), actions)
     assert isinstance(given, ThresholdPolicy)
-    _policies.check_steps(mdp, given._neutral.actions[:horizon])
+    policies.check_steps(mdp, given._neutral.actions[:horizon])
     problem, rows = Problem(mdp, horizon), given._rows
     if (
         rows.discount != mdp.discount
@@ -164,7 +165,7 @@ def behaviour(mdp: MDP, policy: _policies.AnyPolicy, horizon: int | None) -> Beh
 
 
 def _used_pairs(mdp: MDP, actions: NDArray[np.int32]) -> Booleans:
-    _policies.check_steps(mdp, actions)
+    policies.check_steps(mdp, actions)
     used = np.zeros(mdp.available.shape, bool)
     used[np.arange(mdp.states), actions] = True
     return used
@@ -190,15 +191,15 @@ def _from_array(mdp: MDP, array: NDArray[Any]) -> tuple[MDP, TimedPolicy]:
             f"policy must have shape (states,), (states, actions), (steps, states) or (steps, "
             f"states, actions), with {states} states and {mdp.actions} actions; got {array.shape}"
         )
-    return _policies.follow(mdp, array), TimedPolicy(np.zeros((1, states), np.int32))
+    return policies.follow(mdp, array), TimedPolicy(np.zeros((1, states), np.int32))
 
 
 def _mixtures(mdp: MDP, chances: NDArray[Any]) -> MDP:
     """Return the MDP whose action t is the policy's mixture at step t."""
-    _outcomes.check_size(mdp.states, len(chances), len(chances) * len(mdp.probability))
+    outcome_table.check_size(mdp.states, len(chances), len(chances) * len(mdp.probability))
     columns = []
     for step, row in enumerate(chances):
-        chain = _policies.follow(mdp, row)
+        chain = policies.follow(mdp, row)
         state = np.repeat(np.arange(mdp.states), np.diff(chain.offsets))
         outcomes = chain.next_state, chain.probability, chain.reward, chain.terminated
         columns.append((state, np.full(len(state), step), *outcomes))

@@ -6,16 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ptql import _checks
-from ptql._mdp import MDP
-from ptql._types import Booleans
+from ptql._mdp.mdp import MDP
+from ptql._util import checks
+from ptql._util.types import Booleans
 
 LONGEST_HORIZON = 2**62
 MOST_CELLS = 2.0**50  # up to which float64 counts cells exactly, with room for sums
 
 
 def checked_horizon(horizon: object) -> int | None:
-    return None if horizon is None else _checks.integer("horizon", horizon, 1, LONGEST_HORIZON)
+    return None if horizon is None else checks.integer("horizon", horizon, 1, LONGEST_HORIZON)
 
 
 class Problem:
@@ -26,7 +26,7 @@ class Problem:
     """
 
     def __init__(self, mdp: MDP, horizon: object, used: Booleans | None = None) -> None:
-        self.mdp = _checks.instance("mdp", mdp, MDP)
+        self.mdp = checks.instance("mdp", mdp, MDP)
         self.used = mdp.available if used is None else used
         starts = np.flatnonzero(mdp.initial)
         outcomes = len(mdp.probability)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _checks
-from ptql._mdp import MDP
-from ptql._types import Floats
+from ptql._mdp.mdp import MDP
+from ptql._util import checks
+from ptql._util.types import Floats
 from ptql.risk_planning._distribution import ReturnDistribution, return_distribution
 from ptql.risk_planning._entropic import Planner
 from ptql.risk_planning._optimize import MEASURES, checked_tail
@@ -79,15 +79,15 @@ def search_betas(
     >>> search_betas(mdp, tail=0.25, betas=[0, 1], horizon=3)
     BetaSearch(beta=0, value=3, error_bound=0)
     """
-    measure = _checks.choice("measure", measure, list(MEASURES))
+    measure = checks.choice("measure", measure, list(MEASURES))
     tail, problem = checked_tail(tail, measure), Problem(mdp, horizon)
     if betas is None:
         sizes = np.geomspace(0.3, 3000, 17) / problem.scale
         betas = np.concatenate([-sizes[::-2], [0], sizes])
-    grid = _checks.floats("betas", betas).copy()
+    grid = checks.floats("betas", betas).copy()
     if grid.ndim != 1 or not grid.size:
         raise ValueError(f"betas must be a 1-D array with an entry, got shape {grid.shape}")
-    _checks.every("betas", grid, grid == grid, "a number")
+    checks.every("betas", grid, grid == grid, "a number")
     planner = Planner(problem, float(np.abs(grid).max()), problem.scale * 1e-7)
     values, error_bound = np.full(len(grid), -math.inf), 0.0
     previous = None
@@ -100,4 +100,4 @@ def search_betas(
             best = beta, value, policy, found
         values[i], error_bound = value, max(error_bound, found.error_bound)
         previous = policy.actions
-    return BetaSearch(*best, _checks.frozen(grid), _checks.frozen(values), error_bound)
+    return BetaSearch(*best, checks.frozen(grid), checks.frozen(values), error_bound)

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ptql import _chain, _checks, _episodes, _seeds
-from ptql._mdp import MDP
-from ptql._policies import AnyPolicy
-from ptql._types import Floats, Seed
+from ptql._kernels.mdp import alias_tables
+from ptql._kernels.risk_planning import rollouts
+from ptql._mdp.mdp import MDP
+from ptql._mdp.policies import AnyPolicy
+from ptql._util import checks, seeds
+from ptql._util.types import Floats, Seed
 from ptql.risk_planning._distribution import ReturnDistribution
 from ptql.risk_planning._policies import behaviour
 
@@ -70,17 +72,22 @@ def simulate(
     5.0
     """
     problem, actions, rows = behaviour(mdp, policy, horizon)
-    episodes = _checks.integer("episodes", episodes, 1)
-    _checks.fits(64 * episodes, f"{episodes:,} episodes")
+    episodes = checks.integer("episodes", episodes, 1)
+    checks.fits(64 * episodes, f"{episodes:,} episodes")
     if tol is None:
         tol = problem.magnitude * 2.0**-60 if problem.horizon else problem.scale * 1e-9
-    tol, seed = _checks.positive("tol", tol), _seeds.resolve(seed)
+    tol, seed = checks.positive("tol", tol), seeds.resolve(seed)
     steps = problem.steps_within(2 * tol)
     low, high = problem.remainder(steps)
     returns = np.empty(episodes)
-    _episodes.Runner(actions, rows).simulate(
-        _chain.of(problem.mdp), mdp.discount, steps, (low + high) / 2, _seeds.halves(seed), returns
+    rollouts.Runner(actions, rows).simulate(
+        alias_tables.of(problem.mdp),
+        mdp.discount,
+        steps,
+        (low + high) / 2,
+        seeds.halves(seed),
+        returns,
     )
     values, counts = np.unique(returns, return_counts=True)
     error_bound = (high - low) / 2
-    return SimulatedReturns(values, counts / episodes, error_bound, _checks.frozen(returns), seed)
+    return SimulatedReturns(values, counts / episodes, error_bound, checks.frozen(returns), seed)

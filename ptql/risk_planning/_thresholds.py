@@ -15,7 +15,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ptql import _checks, _grid_sweeps
+from ptql._kernels.risk_planning import grid_sweeps
+from ptql._util import checks
 from ptql.risk_planning import _grid
 from ptql.risk_planning._entropic import EntropicPlan, Planner
 from ptql.risk_planning._evar import some_evar
@@ -38,7 +39,7 @@ class ThresholdPlanner:
 
     def _grid_for(self, tol: float) -> _grid.Grid:
         if tol not in self._grids:
-            sweeper = _grid_sweeps.Sweeper(self.problem, None, True)
+            sweeper = grid_sweeps.Sweeper(self.problem, None, True)
             cut, width = self._early_cut(tol), self.problem.inside(tol)
             grids = [_grid.choose(self.problem, sweeper, width, cut)]
             if cut and self.problem.mdp.discount == 1:  # whole rewards are exact without a cut
@@ -89,12 +90,12 @@ class ThresholdPlanner:
         """Return the bracket, and a policy whose measure is at least its lower end."""
         problem, mdp, grid = self.problem, self.problem.mdp, self._grid_for(tol)
         neutral, tail = self._neutral(tol).policy, self.tail
-        sweeper = _grid_sweeps.Sweeper(problem, neutral.actions, True)
+        sweeper = grid_sweeps.Sweeper(problem, neutral.actions, True)
         shape = len(grid.scales), mdp.states
         table = (
             np.empty(shape, np.int64),
             np.empty((*shape, 2), np.int64),
-            np.zeros(int(grid.cells) + _grid_sweeps.SPARE_ACTIONS, self.action_type),
+            np.zeros(int(grid.cells) + grid_sweeps.SPARE_ACTIONS, self.action_type),
         )
         first, row = sweeper.sweep(
             grid.scales, grid.rest, measure == "cvar", int(grid.places), table
@@ -109,7 +110,7 @@ class ThresholdPlanner:
             place = int(row.argmax())
             reached = float(row[place])
         start, value = first + place, (first + reached) * grid.cell
-        floors, extents, actions = map(_checks.frozen, table)
+        floors, extents, actions = map(checks.frozen, table)
         reach = problem.steps_within(problem.inside(tol) * _grid.TRUNCATION_SHARE)
         rows = Rows(
             start, grid.cell, grid.scales, floors, extents, actions, mdp.available, mdp.discount,

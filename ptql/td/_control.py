@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any, Unpack
 
-from ptql import _checks
 from ptql._learning.job import ErrorRule
 from ptql._learning.launch import Options, launch
-from ptql._mdp import MDP
-from ptql._model import Model
+from ptql._mdp.mdp import MDP
+from ptql._model.model import Model
+from ptql._util import checks
 from ptql.valuations import Identity, Valuation
 
 
@@ -104,7 +104,7 @@ def rational(source: MDP | Model, epsilon: float | None) -> Model:
     """Return the model with no bias and no noise on the MDP of `source`."""
     if isinstance(source, Model):
         return rational(source.mdp, source.epsilon if epsilon is None else epsilon)
-    kept = vars(_checks.instance("mdp", source, MDP))
+    kept = vars(checks.instance("mdp", source, MDP))
     model = Model(source, Identity(), epsilon=0.05 if epsilon is None else epsilon)
     # The box does not depend on epsilon, and finding it costs more than a short run.
     if "_rational_box" not in kept:

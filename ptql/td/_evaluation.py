@@ -9,14 +9,17 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql import _chain, _checks, _episodes, _outcomes, _policies, _seeds
+from ptql._kernels.mdp import alias_tables
+from ptql._kernels.risk_planning import rollouts
 from ptql._learning.agent import Agent
 from ptql._learning.launch import Options, launch
 from ptql._learning.recording import History
 from ptql._learning.results import Ensemble, Run
-from ptql._mdp import MDP
-from ptql._model import Model
-from ptql._types import Floats, Integers, Seed
+from ptql._mdp import outcome_table, policies
+from ptql._mdp.mdp import MDP
+from ptql._model.model import Model
+from ptql._util import checks, seeds
+from ptql._util.types import Floats, Integers, Seed
 from ptql.td._control import rational
 
 _EPISODES_AT_ONCE = 2**20
@@ -66,7 +69,7 @@ class Estimate:
 
 def td0(
     source: MDP | Model | Transitions | History,
-    policy: _policies.Policy | None = None,
+    policy: policies.Policy | None = None,
     steps: int | None = None,
     *,
     runs: int | None = None,
@@ -100,7 +103,7 @@ def td0(
     """
     q0 = options.get("q0")
     if q0 is not None and not isinstance(q0, str) and np.ndim(q0):
-        options["q0"] = _checks.floats("q0", q0)[..., None]
+        options["q0"] = checks.floats("q0", q0)[..., None]
     if isinstance(source, (Transitions, History)):
         extra = {"policy": policy, "steps": steps, "runs": runs, **options}
         _refuse(extra, ("q0", "step_size"), "recorded transitions")
@@ -121,8 +124,8 @@ def _refuse(given: dict[str, Any], allowed: tuple[str, ...], where: str) -> None
             raise TypeError(f"{name} does not apply to {where}")
 
 
-def _followed(source: MDP | Model, policy: _policies.Policy) -> MDP:
-    chain = _policies.follow(source.mdp if isinstance(source, Model) else source, policy)
+def _followed(source: MDP | Model, policy: policies.Policy) -> MDP:
+    chain = policies.follow(source.mdp if isinstance(source, Model) else source, policy)
     if chain.discount == 1:
         from ptql import planning
 
@@ -133,18 +136,18 @@ def _followed(source: MDP | Model, policy: _policies.Policy) -> MDP:
 def _replay(
     steps: Transitions | History, discount: Any, states: int | None, options: Options
 ) -> Estimate:
-    most = _outcomes.MOST_ENTRIES if states is None else _checks.integer("states", states, 1)
-    state = _checks.indices("state", steps.state, most)
+    most = outcome_table.MOST_ENTRIES if states is None else checks.integer("states", states, 1)
+    state = checks.indices("state", steps.state, most)
     if state.ndim != 1 or not len(state):
         raise ValueError(f"state must be a 1-D array of transitions, got shape {state.shape}")
     ended = np.zeros(len(state), bool) if steps.terminated is None else steps.terminated
     columns: dict[str, Any] = {
-        "reward": _checks.finite("reward", steps.reward),
-        "next_state": _checks.indices("next_state", steps.next_state, most),
-        "terminated": _checks.booleans("terminated", ended),
+        "reward": checks.finite("reward", steps.reward),
+        "next_state": checks.indices("next_state", steps.next_state, most),
+        "terminated": checks.booleans("terminated", ended),
     }
     for name, column in columns.items():
-        _checks.shaped(name, column, state.shape, "(transitions,)")
+        checks.shaped(name, column, state.shape, "(transitions,)")
     states = states or int(max(state.max(), columns["next_state"].max())) + 1
     q0: Any = options.get("q0")
     step_size = options.get("step_size")
@@ -157,7 +160,7 @@ def _replay(
 
 def monte_carlo(
     mdp: MDP | Model,
-    policy: _policies.Policy,
+    policy: policies.Policy,
     episodes: int,
     *,
     method: str = "truncation",
@@ -187,19 +190,26 @@ def monte_carlo(
     >>> monte_carlo(ptql.mdps.forest(), [0, 0, 0], 50_000, seed=0).values.round().tolist()
     [75.0, 78.0, 82.0]
     """
-    episodes, tol = _checks.integer("episodes", episodes, 1, 2**40), _checks.positive("tol", tol)
-    method = _checks.choice("method", method, ("truncation", "geometric"))
-    chain, seed = _followed(mdp, policy), _seeds.resolve(seed)
+    episodes, tol = checks.integer("episodes", episodes, 1, 2**40), checks.positive("tol", tol)
+    method = checks.choice("method", method, ("truncation", "geometric"))
+    chain, seed = _followed(mdp, policy), seeds.resolve(seed)
     if method == "geometric":
         chain = _stopping_at_random(chain)
-    runner = _episodes.Runner(np.zeros((1, chain.states), np.int32))
+    runner = rollouts.Runner(np.zeros((1, chain.states), np.int32))
     steps, total = _steps_within(chain, tol), episodes * chain.states
     rounds = max(1, _EPISODES_AT_ONCE // chain.states)
     sums, squares, shift = np.zeros((3, chain.states))
     for first in range(0, total, rounds * chain.states):
         returns = np.empty(min(rounds * chain.states, total - first))
         runner.simulate(
-            _chain.of(chain), chain.discount, steps, 0, _seeds.halves(seed), returns, first, True
+            alias_tables.of(chain),
+            chain.discount,
+            steps,
+            0,
+            seeds.halves(seed),
+            returns,
+            first,
+            True,
         )
         by_state = returns.reshape(-1, chain.states)
         shift = shift if first else by_state.mean(axis=0)  # keeps the squares small

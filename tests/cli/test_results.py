@@ -102,8 +102,8 @@ def test_the_default_agent_follows_the_scale_and_sign_of_the_rewards(command, sc
     assert_allclose(learned["q"], found["q"][0], atol=0.3 * abs(scale))
 
 
-def test_the_default_agent_is_competent_on_the_public_models(command, shared_data):
-    for path in sorted(set(shared_data.glob("*/*.csv")) - set(shared_data.glob("*/domains*"))):
+def test_the_default_agent_is_competent_on_the_public_models(command, public_models):
+    for path in public_models:
         (only,) = command.json(f"equilibria {path}")["equilibria"]
         assert only["regret"] <= 0.2 * abs(only["true_value"]), path.name
 

@@ -14,7 +14,7 @@ import pytest
 
 import ptql
 from ptql._learning import parallel
-from ptql._learning.progress import Progress
+from ptql._util.progress import Progress
 
 SETTINGS = {"steps": 2000, "runs": 150, "q0": "random", "seed": 4}
 LARGEST_ENTRY = partial(np.max, axis=(1, 2))

@@ -49,7 +49,7 @@ def test_a_model_of_another_type_is_refused(function):
 
 def test_what_cannot_fit_is_refused_at_once(monkeypatch):
     mdp = mdps.random(30_000, 1, successors=5, seed=0)
-    monkeypatch.setattr("ptql._checks.memory_limit", lambda: 2**30)
+    monkeypatch.setattr("ptql._util.checks.memory_limit", lambda: 2**30)
     with pytest.raises(TooLargeError, match="a policy for 1,000,000 steps"):
         solve(mdp, horizon=10**6)
     with pytest.raises(TooLargeError, match="use method='auto'"):

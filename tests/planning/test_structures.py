@@ -170,7 +170,7 @@ def test_an_early_stop_needs_no_refinement(skew, monkeypatch):
     rng = np.random.default_rng(0)
     weights = rng.random((150, 1, 150)) * (1 + skew * (np.arange(150) < 10))
     chances, rewards = weights / weights.sum(2, keepdims=True), rng.random(150)
-    monkeypatch.delattr("ptql._stored.advantages")
+    monkeypatch.delattr("ptql._kernels.planning.outcome_rows.advantages")
     for tol in np.geomspace(1e-3, 1e-8, 20):
         assert evaluate(MDP(chances, rewards, 0.99), [0] * 150, tol=tol).converged
 

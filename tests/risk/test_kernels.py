@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import ptql
-from ptql import _risk, risk
+from ptql import risk
+from ptql._kernels.risk import measures
 from ptql.risk._samples import Kind
 
 
@@ -82,7 +83,7 @@ def test_many_short_samples_agree_with_each_alone(measure, count, cpu_path):
 
 
 def visits_per_atom(kind, tail, values, weights):
-    return _risk.measure(kind, tail, 1, False, values, weights, None)[1] / len(values)
+    return measures.measure(kind, tail, 1, False, values, weights, None)[1] / len(values)
 
 
 @pytest.mark.parametrize("weighing", WEIGHTS)
@@ -178,7 +179,9 @@ def test_a_signal_stops_a_long_batch(kind):
     signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
     try:
         with pytest.raises(KeyboardInterrupt):
-            _risk.measure(kind, 0.5, 1, False, np.broadcast_to(sample, (100_000,) * 2), None, out)
+            measures.measure(
+                kind, 0.5, 1, False, np.broadcast_to(sample, (100_000,) * 2), None, out
+            )
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, before)

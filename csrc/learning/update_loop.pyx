@@ -1,0 +1,209 @@
+"""Drive the update loop over a batch of runs, a slice of time at a time."""
+
+import numpy as np
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+
+from ptql cimport capi
+from ptql._kernels.mdp.alias_tables cimport Chain, chain
+from ptql._kernels.model.curves cimport Curve
+from ptql._kernels.common.dispatch cimport cpu_path
+from ptql._kernels.model.step_parts cimport StepSizes
+
+cdef extern from "learning/update_loop.h" nogil:
+    enum:
+        MOST_LANES, LANE_MULTIPLE
+
+    ctypedef struct ptql_chooser:
+        pass
+
+    ctypedef struct recorder:
+        int64_t stride, window
+        double *q
+        double *error
+        double *average
+        double *reward
+        int32_t *state
+        int32_t *action
+        int32_t *next_state
+        double *recent
+
+    ctypedef struct task:
+        chain mdp
+        capi.ptql_rule rule
+        ptql_chooser chooser
+        const capi.ptql_schedule *schedule
+        int64_t restart_period
+
+    ctypedef struct lane_group:
+        int count, diverged
+        int64_t step
+
+    ptql_chooser ptql_make_chooser(double, double)
+    void load_lane(
+        const task *, lane_group *, int, capi.ptql_entry *, capi.ptql_stream, const double *,
+        const int64_t *, int64_t, const double *)
+    void save_lane(const task *, const lane_group *, int, double *, int64_t *, int64_t *, double *)
+    void advance_one(int, const task *, lane_group *, int64_t)
+    void advance_many(int, const task *, lane_group *, int64_t)
+    void advance_recording(int, const task *, lane_group *, int64_t, const recorder *)
+
+cdef enum:
+    FIRST_LEVEL_ENTRIES = 2048  # what the lanes' tables may take of the first-level cache
+    MOST_ENTRIES = 1 << 24  # in all the lanes' tables together
+    WIDEST_ROW = 512  # reordering longer rows streams through the cache, which lanes would share
+
+
+cdef double now() noexcept nogil:
+    cdef timespec time
+    clock_gettime(CLOCK_MONOTONIC, &time)
+    return time.tv_sec + 1e-9 * time.tv_nsec
+
+
+cdef void *address(array) except? NULL:
+    cdef uint8_t[::1] memory = array.reshape(-1).view(np.uint8)
+    return &memory[0] if memory.shape[0] else NULL
+
+
+@cython.final
+cdef class Batch:
+    """Advance the runs in `arrays`, in place, to `target` steps. One thread uses a batch."""
+
+    cdef task job
+    cdef lane_group group
+    cdef recorder record
+    cdef object keep_alive
+    cdef uint64_t seed_low, seed_high, first_run
+    cdef int64_t target, stretch
+    cdef Py_ssize_t runs, pairs, entries, lanes, cursor
+    cdef double[:, :, ::1] q
+    cdef int64_t[:, :, ::1] visits
+    cdef int64_t[::1] pair, steps
+    cdef double[:, ::1] extremes
+    cdef uint8_t[::1] tables
+    cdef Py_ssize_t rows
+    cdef readonly int64_t updates
+    """Updates made by this batch, in all its runs."""
+
+    def __cinit__(
+        self, Chain mdp not None, Curve valuation not None, StepSizes schedule not None, int form,
+        double discount, double level, double epsilon, double half_width, int64_t restart_period,
+        uint64_t seed_low, uint64_t seed_high, uint64_t first_run, dict arrays, int64_t stride,
+        int64_t target,
+    ):
+        self.keep_alive = mdp, valuation, schedule, arrays
+        self.job.mdp, self.job.restart_period = mdp.native, restart_period
+        self.job.rule.form, self.job.rule.valuation = form, valuation.native.u
+        self.job.rule.discount, self.job.rule.level = discount, level
+        self.job.chooser = ptql_make_chooser(epsilon, half_width)
+        self.job.schedule = &schedule.native
+        self.seed_low, self.seed_high, self.first_run = seed_low, seed_high, first_run
+        self.q, self.visits, self.pair = arrays["q"], arrays["visits"], arrays["pair"]
+        self.steps, self.extremes = arrays["steps"], arrays["extremes"]
+        self.target, self.runs = target, self.q.shape[0]
+        self.pairs = mdp.native.states * mdp.native.actions
+        self.entries = capi.PTQL_TABLE_ENTRIES(mdp.native.states, mdp.native.actions)
+        self.lanes = MOST_LANES if self.entries * MOST_LANES <= FIRST_LEVEL_ENTRIES else 16
+        self.lanes = max(1, min(self.lanes, self.runs, MOST_ENTRIES // self.entries))
+        if mdp.native.actions > WIDEST_ROW:
+            self.lanes = 1
+        self.stretch = max(1, 4096 // mdp.native.actions)
+        if stride:
+            self.attach(arrays, stride)
+        self.tables = np.empty(self.lanes * self.entries * sizeof(capi.ptql_entry), np.uint8)
+
+    cdef attach(self, dict arrays, int64_t stride):
+        self.lanes, self.rows = 1, arrays["error"].shape[1]
+        self.record = recorder(
+            stride, arrays["recent"].shape[1] - 1, <double *> address(arrays["snapshots"]),
+            <double *> address(arrays["error"]), <double *> address(arrays["average"]),
+            <double *> address(arrays["reward"]), <int32_t *> address(arrays["state"]),
+            <int32_t *> address(arrays["action"]), <int32_t *> address(arrays["next_state"]),
+            <double *> address(arrays["recent"]))
+        self.stretch = 1  # a row may copy a large table
+
+    cdef void load(self) noexcept nogil:
+        """Fill the lanes with the next runs that stand at one step."""
+        cdef Py_ssize_t lane, run, count = 1
+        self.group.step = self.steps[self.cursor]
+        while (
+            count < min(self.lanes, self.runs - self.cursor)
+            and self.steps[self.cursor + count] == self.group.step
+        ):
+            count += 1
+        self.group.count = max(1, count - count % LANE_MULTIPLE)
+        for lane in range(self.group.count):
+            run = self.cursor + lane
+            load_lane(
+                &self.job, &self.group, lane,
+                <capi.ptql_entry *> &self.tables[0] + lane * self.entries,
+                capi.ptql_seed128(self.seed_low, self.seed_high, self.first_run + run),
+                &self.q[run, 0, 0], &self.visits[run, 0, 0], self.pair[run],
+                &self.extremes[run, 0])
+
+    cdef void unload(self) noexcept nogil:
+        cdef Py_ssize_t lane, run
+        for lane in range(self.group.count):
+            run = self.cursor + lane
+            save_lane(
+                &self.job, &self.group, lane, &self.q[run, 0, 0], &self.visits[run, 0, 0],
+                &self.pair[run], &self.extremes[run, 0])
+            self.steps[run] = self.group.step
+        self.group.count = 0
+
+    cdef void advance(self, int64_t steps) noexcept nogil:
+        cdef recorder own = self.record
+        cdef Py_ssize_t row = self.cursor * self.rows
+        if own.stride:
+            own.recent += self.cursor * (own.window + 1)
+            if self.rows:
+                own.q = own.q + row * self.pairs if own.q != NULL else NULL
+                own.error += row
+                own.average += row
+                own.reward += row
+                own.state += row
+                own.action += row
+                own.next_state += row
+            advance_recording(cpu_path(), &self.job, &self.group, steps, &own)
+        elif self.group.count == 1:
+            advance_one(cpu_path(), &self.job, &self.group, steps)
+        else:
+            advance_many(cpu_path(), &self.job, &self.group, steps)
+        self.updates += steps * self.group.count
+
+    def work(self, double seconds):
+        """Go on for about this long, and return whether every run has ended or one diverged."""
+        cdef double begun = now(), time = begun, before
+        cdef int64_t steps
+        with nogil:
+            while self.cursor < self.runs and not self.group.diverged and time - begun < seconds:
+                if not self.group.count:
+                    if self.steps[self.cursor] >= self.target:
+                        self.cursor += 1
+                        continue
+                    self.load()
+                steps = min(self.stretch, self.target - self.group.step)
+                self.advance(steps)
+                before, time = time, now()
+                # Stretches stay near 0.2 ms: a step can turn a hundred times slower when ties form.
+                if time - before > 4e-4:
+                    self.stretch = (self.stretch + 1) // 2
+                elif time - before < 1e-4 and steps == self.stretch:
+                    self.stretch *= 2
+                if self.group.step == self.target and not self.group.diverged:
+                    self.unload()
+        return self.cursor == self.runs or self.group.diverged != 0
+
+    def pause(self):
+        """Write the runs that are under way back to the arrays."""
+        if not self.group.diverged:
+            with nogil:
+                self.unload()
+
+    @property
+    def divergence(self):
+        """The run and the step whose new value was not finite, or None."""
+        if self.group.diverged:
+            return self.first_run + self.cursor + self.group.diverged - 1, self.group.step

@@ -1,0 +1,219 @@
+/* E u(shift + scale * x), where x is the perceived value of the action chosen in one state.
+ *
+ * With r actions and b = epsilon / (r - 1), the law of x is b times the sum of the actions' own
+ * laws plus 1 - r b times the law of the noisy maximum. */
+#ifndef PTQL_EXPECTATION_H
+#define PTQL_EXPECTATION_H
+
+#include "meanfield/shared_law.h"
+
+/* The Gauss rule for the noise itself; exact to rounding where the noise is narrow. */
+#define FEW 4
+#define NARROW 0.02 /* the half-width, as a share of the smooth radius */
+static const double FEW_NODE[FEW] = {-0.6813642890290962, -0.24225020993008717,
+                                     0.24225020993008717, 0.6813642890290962};
+#define OUTER_WEIGHT 0.08877064828188609
+#define INNER_WEIGHT 0.4112293517181139
+
+#define SCRATCH_PER_ACTION (3 * FEW + NODES + 4)
+
+typedef struct {
+    curve f;
+    double reference; /* taken out of f, so that points beside it keep their digits */
+    double scale, half_width, epsilon;
+    ptrdiff_t actions;
+    int path;
+    double *scratch;
+} perception;
+
+/* The contest of one row of q, kept for that row's next outlooks. */
+typedef struct {
+    int cells;
+    int trusted;       /* whether u is known to be smooth on the cells of any outlook */
+    const double *row; /* the row that `rule` belongs to */
+    double *rule;      /* cells * NODES for each action */
+} shared_law;
+
+static inline perception perceive(const curve *f, double scale, double half_width, double epsilon,
+                                  ptrdiff_t actions, int path, double *scratch) {
+    perception p = {*f, 0, scale, half_width, epsilon, actions, path, scratch};
+    if (f->u.kind == PTQL_TVERSKY_KAHNEMAN) {
+        p.reference = f->u.as.power.reference;
+        p.f.u.as.power.reference = 0;
+    }
+    return p;
+}
+
+/* The weights b of each action's own law and 1 - r b of the maximum's, and the best action. */
+typedef struct {
+    double each, top;
+    ptrdiff_t best;
+} mixture;
+
+static inline mixture mix(const perception *p, const double *q) {
+    ptrdiff_t available = 0, best = 0;
+    for (ptrdiff_t w = 0; w < p->actions; w++) {
+        available += q[w] > -HUGE_VAL;
+        best = q[w] > q[best] ? w : best;
+    }
+    double each = available > 1 ? p->epsilon / (double)(available - 1) : 0;
+    return (mixture){each, 1 - each * (double)available, best};
+}
+
+/* 0 * inf is 0 here: an action that is never chosen counts for nothing. */
+PTQL_INLINE double weigh(double weight, double amount) { return weight == 0 ? 0 : weight * amount; }
+
+PTQL_INLINE int narrow(const ptql_valuation *u, double x, double reach) {
+    if (u->kind == PTQL_TABLE) return breakpoint_below(u, x + reach) <= x - reach;
+    return reach <= NARROW * smooth_radius(u, x);
+}
+
+PTQL_INLINE double few_mean(const double *y) {
+    return OUTER_WEIGHT * (y[0] + y[3]) + INNER_WEIGHT * (y[1] + y[2]);
+}
+
+/* The means of a table and its slope under the noise round x: those of the piece at x, and a closed
+ * form for the jumps of u'' and u''' at each breakpoint. Return whether they kept their digits. */
+static inline int table_means(const ptql_valuation *u, double x, double reach, double *value,
+                              double *slope) {
+    if (!(x - reach >= u->as.table.low && x + reach <= u->as.table.high)) return 0;
+    const ptql_piece *middle = ptql_find_piece(u, x), *last = ptql_find_piece(u, x + reach);
+    const double *c = middle->coefficient, square = reach * reach, per_reach = 1 / reach;
+    double d = x - middle->start, variance = square * (1 / 3. - 2 / (PI * PI));
+    double bent = c[2] + 3 * c[3] * d, added = variance * bent, steeper = 3 * c[3] * variance;
+    double turned = fabs(c[3]) * square;
+    for (const ptql_piece *next = ptql_find_piece(u, x - reach) + 1; next <= last; next++) {
+        const double *before = next[-1].coefficient, *after = next->coefficient;
+        double second = 2 * (after[2] - before[2]) - 6 * before[3] * (next->start - next[-1].start);
+        double third = 6 * (after[3] - before[3]) * reach, side = next > middle ? 1 : -1;
+        /* Repeated integrals of the noise's CDF, over the length t beyond the breakpoint. */
+        double t = greater(1 - fabs(next->start - x) * per_reach, 0), sine = quarter_wave(t);
+        double once = t * t / 4 - sine * sine * (1 / (PI * PI));
+        double twice = t * t * t * (1 / 12.) -
+                       (t / 2 - sine * quarter_wave(1 - t) * (1 / PI)) * (1 / (PI * PI));
+        double thrice = t * t * t * t * (1 / 48.) - once * (1 / (PI * PI));
+        added += square * (side * second * twice + third * thrice);
+        steeper += reach * (second * once + side * third * twice);
+        turned += reach * (fabs(second) + fabs(third));
+    }
+    *value = (c[0] + d * c[1]) + d * d * (c[2] + d * c[3]) + added;
+    *slope = greater(c[1] + d * (c[2] + bent) + steeper, 0);
+    return turned * reach <= 10 * fabs(*value) && turned <= 1e3 * *slope;
+}
+
+/* The mean of u under the noise round x, where FEW nodes will not do. It fills `slope` too. */
+static inline double wide_law(const perception *p, double x, double *slope) {
+    double reach = p->scale * p->half_width, value, alone = 0, wave[2], hazard[NODES];
+    if (p->f.u.kind == PTQL_TABLE && table_means(&p->f.u, x, reach, &value, slope)) return value;
+    contest c = {&p->f, p->path, 0, reach, 1, &alone, wave, hazard, slope};
+    return integrate(&c, x);
+}
+
+/* Fill value[w] and slope[w] with the means of u and u' under each action's own law. */
+static inline void own_laws(const perception *p, const double *q, double shift, double *value,
+                            double *slope) {
+    double reach = p->scale * p->half_width, *x = slope + FEW * p->actions;
+    ptrdiff_t nodes = reach > 0 ? FEW : 1;
+    int few = nodes == 1 || (p->f.u.kind != PTQL_TABLE && p->f.u.kind != PTQL_CALLBACK);
+    for (ptrdiff_t w = 0; few && w < p->actions; w++) {
+        double centre = shift + p->scale * (q[w] > -HUGE_VAL ? q[w] : 0);
+        if (nodes == 1) x[w] = centre;
+        else for (int i = 0; i < FEW; i++) x[FEW * w + i] = centre + reach * FEW_NODE[i];
+    }
+    curve_values(p->path, &p->f, x, value, few * nodes * p->actions);
+    curve_slopes(p->path, &p->f, x, slope, few * nodes * p->actions);
+    for (ptrdiff_t w = 0; nodes > 1 && w < p->actions; w++) {
+        double centre = shift + p->scale * q[w];
+        if (!(q[w] > -HUGE_VAL)) value[w] = slope[w] = 0;
+        else if (few && narrow(&p->f.u, centre, reach))
+            value[w] = few_mean(value + FEW * w), slope[w] = few_mean(slope + FEW * w);
+        else if (w && q[w] == q[w - 1]) value[w] = value[w - 1], slope[w] = slope[w - 1];
+        else value[w] = wide_law(p, centre, slope + w);
+    }
+}
+
+/* Return E u(M) for the contest of the row q, whose best value is at the argument `top`. */
+static inline double settle_contest(contest *c, const double *q, double top, shared_law *law) {
+    if (!law || !(law->trusted || narrow(&c->f->u, top, c->reach))) return integrate(c, top);
+    if (law->row != q) project(c, law->cells, law->rule);
+    law->row = q;
+    return integrate_projected(c, law->cells, law->rule, top);
+}
+
+/* Whether action w can look better than the best one. */
+PTQL_INLINE int contends(const perception *p, const double *q, ptrdiff_t w, ptrdiff_t best) {
+    return w != best && (q[best] - q[w] < 2 * p->half_width || q[w] == q[best]);
+}
+
+/* Return the expectation, and fill `gradient` with its derivatives by the state's row q.
+ * `law` may be NULL. */
+static double expect(const perception *p, const double *q, double shift, double *gradient,
+                     shared_law *law) {
+    ptrdiff_t actions = p->actions, count = 1;
+    double *value = p->scratch, *slope = value + FEW * actions, *centre = slope + 2 * FEW * actions;
+    double *won = centre + actions, reach = p->scale * p->half_width, sum = 0;
+    mixture m = mix(p, q);
+    shift -= p->reference;
+    own_laws(p, q, shift, value, slope);
+    centre[0] = 0;
+    for (ptrdiff_t w = 0; w < actions; w++) {
+        int available = q[w] > -HUGE_VAL;
+        sum += available ? weigh(m.each, value[w]) : 0;
+        gradient[w] = available ? weigh(m.each * p->scale, slope[w]) : 0;
+        if (contends(p, q, w, m.best)) centre[count++] = (q[w] - q[m.best]) / p->half_width;
+    }
+    if (count == 1 || !(reach > 0)) { /* ties are broken uniformly */
+        double chance = greater(m.each + m.top / (double)count, 0);
+        for (ptrdiff_t w = 0; w < actions; w++)
+            if (w == m.best || (count > 1 && contends(p, q, w, m.best)))
+                gradient[w] = weigh(chance * p->scale, slope[w]);
+        return sum + weigh(m.top, value[m.best]);
+    }
+    contest c = {&p->f, p->path, 0, reach, count, centre, won + actions, won + 3 * actions, won};
+    sum += weigh(m.top, settle_contest(&c, q, shift + p->scale * q[m.best], law));
+    count = 1;
+    for (ptrdiff_t w = 0; w < actions; w++)
+        if (w == m.best || contends(p, q, w, m.best))
+            gradient[w] = greater(gradient[w] + m.top * p->scale * won[w == m.best ? 0 : count++], 0);
+    return sum;
+}
+
+/* A bound on |u''| / u' over [low, high]; infinite if none is known. */
+static inline double bend(const ptql_valuation *u, double low, double high) {
+    if (u->kind == PTQL_IDENTITY) return 0;
+    if (u->kind == PTQL_LOGISTIC) return u->as.logistic.slope / PTQL_LOG2_E;
+    if (u->kind == PTQL_EXPONENTIAL) return fabs(u->as.exponential.slope) / PTQL_LOG2_E;
+    if (u->kind == PTQL_TVERSKY_KAHNEMAN && low > 0)
+        return fabs(u->as.power.gain_exponent - 1) / low;
+    if (u->kind == PTQL_TVERSKY_KAHNEMAN && high < 0)
+        return fabs(u->as.power.loss_exponent - 1) / -high;
+    if (u->kind != PTQL_TABLE || !(low >= u->as.table.low && high <= u->as.table.high))
+        return HUGE_VAL;
+    double most = 0;
+    const ptql_piece *piece = ptql_find_piece(u, low), *last = ptql_find_piece(u, high);
+    for (; piece <= last; piece++) {
+        const double *c = piece->coefficient;
+        double width = (piece < last ? piece[1].start : high) - piece->start;
+        double curvature = greater(fabs(2 * c[2]), fabs(2 * c[2] + 6 * c[3] * width));
+        if (curvature > 0) most = greater(most, curvature / greater(c[1] - curvature * width, 0));
+    }
+    return most;
+}
+
+/* A factor in [0, 1] that no slope falls below, relative to any other, while each action's value
+ * moves from `from` to `to` under the same noise. */
+static inline double steadiness(const perception *p, const double *from, const double *to,
+                                double shift) {
+    double most = 0;
+    shift -= p->reference;
+    for (ptrdiff_t w = 0; w < p->actions; w++) {
+        double low = lesser(from[w], to[w]), high = greater(from[w], to[w]);
+        if (!(low < high && p->scale > 0)) continue;
+        double bent = bend(&p->f.u, shift + p->scale * (low - p->half_width),
+                           shift + p->scale * (high + p->half_width));
+        most = greater(most, weigh(bent, p->scale * (high - low)));
+    }
+    return exp(-most);
+}
+
+#endif

@@ -1,0 +1,93 @@
+"""Expected valuations over the noise and the choice of action."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport ceil
+from libc.string cimport memcmp, memmove
+from libc.time cimport CLOCKS_PER_SEC, clock, clock_t
+
+from ptql._kernels.common.dispatch cimport cpu_path
+
+import numpy as np
+
+cdef extern from "meanfield/expectation.h" nogil:
+    const int MOST_CELLS, NODES
+    ctypedef struct shared_law:
+        int cells
+        bint trusted
+        const double *row
+        double *rule
+    double expect(const perception *, const double *, double, double *, shared_law *)
+    double steadiness(const perception *, const double *, const double *, double)
+
+
+cdef class Outlooks:
+    """Outlook i is E u(shift[i] + scale * x), with x the value perceived in state[i].
+
+    `smooth` is a width over which u is known to be as good as a polynomial of degree 15, or 0.
+    """
+
+    def __init__(
+        self, Curve curve not None, double scale, double half_width, double epsilon, state, shift,
+        double smooth=0,
+    ):
+        self.curve, self.scale, self.half_width, self.epsilon = curve, scale, half_width, epsilon
+        self.state, self.shift, self.smooth = state, shift, smooth
+
+    cdef double[::1] prepare(self, perception *p, Py_ssize_t actions):
+        """Fill `p`, and return the scratch memory that it points to."""
+        cdef double[::1] scratch = np.empty(SCRATCH_PER_ACTION * actions)
+        p[0] = perceive(
+            &self.curve.native, self.scale, self.half_width, self.epsilon, actions, cpu_path(),
+            &scratch[0],
+        )
+        return scratch
+
+    def evaluate(self, const double[:, :, ::1] q, double[::1] values, double[:, ::1] gradients):
+        """Fill `values` and `gradients`, table after table. A lone row of gradients is scratch."""
+        cdef perception p
+        _scratch = self.prepare(&p, q.shape[2])
+        cdef Py_ssize_t done = 0, table = 0, i = 0, batch = 1 + 256 // p.actions
+        cdef bint keep = gradients.shape[0] > 1
+        cdef clock_t deadline
+        cdef const double *row = NULL
+        cdef const double *before
+        cdef double *gradient
+        cdef size_t size = p.actions * sizeof(double)
+        cdef shared_law law
+        cdef shared_law *sharing = NULL
+        cdef double[::1] rule
+        cdef double window = 2 * self.scale * self.half_width
+        if window > 0 and self.state.shape[0] >= 4 * q.shape[1]:
+            law.trusted, law.row = window <= MOST_CELLS * self.smooth, NULL
+            law.cells = max(<int> ceil(window / self.smooth), 1) if law.trusted else 1
+            rule = np.empty(law.cells * NODES * p.actions)
+            law.rule, sharing = &rule[0], &law
+        while done < values.shape[0]:
+            with nogil:
+                deadline = 0
+                while done < values.shape[0]:
+                    before, row = row, &q[table, self.state[i], 0]
+                    gradient = &gradients[done * keep, 0]
+                    if i and self.shift[i] == self.shift[i - 1] and not memcmp(row, before, size):
+                        values[done] = values[done - 1]  # as in a constant table
+                        memmove(gradient, gradient - keep * p.actions, size)
+                    else:
+                        values[done] = expect(&p, row, self.shift[i], gradient, sharing)
+                    done, i = done + 1, i + 1
+                    if i == self.state.shape[0]:
+                        table, i = table + 1, 0
+                    if done % batch == 0:
+                        deadline = deadline or clock() + CLOCKS_PER_SEC // 20
+                        if clock() > deadline:
+                            break
+            PyErr_CheckSignals()
+
+    def steadiness(self, const double[:, ::1] start, const double[:, ::1] end, double[::1] out):
+        cdef perception p
+        _scratch = self.prepare(&p, start.shape[1])
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(out.shape[0]):
+                out[i] = steadiness(
+                    &p, &start[self.state[i], 0], &end[self.state[i], 0], self.shift[i]
+                )

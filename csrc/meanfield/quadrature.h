@@ -1,0 +1,249 @@
+/* E u(M), where M is the largest of several values seen through cosine noise, by Gauss panels. */
+#ifndef PTQL_QUADRATURE_H
+#define PTQL_QUADRATURE_H
+
+#include "model/curves.h"
+
+#define PI 3.141592653589793
+#define NODES 16
+#define NEGLIGIBLE 1e-20 /* a chance */
+
+/* Gauss-Legendre on [0, 1], and the weights that extrapolate from its nodes to 1. */
+static const double NODE[NODES] = {
+    0.005299532504175033, 0.02771248846338371, 0.06718439880608412, 0.12229779582249849,
+    0.19106187779867811,  0.2709916111713863,  0.35919822461037054, 0.4524937450811813,
+    0.5475062549188188,   0.6408017753896295,  0.7290083888286137,  0.8089381222013219,
+    0.8777022041775016,   0.9328156011939158,  0.9722875115366163,  0.994700467495825};
+static const double WEIGHT[NODES] = {
+    0.013576229705877048, 0.031126761969323947, 0.04757925584124639,  0.06231448562776694,
+    0.07479799440828837,  0.08457825969750127,  0.09130170752246179,  0.09472530522753425,
+    0.09472530522753425,  0.09130170752246179,  0.08457825969750127,  0.07479799440828837,
+    0.06231448562776694,  0.04757925584124639,  0.031126761969323947, 0.013576229705877048};
+static const double TO_END[NODES] = {
+    -0.008504762844933603, 0.029785670521829948, -0.05853897849825931, 0.09318161379722109,
+    -0.1329151072821656,   0.17731318583919553,  -0.22622713079184656, 0.2797980956250893,
+    -0.3385487846724297,   0.40358425270605247,  -0.47699926712841806, 0.5627501338090909,
+    -0.6687422881876007,   0.8127790587029323,   -1.0450247190678856,  1.5963090274721277};
+
+/* Panel widths, in units of the noise's half-width. */
+#define FINEST_PANEL 1e-9
+#define FINEST_EDGE 1e-3 /* an edge of the noise inside so short a panel costs under 1e-13 */
+
+PTQL_INLINE double lesser(double a, double b) { return b < a ? b : a; }
+PTQL_INLINE double greater(double a, double b) { return b > a ? b : a; }
+
+/* Some values compete. A point s stands for the argument anchor + reach * s of u. */
+typedef struct {
+    const curve *f; /* a Tversky-Kahneman reference is at 0 */
+    int path;
+    double anchor, reach;
+    ptrdiff_t count;
+    double *centre; /* the point of each value; the first is the largest */
+    double *wave;   /* scratch: the cosine and the sine of pi centre / 2, for each value */
+    double *hazard; /* scratch, count * NODES */
+    double *slope;  /* out: E[u'(M); this value wins] */
+} contest;
+
+/* sin(pi x / 2) on [-1, 1]. */
+PTQL_INLINE double quarter_wave(double x) {
+    double s = x * x, ss = s * s;
+    double low = (1.5707963267948966 + s * -0.6459640975062463) +
+                 ss * (0.07969262624616705 + s * -0.004681754135318688);
+    double middle = (0.00016044118478735983 + s * -3.598843235212085e-06) +
+                    ss * (5.692172921967927e-08 + s * -6.688035109811468e-10);
+    double high = (6.0669357311061955e-12 + s * -4.377065467313742e-14) + ss * 2.5714228928604e-16;
+    return x * (low + (ss * ss) * (middle + (ss * ss) * high));
+}
+
+PTQL_INLINE double dot(const double *a, const double *b) {
+    double half[NODES / 2];
+    for (int i = 0; i < NODES / 2; i++) half[i] = a[i] * b[i] + a[i + 8] * b[i + 8];
+    return ((half[0] + half[4]) + (half[2] + half[6])) + ((half[1] + half[5]) + (half[3] + half[7]));
+}
+
+static inline void start_waves(const contest *c) {
+    for (ptrdiff_t w = 0; w < c->count; w++) { /* from the largest, so within [-2, 0] */
+        double past = c->centre[w] - c->centre[0] + 1;
+        c->wave[2 * w] = quarter_wave(past), c->wave[2 * w + 1] = -quarter_wave(1 - fabs(past));
+    }
+}
+
+PTQL_INLINE int reaches(const contest *c, ptrdiff_t w, const double *point) {
+    return c->centre[w] + 1 > point[0];
+}
+
+/* Fill `below` with the chance that M lies below each point, and `hazard` with the density over
+ * the CDF of each value that reaches the points. */
+PTQL_INLINE void fill_law(const contest *c, const double *restrict point, double *restrict below) {
+    double across[NODES], up[NODES];
+#pragma GCC unroll 1 /* or GCC unrolls it before it would vectorise it */
+    for (int i = 0; i < NODES; i++) {
+        double y = ptql_clamp(point[i] - c->centre[0], -1, 1);
+        across[i] = quarter_wave(1 - fabs(y)), up[i] = quarter_wave(y), below[i] = 1;
+    }
+    for (ptrdiff_t w = 0; w < c->count; w++) {
+        if (!reaches(c, w, point)) continue;
+        double centre = c->centre[w], *restrict hazard = c->hazard + w * NODES;
+        double own_across = c->wave[2 * w], own_up = c->wave[2 * w + 1];
+#pragma GCC unroll 1
+        for (int i = 0; i < NODES; i++) {
+            double y = lesser(point[i] - centre, 1), sine = up[i] * own_across - across[i] * own_up;
+            double cosine = greater(across[i] * own_across + up[i] * own_up, 0);
+            cosine = y < 1 ? cosine : 0;
+            double cdf = greater(0.5 * (1 + y) + sine * cosine * (1 / PI), 1e-30);
+            hazard[i] = cosine * cosine / cdf;
+            below[i] *= cdf;
+        }
+    }
+}
+
+/* Add one panel to `sums`, the integral and the chance that M lies below the last node. */
+PTQL_INLINE void add_panel_body(const contest *c, const double *restrict point,
+                                const double *restrict weight, const double *restrict u,
+                                const double *restrict du, double *restrict sums) {
+    double below[NODES], valued[NODES], sloped[NODES], density[NODES] = {0};
+    fill_law(c, point, below);
+    for (int i = 0; i < NODES; i++) {
+        valued[i] = weight[i] * below[i] * u[i];
+        sloped[i] = weight[i] * below[i] * du[i];
+    }
+    for (ptrdiff_t w = 0; w < c->count; w++) {
+        if (!reaches(c, w, point)) continue;
+        for (int i = 0; i < NODES; i++) density[i] += c->hazard[w * NODES + i];
+        c->slope[w] += dot(c->hazard + w * NODES, sloped);
+    }
+    sums[0] += dot(density, valued);
+    sums[1] = below[0];
+}
+DISPATCH(add_panel,
+         (const contest *c, const double *restrict point, const double *restrict weight,
+          const double *restrict u, const double *restrict du, double *restrict sums),
+         (c, point, weight, u, du, sums))
+
+/* Where the panel that goes down from `high` must end for the sake of the law. */
+static inline double law_smooth_until(const contest *c, double bottom, double high) {
+    /* The law of the largest of n ties narrows as the cube root of n. */
+    double low = greater(bottom, high - (c->count <= 2 ? 2 : 1.5 / cbrt((double)c->count)));
+    for (ptrdiff_t w = 1; w < c->count; w++)
+        if (c->centre[w] + 1 < high)
+            low = greater(low, lesser(c->centre[w] + 1, high - FINEST_EDGE));
+    return low;
+}
+
+PTQL_INLINE void place_nodes(double low, double high, double *point, double *weight) {
+    for (int i = 0; i < NODES; i++) {
+        point[i] = low + (high - low) * NODE[i];
+        weight[i] = (high - low) * WEIGHT[i];
+    }
+}
+
+/* A radius round x within which u behaves like a polynomial; 0 if none is known. */
+static inline double smooth_radius(const ptql_valuation *u, double x) {
+    switch (u->kind) {
+    case PTQL_IDENTITY: return HUGE_VAL;
+    case PTQL_LOGISTIC: /* its poles are at midpoint +- i pi / steepness */
+        return greater(fabs(x - u->as.logistic.midpoint), PI * PTQL_LOG2_E / u->as.logistic.slope);
+    case PTQL_TVERSKY_KAHNEMAN: return fabs(x);
+    case PTQL_EXPONENTIAL: return 8 / fabs(u->as.exponential.slope);
+    default: return 0;
+    }
+}
+
+/* The last breakpoint of a table at or below x. */
+static inline double breakpoint_below(const ptql_valuation *u, double x) {
+    if (!(x >= u->as.table.low)) return -HUGE_VAL;
+    return x >= u->as.table.high ? u->as.table.high : ptql_find_piece(u, x)->start;
+}
+
+/* Whether a polynomial through a callback's values on [low, high] also meets it at both ends. */
+static inline int resolved(const contest *c, double low, double high) {
+    const ptql_valuation *u = &c->f->u;
+    double from = c->anchor + c->reach * low, width = c->reach * (high - low);
+    double first = ptql_value(u, from), last = ptql_value(u, from + width);
+    double size = fabs(first) + fabs(last);
+    for (int i = 0; i < NODES; i++) {
+        double value = ptql_value(u, from + width * NODE[i]);
+        first -= TO_END[NODES - 1 - i] * value;
+        last -= TO_END[i] * value;
+    }
+    return !((fabs(first) + fabs(last)) * (high - low) > 1e-14 * size);
+}
+
+/* Where the panel that goes down from `high` must end for the sake of u, at `low` or above. */
+static inline double smooth_until(const contest *c, double low, double high, ptrdiff_t panels) {
+    const ptql_valuation *u = &c->f->u;
+    double edge, x = c->anchor + c->reach * high;
+    double finest = greater(FINEST_PANEL, 1e-15 * fabs(x) / c->reach);
+    if (panels > 1000 && u->kind != PTQL_TABLE) finest = greater(finest, FINEST_EDGE);
+    if (u->kind == PTQL_CALLBACK) {
+        while (high - low > finest && !resolved(c, low, high)) low = (low + high) / 2;
+        return low;
+    }
+    if (u->kind == PTQL_TABLE)
+        edge = (breakpoint_below(u, x - c->reach * finest) - c->anchor) / c->reach;
+    else
+        edge = high - 0.6 * smooth_radius(u, x) / c->reach;
+    edge = lesser(high - finest, edge);
+    if (u->kind == PTQL_TVERSKY_KAHNEMAN && high > 0 && x > 0 && c->anchor == 0 && edge < 0)
+        edge = 0;
+    return greater(low, edge);
+}
+
+/* Beside its reference, Tversky-Kahneman's u' is infinite: spread the nodes evenly in u. */
+static inline void crowd_reference(const ptql_valuation *u, double far, double *point,
+                                   double *weight) {
+    double exponent = far > 0 ? u->as.power.gain_exponent : u->as.power.loss_exponent;
+    double power = ptql_clamp(1 / exponent, 1, 100);
+    for (int i = 0; i < NODES; i++) {
+        point[i] = far * pow(NODE[i], power);
+        weight[i] = WEIGHT[i] * power * fabs(point[i]) / NODE[i];
+    }
+}
+
+/* A callback may have a kink at the panel's edge. Keep difference quotients inside the panel, and
+ * make the slopes add up to its rise. */
+static inline void mend_slopes(const contest *c, double low, double high, const double *x,
+                               double *slope) {
+    const ptql_valuation *u = &c->f->u;
+    double from = c->anchor + c->reach * low, to = c->anchor + c->reach * high;
+    double step = 6e-6 * (1 + fabs(from)); /* that of slope_as */
+    if (!(c->reach > step && to > from)) return;
+    for (int i = 0; i < NODES && c->f->derivative.kind != PTQL_CALLBACK; i++) {
+        double room = lesser(x[i] - from, to - x[i]), left = x[i] - room, right = x[i] + room;
+        if (room < step && left < right)
+            slope[i] = (ptql_value(u, right) - ptql_value(u, left)) / (right - left);
+    }
+    double first = ptql_value(u, from), last = ptql_value(u, to);
+    double missing = (last - first) - (to - from) * dot(WEIGHT, slope);
+    if (fabs(missing) > 1e-15 * (fabs(first) + fabs(last)))
+        for (int i = 0; i < NODES; i++) slope[i] += missing / (to - from);
+}
+
+/* Return E u(M), and fill `slope`. The largest value is at the argument `top`, and on entry
+ * `centre` holds the distances from it. */
+static double integrate(contest *c, double top) {
+    const ptql_valuation *u = &c->f->u;
+    int at_reference = u->kind == PTQL_TVERSKY_KAHNEMAN && fabs(top) < 2 * c->reach;
+    c->anchor = at_reference ? 0 : top;
+    for (ptrdiff_t w = 0; w < c->count; w++) {
+        c->centre[w] += at_reference ? top / c->reach : 0;
+        c->slope[w] = 0;
+    }
+    start_waves(c);
+    double high = c->centre[0] + 1, bottom = c->centre[0] - 1, sums[2] = {0, 1};
+    for (ptrdiff_t panels = 0; high > bottom && sums[1] > NEGLIGIBLE; panels++) {
+        double point[NODES], weight[NODES], x[NODES], value[NODES], slope[NODES];
+        double low = smooth_until(c, law_smooth_until(c, bottom, high), high, panels);
+        place_nodes(low, high, point, weight);
+        if (at_reference && (low == 0 || high == 0)) crowd_reference(u, low + high, point, weight);
+        for (int i = 0; i < NODES; i++) x[i] = c->anchor + c->reach * point[i];
+        curve_values(c->path, c->f, x, value, NODES);
+        curve_slopes(c->path, c->f, x, slope, NODES);
+        if (u->kind == PTQL_CALLBACK) mend_slopes(c, low, high, x, slope);
+        add_panel(c->path, c, point, weight, value, slope, sums);
+        high = low;
+    }
+    return sums[0];
+}
+
+#endif

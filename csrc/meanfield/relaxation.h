@@ -1,0 +1,120 @@
+/* An affine band round one expectation over a box of unknowns. It needs no quadrature, and on
+ * boxes wider than the noise it is far tighter than any bound on the gradient. */
+#ifndef PTQL_RELAXATION_H
+#define PTQL_RELAXATION_H
+
+#include "meanfield/slope_bounds.h"
+
+#define SAMPLES 8
+
+/* The values of u at evenly spaced arguments. */
+typedef struct {
+    double x[SAMPLES], u[SAMPLES];
+} samples;
+
+/* A quantity lies within `error` of centre + coefficients . d, and in [low, high]. */
+typedef struct {
+    double centre, error, low, high, *coefficients;
+} band;
+
+PTQL_INLINE void sample_body(const curve *f, double low, double high, samples *restrict s) {
+    static const double share[SAMPLES] = {0, 1 / 7., 2 / 7., 3 / 7., 4 / 7., 5 / 7., 6 / 7., 1};
+    const ptql_valuation u = f->u;
+    WITH_KIND(u.kind, _Pragma("GCC unroll 1") for (int i = 0; i < SAMPLES; i++) {
+        s->x[i] = low + (high - low) * share[i];
+        s->u[i] = ptql_value_as(kind, &u, s->x[i]);
+    })
+}
+DISPATCH(sample, (const curve *f, double low, double high, samples *restrict s), (f, low, high, s))
+
+/* Tied actions share their samples. */
+PTQL_INLINE void resample(const perception *p, double low, double high, samples *s) {
+    if (low != s->x[0] || low + (high - low) != s->x[SAMPLES - 1])
+        sample(p->path, &p->f, low, high, s);
+}
+
+/* Add weight * u(y) to `sum`, by way of the chord of the samples, which span every possible y. */
+static inline void add_valued(const perception *p, const samples *s, double weight, band y,
+                              ptrdiff_t size, band *sum) {
+    double from = s->x[0], to = s->x[SAMPLES - 1], below = 0, above = 0, jump = 0;
+    double slope = to > from ? (s->u[SAMPLES - 1] - s->u[0]) / (to - from) : 0;
+    for (int i = 1; i < SAMPLES; i++) {
+        double gap = s->u[i] - s->u[0] - slope * (s->x[i] - from);
+        below = lesser(below, gap), above = greater(above, gap);
+        jump = greater(jump, s->u[i] - s->u[i - 1]);
+    }
+    /* Between samples, u leaves their chord by less than it rises, and less if it bends little. */
+    double turn = bend(&p->f.u, from, to) * (to - from) / (SAMPLES - 1);
+    double error = (above - below) / 2 + jump * lesser(1, turn / 4) + slope * y.error +
+                   1e-14 * slope * (fabs(from) + fabs(to));
+    sum->centre += weight * (s->u[0] + slope * (y.centre - from) + (above + below) / 2);
+    sum->error += fabs(weight) * error;
+    add_scaled(sum->coefficients, weight * slope * p->scale, y.coefficients, size);
+}
+
+/* Fill `top` with a band round the mean of the noisy maximum, relaxing one action at a time. */
+static inline void relax_maximum(const perception *p, const moving_row *row, ptrdiff_t best,
+                                 band *top) {
+    ptrdiff_t n = row->size;
+    int contested = 0;
+    memcpy(top->coefficients, row->inner + best * n, n * sizeof(double));
+    top->centre = row->q[best], top->error = 0;
+    for (ptrdiff_t w = 0; w < p->actions; w++) {
+        if (w == best || !(row->q[w] > -HUGE_VAL)) continue;
+        const double *own = row->inner + w * n;
+        double lead = row->q[w] - top->centre, sway = top->error;
+        for (ptrdiff_t j = 0; j < n; j++)
+            sway += fabs(own[j] - top->coefficients[j]) * row->radius[j];
+        contested |= lead + sway > -2 * p->half_width;
+        if (lead + sway <= 0) continue;
+        double share = lesser(1, (lead + sway) / (2 * sway));
+        double bulge = share * greater(0, sway - lead) / 2;
+        top->centre += share * lead + bulge;
+        top->error = (1 - share) * top->error + bulge;
+        for (ptrdiff_t j = 0; j < n; j++)
+            top->coefficients[j] += share * (own[j] - top->coefficients[j]);
+    }
+    top->centre += contested * p->half_width / 2;
+    top->error += contested * p->half_width / 2;
+}
+
+/* Fill `z` with a band that holds wherever the expectation lies in [z->low, z->high] as given. */
+static void relax_outlook(const perception *p, const moving_row *row, double shift,
+                          double *scratch, band *z) {
+    ptrdiff_t n = row->size;
+    mixture m = mix(p, row->q);
+    double from = -HUGE_VAL, to = -HUGE_VAL, own_low = 0, own_high = 0, worst = HUGE_VAL;
+    double best_low = -HUGE_VAL, best_high = -HUGE_VAL, origin = shift - p->reference;
+    samples s = {{NAN}, {0}};
+    memset(z->coefficients, 0, n * sizeof(double));
+    z->centre = z->error = 0;
+    for (ptrdiff_t w = 0; w < p->actions; w++) {
+        if (!(row->q[w] > -HUGE_VAL)) continue;
+        double low = argument(p, row, shift, w, -1), high = argument(p, row, shift, w, 1);
+        resample(p, low, high, &s);
+        from = greater(from, low), to = greater(to, high), worst = lesser(worst, s.u[0]);
+        best_low = greater(best_low, s.u[0]), best_high = greater(best_high, s.u[SAMPLES - 1]);
+        own_low += s.u[0], own_high += s.u[SAMPLES - 1];
+        band own = {origin + p->scale * row->q[w], 0, 0, 0, (double *)row->inner + w * n};
+        if (m.each > 0) add_valued(p, &s, m.each, own, n, z);
+    }
+    /* The best value cannot be so low or so high that the expectation leaves its interval. */
+    double greedy = m.each + m.top, blur = 2 * p->scale * p->half_width;
+    double ceiling = (z->high - (1 - greedy) * worst) / greedy;
+    resample(p, from, to, &s);
+    double low = from, high = to;
+    for (int i = 1; i < SAMPLES - 1; i++) {
+        low = s.u[i] < z->low ? s.x[i] - blur : low;
+        high = s.u[SAMPLES - 1 - i] > ceiling && greedy > 0.01 ? s.x[SAMPLES - 1 - i] + blur : high;
+    }
+    resample(p, greater(from, low), lesser(to, high), &s);
+
+    band top = {0, 0, 0, 0, scratch};
+    relax_maximum(p, row, m.best, &top);
+    top.centre = origin + p->scale * top.centre, top.error *= p->scale;
+    add_valued(p, &s, m.top, top, n, z);
+    z->low = m.each * own_low + m.top * best_low;
+    z->high = m.each * own_high + m.top * best_high;
+}
+
+#endif

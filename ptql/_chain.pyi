@@ -1,8 +1,0 @@
-from typing_extensions import disjoint_base
-
-from ptql._mdp import MDP
-
-@disjoint_base
-class Chain: ...
-
-def of(mdp: MDP) -> Chain: ...

@@ -1,0 +1,1 @@
+"""The compiled kernels: csrc/FOLDER/NAME.pyx becomes ptql._kernels.FOLDER.NAME."""

@@ -1,0 +1,18 @@
+from libc.stdint cimport int64_t
+
+from ptql._kernels.model.curves cimport Curve, curve
+
+
+cdef extern from "meanfield/expectation.h" nogil:
+    const Py_ssize_t SCRATCH_PER_ACTION
+    ctypedef struct perception:
+        Py_ssize_t actions
+    perception perceive(const curve *, double, double, double, Py_ssize_t, int, double *)
+
+
+cdef class Outlooks:
+    cdef Curve curve
+    cdef double scale, half_width, epsilon, smooth
+    cdef const int64_t[::1] state
+    cdef const double[::1] shift
+    cdef double[::1] prepare(self, perception *p, Py_ssize_t actions)

@@ -1,0 +1,19 @@
+from typing_extensions import disjoint_base
+
+from ptql._kernels.model.curves import Curve
+from ptql._util.types import Floats, Integers
+
+@disjoint_base
+class Outlooks:
+    def __init__(
+        self,
+        curve: Curve,
+        scale: float,
+        half_width: float,
+        epsilon: float,
+        state: Integers,
+        shift: Floats,
+        smooth: float = 0,
+    ) -> None: ...
+    def evaluate(self, q: Floats, values: Floats, gradients: Floats) -> None: ...
+    def steadiness(self, start: Floats, end: Floats, out: Floats) -> None: ...

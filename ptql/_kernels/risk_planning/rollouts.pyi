@@ -1,0 +1,24 @@
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import disjoint_base
+
+from ptql._kernels.mdp.alias_tables import Chain
+from ptql._util.types import Floats, Integers
+from ptql.risk_planning._policies import Rows
+from ptql.risk_planning._problem import Problem
+
+@disjoint_base
+class Runner:
+    def __init__(self, actions: NDArray[np.int32], rows: Rows | None = None) -> None: ...
+    def simulate(
+        self,
+        model: Chain,
+        discount: float,
+        steps: int,
+        rest: float,
+        seed: tuple[int, int],
+        returns: Floats,
+        done: int = 0,
+        in_turn: bool = False,
+    ) -> None: ...
+    def spread(self, problem: Problem, scales: Floats) -> tuple[Integers, Integers, Floats]: ...

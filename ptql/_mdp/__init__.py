@@ -1,0 +1,1 @@
+"""The MDP, its outcomes, labels and policies, and the readers of other formats."""

@@ -1,0 +1,372 @@
+"""The finite Markov decision process, held as a list of outcomes for each state-action pair."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ptql._mdp import endings, outcome_table
+from ptql._mdp.readers import foreign, matrix_form
+from ptql._util import archive, checks, files
+from ptql._util.types import Booleans, Floats, Integers, Label
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_LABELS = ("state_labels", "action_labels")
+_ARRAYS = ("offsets", "next_state", "probability", "reward", "terminated")
+
+
+class MDP:
+    """A finite Markov decision process. It is immutable, and keeps no reference to its inputs.
+
+    Parameters
+    ----------
+    transitions : array_like of shape (S, A, S), or SciPy sparse of shape (S * A, S)
+        Rows that sum to 1 within 0.001 are renormalised; others are refused.
+    rewards : array_like or SciPy sparse
+        Of shape (S,) for the state that is left, (S, A), or the shape of `transitions`.
+    discount : float
+        In [0, 1].
+    available : array_like of bool, shape (S, A), optional
+        The actions allowed in each state. Entries of other pairs are ignored.
+    initial : int or array_like of shape (S,), optional
+        A state or a distribution; uniform by default.
+
+    Attributes
+    ----------
+    states, actions : int
+    discount : float
+    available : ndarray of bool, shape (S, A)
+    initial : ndarray of shape (S,)
+    state_labels, action_labels : sequence
+        The ids of a CSV file, or else the indices.
+    offsets : ndarray of shape (S * A + 1,)
+        The outcomes of state s and action a are ``offsets[p]:offsets[p + 1]``, p = s * A + a.
+    next_state, probability, reward, terminated : ndarray
+        One entry for each outcome, ordered by pair and then by next state.
+
+    Examples
+    --------
+    >>> MDP([[[0.9, 0.1]], [[0.1, 0.9]]], rewards=[0, 2], discount=0.99)
+    MDP(states=2, actions=1, outcomes=4, discount=0.99)
+    """
+
+    states: int
+    actions: int
+    discount: float
+    available: Booleans
+    initial: Floats
+    state_labels: Sequence[Label]
+    action_labels: Sequence[Label]
+    offsets: Integers
+    next_state: NDArray[np.int32]
+    probability: Floats
+    terminated: Booleans
+    _table: outcome_table.OutcomeTable
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any,
+        discount: float,
+        *,
+        available: ArrayLike | None = None,
+        initial: ArrayLike | None = None,
+    ) -> None:
+        self._adopt(matrix_form.read(transitions, rewards, available), discount, initial)
+
+    @classmethod
+    def _from_table(
+        cls, table: outcome_table.OutcomeTable, discount: float, initial: endings.Start | None
+    ) -> MDP:
+        mdp = cls.__new__(cls)
+        mdp._adopt(table, discount, initial)
+        return mdp
+
+    def _adopt(
+        self, table: outcome_table.OutcomeTable, discount: float, initial: endings.Start | None
+    ) -> None:
+        states, actions = len(table.state_labels), len(table.action_labels)
+        available = (table.offsets[1:] > table.offsets[:-1]).reshape(states, actions)
+        self.__dict__.update(
+            states=states,
+            actions=actions,
+            discount=checks.real("discount", discount, 0, 1),
+            available=checks.frozen(available),
+            initial=checks.frozen(endings.start_distribution(initial, table.state_labels)),
+            state_labels=table.state_labels,
+            action_labels=table.action_labels,
+            offsets=checks.frozen(table.offsets),
+            next_state=checks.frozen(table.next_state),
+            probability=checks.frozen(table.probability),
+            terminated=checks.frozen(table.terminated),
+            _table=table,
+        )
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        state: ArrayLike,
+        action: ArrayLike,
+        next_state: ArrayLike,
+        probability: ArrayLike,
+        reward: ArrayLike,
+        discount: float,
+        *,
+        terminated: ArrayLike | None = None,
+        initial: ArrayLike | None = None,
+    ) -> MDP:
+        """Build an MDP from parallel arrays with one entry for each outcome, in any order.
+
+        A pair with no outcome is unavailable. Outcomes that differ in reward or termination stay
+        apart, and the probabilities of identical ones are added. A state that only terminated
+        outcomes reach needs no entry of its own.
+
+        Parameters
+        ----------
+        state, action, next_state : array_like of int
+            Indices from 0.
+        probability, reward : array_like of float
+        discount : float
+        terminated : array_like of bool, optional
+            Whether the outcome ends the episode.
+        initial : int or array_like, optional
+        """
+        table = outcome_table.from_columns(
+            state, action, next_state, probability, reward, terminated
+        )
+        return cls._from_table(table, discount, initial)
+
+    @classmethod
+    def from_toolbox(cls, P: Any, R: Any, discount: float) -> MDP:
+        """Build an MDP from pymdptoolbox's layouts.
+
+        Parameters
+        ----------
+        P : array_like of shape (A, S, S), or a sequence of A dense or sparse (S, S) matrices
+        R : array_like of shape (S,) or (S, A), or laid out like `P`
+        discount : float
+        """
+        return cls._from_table(foreign.from_toolbox(P, R), discount, None)
+
+    @classmethod
+    def from_gymnasium(cls, env: Any, discount: float) -> MDP:
+        """Read the transition table and the start distribution of a Gymnasium environment.
+
+        Terminated outcomes end the episode. A time limit is no part of the model.
+
+        Parameters
+        ----------
+        env : gymnasium.Env or str
+            An environment with a table ``P``, or its id. One that has no table (Blackjack), or
+            does not follow it (Taxi with a fickle passenger, a reward wrapper), is refused.
+        discount : float
+
+        Examples
+        --------
+        >>> MDP.from_gymnasium("FrozenLake-v1", discount=0.99).states
+        16
+        """
+        table, initial = foreign.from_gymnasium(env)
+        return cls._from_table(table, discount, initial)
+
+    @classmethod
+    def from_csv(
+        cls,
+        path: files.FilePath,
+        discount: float,
+        *,
+        initial: endings.Start | None = None,
+        terminal: Label | Iterable[Label] = (),
+        encoding: str = "utf-8-sig",
+        decimal: str | None = None,
+    ) -> MDP:
+        """Read a CSV file with one row for each outcome, as people and spreadsheets save it.
+
+        The header names the columns state, action, next_state (or idstatefrom, idaction,
+        idstateto), probability, reward and optionally terminated. Ids are labels, indexed in
+        sorted order, whole numbers before texts. An error gives the line and the cause.
+
+        Parameters
+        ----------
+        path : str or path
+        discount : float
+        initial : label, mapping from labels to probabilities, or array_like of shape (S,), optional
+            By default, uniform over the states other than those where an episode has ended.
+        terminal : label or iterable of labels
+            States that end the episode on entry. They need no rows, and their value is 0.
+        encoding : str
+            UTF-8 by default, with or without a byte-order mark.
+        decimal : "." or ",", optional
+            Needed only where no number in the file shows which it is, as with 1,234 alone.
+        """
+        from ptql._mdp.readers import csv_file
+
+        table = csv_file.read(path, terminal, encoding, decimal)
+        start = endings.unended_start(table) if initial is None else initial
+        return cls._from_table(table, discount, start)
+
+    def to_csv(self, path: files.FilePath) -> None:
+        """Write the outcomes to a CSV file, from which `from_csv` restores them bit for bit.
+
+        The file holds neither the discount, nor the initial distribution, nor an action that no
+        state has. A label that a spreadsheet would run or change gets a leading apostrophe.
+        """
+        from ptql._mdp.readers import csv_file
+
+        csv_file.write(path, self._table)
+
+    def save(self, path: files.FilePath) -> None:
+        """Write the MDP to exactly `path`, as an .npz file that `load` restores bit for bit."""
+        archive.write(path, "MDP", *self._pack())
+
+    @classmethod
+    def load(cls, path: files.FilePath) -> MDP:
+        """Read a file that `save` wrote. It is checked in full, and no code in it can run."""
+        _, header, arrays = archive.read(path, "MDP")
+        return cls._unpack(header, arrays)
+
+    def _pack(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        header: dict[str, Any] = {"discount": self.discount}
+        for name in _LABELS:
+            labels = getattr(self, name)
+            header[name] = len(labels) if isinstance(labels, range) else list(labels)
+        arrays = {name: getattr(self._table, name) for name in _ARRAYS}
+        return header, {**arrays, "initial": self.initial}
+
+    @classmethod
+    def _unpack(cls, header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> MDP:
+        """Undo `_pack`, trusting nothing. The arrays are adopted, and other keys ignored."""
+        try:
+            states, actions = (_stored_labels(name, header[name]) for name in _LABELS)
+            table = outcome_table.OutcomeTable(states, actions, *(arrays[name] for name in _ARRAYS))
+            outcome_table.check_stored(table)
+            return cls._from_table(table, header["discount"], arrays["initial"])
+        except checks.TooLargeError:
+            raise
+        except KeyError as error:
+            raise ValueError(f"the saved MDP is damaged: it has no {error}") from None
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"the saved MDP is damaged: {error}") from None
+
+    def replace(
+        self, *, discount: float | None = None, initial: endings.Start | None = None
+    ) -> MDP:
+        """Return an MDP with the same outcomes, and another discount or initial distribution.
+
+        Parameters
+        ----------
+        discount : float, optional
+        initial : label, mapping from labels to probabilities, or array_like of shape (S,), optional
+            The labels are `state_labels`: the ids of a CSV file, or else the indices.
+        """
+        return self._from_table(
+            self._table,
+            self.discount if discount is None else discount,
+            self.initial if initial is None else initial,
+        )
+
+    @property
+    def rewards_vary(self) -> bool:
+        """Whether some pair has outcomes with different rewards."""
+        return self._table.reward.ndim == 1
+
+    @cached_property
+    def reward(self) -> Floats:
+        """The reward of each outcome."""
+        reward = self._table.reward
+        return checks.frozen(
+            reward if self.rewards_vary else np.repeat(reward, np.diff(self.offsets))
+        )
+
+    @cached_property
+    def expected_reward(self) -> Floats:
+        """The mean reward of each pair, of shape (S, A); 0 at unavailable actions."""
+        if not self.rewards_vary:
+            return checks.frozen(self._table.reward)
+        means = outcome_table.row_sums(self.probability * self.reward, self.offsets)
+        return checks.frozen(means.reshape(self.states, self.actions))
+
+    @cached_property
+    def reward_range(self) -> tuple[float, float]:
+        """The least and the greatest reward of any outcome."""
+        reward = self.reward if self.rewards_vary else self.expected_reward[self.available]
+        return float(reward.min()), float(reward.max())
+
+    @cached_property
+    def episodic(self) -> bool:
+        """Whether any outcome is terminated."""
+        return bool(self.terminated.any())
+
+    @cached_property
+    def irreducible(self) -> bool:
+        """Whether every state can reach every other without passing a terminated outcome."""
+        from scipy.sparse import csr_array
+        from scipy.sparse.csgraph import connected_components
+
+        pairs = self.transition_matrix()
+        offsets = pairs.indptr[:: self.actions].copy()
+        graph = csr_array((pairs.data, pairs.indices, offsets), (self.states, self.states))
+        graph.sum_duplicates()
+        return bool(connected_components(graph, connection="strong")[0] == 1)
+
+    def transition_matrix(self) -> csr_array[np.float64]:
+        """Return the chances of going on, as a new sparse (S * A, S) array.
+
+        Terminated outcomes are left out, so their rows sum to less than 1.
+        """
+        from scipy.sparse import csr_array
+
+        going_on = np.where(self.terminated, 0.0, self.probability)
+        offsets = self.offsets.astype(np.int32)
+        shape = (self.states * self.actions, self.states)
+        matrix: csr_array[Any] = csr_array((going_on, self.next_state.copy(), offsets), shape)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return matrix
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, MDP):
+            return NotImplemented
+        (header, arrays), (other_header, other_arrays) = self._pack(), other._pack()
+        return header == other_header and all(
+            array is other_arrays[name] or np.array_equal(array, other_arrays[name])
+            for name, array in arrays.items()
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.states, self.actions, self.discount, len(self.probability)))
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"an MDP is immutable; build another, or use replace() ({name})")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        self.__setattr__(name, None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._unpickle, (self._table, self.discount, self.initial)
+
+    @classmethod
+    def _unpickle(cls, table: outcome_table.OutcomeTable, discount: float, initial: Floats) -> MDP:
+        arrays: Any = table[2:]
+        table = outcome_table.OutcomeTable(*table[:2], *map(checks.aligned, arrays))
+        return cls._from_table(table, discount, initial)
+
+    def __repr__(self) -> str:
+        return (
+            f"MDP(states={self.states}, actions={self.actions}, "
+            f"outcomes={len(self.probability)}, discount={self.discount:g})"
+        )
+
+
+def _stored_labels(name: str, stored: object) -> Sequence[Label]:
+    if not isinstance(stored, list):
+        return range(checks.integer(name, stored, 1, outcome_table.MOST_ENTRIES))
+    if not set(map(type, stored)) <= {int, str} or len(set(stored)) < len(stored):
+        raise ValueError(f"{name} must be distinct whole numbers or texts")
+    return tuple(stored)

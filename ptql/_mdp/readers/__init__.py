@@ -1,0 +1,1 @@
+"""Readers of matrices, tables and other libraries' models."""

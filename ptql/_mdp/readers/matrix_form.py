@@ -1,0 +1,117 @@
+"""Read transitions and rewards that come as dense or sparse matrices."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ptql._kernels.mdp import assembly
+from ptql._mdp import outcome_table
+from ptql._util import checks
+from ptql._util.types import Booleans, Floats, Integers
+
+_Rows: TypeAlias = tuple[Integers, NDArray[np.int32], Floats]  # offsets, next states, chances
+
+
+def read(transitions: Any, rewards: Any, available: ArrayLike | None) -> outcome_table.OutcomeTable:
+    """Read dense (S, A, S) or sparse (S * A, S) transitions."""
+    sparse = is_sparse(transitions)
+    if not sparse:
+        transitions = checks.numeric("transitions", transitions)
+    states, actions = _model_shape(transitions.shape, sparse)
+    outcome_table.check_size(states, actions, 0)
+    allowed = np.ones((states, actions), bool)
+    if available is not None:
+        allowed = checks.booleans("available", available).copy()
+        checks.shaped("available", allowed, (states, actions), "(states, actions)")
+    offsets, next_state, probability = (_sparse if sparse else _dense)(transitions, allowed)
+    reward = _rewards(rewards, allowed, offsets, next_state)
+    reward += 0.0  # turns -0.0 into 0.0, so that equal models have equal bits
+    return outcome_table.from_rows(offsets, next_state, probability, reward, allowed)
+
+
+def is_sparse(value: object) -> bool:
+    """Whether `value` is one of SciPy's containers, found out without importing SciPy."""
+    return hasattr(value, "tocsr")
+
+
+def _model_shape(shape: tuple[int, ...], sparse: bool) -> tuple[int, int]:
+    if sparse and len(shape) == 2 and shape[1] and shape[0] % shape[1] == 0:
+        return shape[1], shape[0] // shape[1]
+    if len(shape) == 3 and shape[0] == shape[2]:
+        return shape[0], shape[1]
+    wanted = "(states * actions, states)" if sparse else "(states, actions, states)"
+    toolbox = len(shape) == 3 and shape[1] == shape[2]
+    hint = "; for (actions, states, states) use MDP.from_toolbox" if toolbox else ""
+    raise ValueError(f"transitions must have shape {wanted}, got {shape}{hint}")
+
+
+def _dense(transitions: NDArray[Any], allowed: Booleans) -> _Rows:
+    rows = checks.floats("transitions", transitions).reshape(allowed.size, -1)
+    counts = np.empty(allowed.size, np.int64)
+    assembly.count_nonzeros(rows, allowed.ravel(), counts)
+    offsets = outcome_table.offsets_of(counts)
+    outcome_table.check_size(len(allowed), allowed.shape[1], offsets[-1])
+    next_state, probability = np.empty(offsets[-1], np.int32), np.empty(offsets[-1])
+    assembly.compress(rows, offsets, next_state, probability)
+    return offsets, next_state, probability
+
+
+def _sparse(transitions: Any, allowed: Booleans) -> _Rows:
+    outcome_table.check_size(len(allowed), allowed.shape[1], transitions.nnz)
+    matrix = canonical_csr("transitions", transitions.reshape(allowed.size, len(allowed)))
+    if not allowed.all():
+        matrix.data[np.repeat(~allowed, np.diff(matrix.indptr))] = 0
+    if not matrix.data.all():
+        matrix.eliminate_zeros()
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data
+
+
+def canonical_csr(name: str, given: Any) -> Any:
+    """Return a float64 copy with sorted, summed entries, whose indices are known to be in range."""
+    from scipy.sparse import csr_array
+
+    checks.numeric(name, np.empty(0, given.dtype))
+    try:
+        own = given.copy()
+        if not hasattr(own, "indptr"):
+            own = own.astype(np.float64, copy=False).tocsr()
+        # SciPy follows indices without looking at them, and its check skips an empty matrix.
+        own.check_format(full_check=True)
+        if own.indptr[-1] <= 0 and own.indptr.any():
+            raise ValueError("indptr must not decrease")
+    except ValueError as error:
+        raise ValueError(f"{name} is not a valid sparse array: {error}") from None
+    matrix = csr_array(own, dtype=np.float64)
+    matrix.sum_duplicates()
+    return matrix
+
+
+def _rewards(
+    rewards: Any, allowed: Booleans, offsets: Integers, next_state: NDArray[np.int32]
+) -> Floats:
+    """Return a new array with the reward of each pair, or else of each outcome."""
+    (states, actions), pairs = allowed.shape, allowed.size
+    sparse = is_sparse(rewards)
+    if not sparse:
+        rewards = checks.floats("rewards", rewards)
+    if rewards.shape in ((states,), (states, actions)):
+        rewards = rewards.reshape(states, -1)
+        by_pair = canonical_csr("rewards", rewards).toarray() if sparse else rewards
+        return np.where(allowed, by_pair, 0.0)
+    if rewards.shape not in ((states, actions, states), (pairs, states)):
+        raise ValueError(
+            f"rewards must have shape {(states,)}, {(states, actions)} or that of the "
+            f"transitions, got {rewards.shape}"
+        )
+    rows = rewards.reshape(pairs, states)
+    if sparse:
+        rows = canonical_csr("rewards", rows)
+        if np.array_equal(rows.indptr, offsets) and np.array_equal(rows.indices, next_state):
+            return np.asarray(rows.data)
+    elif rows.size == len(next_state):
+        return np.array(rows).ravel()
+    pair = np.repeat(np.arange(pairs, dtype=np.int32), np.diff(offsets))
+    return np.asarray(rows[pair, next_state], np.float64).ravel() if len(pair) else np.empty(0)

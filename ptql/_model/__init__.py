@@ -1,0 +1,1 @@
+"""The learner's parts, the Model, and the invariance checks."""

@@ -1,0 +1,288 @@
+"""Lemma 2.1, the box that Q never leaves, and the other hypotheses of the theory."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ptql._util import checks
+from ptql._util.types import Floats
+from ptql.valuations import Compiled, Table, TverskyKahneman, Valuation
+
+if TYPE_CHECKING:
+    from ptql._model.model import Model
+
+_FRACTIONS = np.linspace(1, 0, 1025)
+
+
+class Box(NamedTuple):
+    """The interval [low, high], for every entry of Q."""
+
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """One hypothesis of the theory: its `name`, `statement`, truth and deciding `numbers`."""
+
+    name: str
+    statement: str
+    holds: bool
+    numbers: dict[str, float]
+
+    def __str__(self) -> str:
+        numbers = ", ".join(f"{name} = {value:.6g}" for name, value in self.numbers.items())
+        return f"{'holds' if self.holds else 'FAILS'}  {self.statement}" + (
+            f"  [{numbers}]" if numbers else ""
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The result of `Model.check`. Iterate over it, index it by name, or print it.
+
+    Attributes
+    ----------
+    hypotheses : tuple of Hypothesis
+    lemma_applies : bool
+        Whether `box` is Lemma 2.1's own.
+    box : Box
+    """
+
+    hypotheses: tuple[Hypothesis, ...]
+    lemma_applies: bool
+    box: Box
+
+    @property
+    def ok(self) -> bool:
+        """Whether every hypothesis holds."""
+        return all(hypothesis.holds for hypothesis in self)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __iter__(self) -> Iterator[Hypothesis]:
+        return iter(self.hypotheses)
+
+    def __getitem__(self, name: str) -> Hypothesis:
+        return {hypothesis.name: hypothesis for hypothesis in self}[name]
+
+    def __repr__(self) -> str:
+        kind = "Lemma 2.1's box" if self.lemma_applies else "The general invariant box"
+        return "\n".join([*map(str, self), f"{kind} is [{self.box.low:.6g}, {self.box.high:.6g}]"])
+
+
+def rounding(model: Model, size: float) -> float:
+    """Return how far rounding can move a bound of this size, such as k / (1 - discount)."""
+    return 16 * sys.float_info.epsilon * abs(size) / max(1 - model.mdp.discount, 1e-6)
+
+
+def arguments(model: Model, low: float, high: float) -> tuple[float, float]:
+    """Return the interval on which u is evaluated while Q stays in [low, high]."""
+    low, high = low - model.half_width, high + model.half_width
+    if model.mdp.episodic:
+        low, high = min(low, 0), max(high, 0)
+    if model.distort == "future":
+        return low, high
+    (least, most), discount = model.mdp.reward_range, model.mdp.discount
+    return (least + discount * low, most + discount * high) if discount else (least, most)
+
+
+def _target(model: Model, reward: float | Floats, seen: Floats) -> Floats:
+    if model.mdp.discount == 0:  # 0 * inf must not become NaN
+        seen = np.zeros_like(seen)
+    with np.errstate(over="ignore"):
+        if model.distort == "future":
+            return np.asarray(reward + model.mdp.discount * model.valuation(seen))
+        return model.valuation(reward + model.mdp.discount * seen)
+
+
+def _terminal_targets(model: Model) -> Floats:
+    """Return the least and the greatest target of a terminated outcome, or nothing."""
+    if not model.mdp.episodic:
+        return np.empty(0)
+    rewards = model.mdp.reward[model.mdp.terminated]
+    return _target(model, np.array([rewards.min(), rewards.max()]), np.zeros(2))
+
+
+def _lemma(model: Model) -> tuple[Box, list[Hypothesis]]:
+    (least, most), discount = model.mdp.reward_range, model.mdp.discount
+    top = most / (1 - discount) if discount < 1 else math.inf
+    future = model.distort == "future"
+    reach, c = (model.half_width, "c") if future else (discount * model.half_width, "αc")
+    bottom = least if future else 0.0
+    at_floor, at_ceiling = model.valuation(least - reach), model.valuation(top + reach)
+    slack = rounding(model, top) if discount < 1 else 0
+    hypotheses = [
+        Hypothesis("discount", "the discount α is below 1", discount < 1, {"α": discount}),
+        Hypothesis("rewards", "no reward is negative", least >= 0, {"k_min": least, "k_max": most}),
+        Hypothesis("floor", f"u(k_min − {c}) ≥ 0", at_floor >= 0, {f"u(k_min − {c})": at_floor}),
+        Hypothesis(
+            "ceiling",
+            f"u(K + {c}) ≤ K, where K = k_max / (1 − α)",
+            at_ceiling <= top + slack,
+            {f"u(K + {c})": at_ceiling, "K": top},
+        ),
+    ]
+    if len(ends := _terminal_targets(model)):
+        hypotheses.append(
+            Hypothesis(
+                "terminated",
+                "the targets of terminated outcomes lie in the lemma's box",
+                bool(bottom <= ends[0] and ends[1] <= top + slack),
+                {"least": float(ends[0]), "greatest": float(ends[1])},
+            )
+        )
+    return Box(bottom, top), hypotheses
+
+
+def box(model: Model) -> Box:
+    """Return the lemma's box where it applies, and else the general one."""
+    lemma_box, hypotheses = _lemma(model)
+    if all(hypothesis.holds for hypothesis in hypotheses):
+        return lemma_box
+    low, high = -_outer_bound(model, -1) + 0.0, _outer_bound(model, 1)
+    return Box(low, max(low, high))
+
+
+def _outer_bound(model: Model, side: int) -> float:
+    """Return the outermost x that no target passes; for `side` -1, on the mirrored line."""
+    reward = model.mdp.reward_range[side > 0]
+    terminal = (side * _terminal_targets(model)).max(initial=-math.inf)
+
+    def furthest_target(x: Floats) -> Floats:
+        targets = side * _target(model, reward, side * (x + model.half_width))
+        return np.asarray(np.maximum(targets, terminal))
+
+    # Going outward, find the last point where targets stop passing x, and narrow it down.
+    grid, bound, near = _ladder(), math.inf, _trusted_ties(model)
+    if isinstance(model.valuation, TverskyKahneman) and model.mdp.discount:
+        peaks = _peaks(model.valuation, model.mdp.discount)
+        seen = peaks if model.distort == "future" else (peaks - reward) / model.mdp.discount
+        grid = np.union1d(grid, np.clip(side * seen - model.half_width, grid[0], grid[-1]))
+    for _ in range(6):
+        targets = furthest_target(grid)
+        # Far out, x + reward rounds to x: a tie there is no proof of invariance.
+        held = (targets < grid) | ((targets == grid) & (np.abs(grid) < near))
+        held[-1] |= bound < math.inf
+        crossings = (held[1:] & (targets > grid)[:-1]).nonzero()[0]
+        if not len(crossings):
+            break
+        below, bound = grid[crossings[-1] : crossings[-1] + 2].tolist()
+        grid = bound - (bound - below) * _FRACTIONS
+    if math.isfinite(model.valuation.limits[side > 0]) and bound < math.inf:
+        bound = _descend(model, bound, furthest_target)
+    return bound
+
+
+@cache
+def _ladder() -> Floats:
+    """Return points all along the line, 4% apart up to 2**64."""
+    rungs = np.exp2(np.append(np.arange(-40, 64, 1 / 16), np.arange(64, 500)))
+    return np.concatenate([-rungs[::-1], [0], rungs])
+
+
+def _peaks(u: TverskyKahneman, discount: float) -> Floats:
+    """Return the kink, and where u' = 1 / discount: a target can pass x in a narrow span there."""
+    exponents = np.array([u.loss_exponent, u.gain_exponent])
+    with np.errstate(all="ignore"):
+        gaps = (discount * exponents * [u.loss_aversion, 1]) ** (1 / (1 - exponents))
+    return np.asarray(u.reference + np.append(0, np.minimum(gaps, 1e150) * [-1, 1]))
+
+
+def _trusted_ties(model: Model) -> float:
+    """Return the size of x below which a target equal to x is no accident of rounding."""
+    sizes = [abs(x) for x in (*model.mdp.reward_range, model.half_width) if x]
+    return 2.0**45 * min(sizes, default=1.0)
+
+
+def _descend(model: Model, found: float, furthest_target: Callable[[Floats], Floats]) -> float:
+    """Guard against a crossing too narrow for the grid, by iterating down from u's limit.
+
+    Every iterate is invariant and bounds every equilibrium.
+    """
+    bound = furthest_target(np.array([math.inf]))
+    for _ in range(200):
+        if bound[0] <= found + rounding(model, found):
+            return found
+        bound = furthest_target(bound)
+    return max(found, float(bound[0]))
+
+
+def check_valuation(model: Model) -> None:
+    """Refuse a table that is too short for the model, or a callback that misbehaves."""
+    if isinstance(model.valuation, Table):
+        check_domain(model, *model.box)
+    elif isinstance(model.valuation, Compiled):
+        probe(model.valuation, *arguments(model, *model.box))
+
+
+def check_domain(model: Model, low: float, high: float) -> None:
+    """Refuse values of Q in [low, high] that would send the learner beyond its table."""
+    if isinstance(model.valuation, Table):
+        check_covers(model.valuation, *arguments(model, low, high))
+
+
+def check_covers(valuation: Valuation, low: float, high: float) -> None:
+    """Refuse a valuation that is not defined on all of [low, high], up to rounding."""
+    first, last = valuation.domain
+    slack = 1e-12 * (last - first)
+    if low < first - slack or high > last + slack:
+        raise ValueError(
+            f"the valuation's table covers [{first:g}, {last:g}], but the learner can reach "
+            f"[{low:g}, {high:g}]; tabulate a wider interval"
+        )
+
+
+def probe(valuation: Compiled, low: float, high: float) -> None:
+    """Try a callback on [low, high]: compiled code cannot raise, it returns garbage."""
+    x = np.linspace(max(low, min(high, 0) - 100), min(high, max(low, 0) + 100), 257)
+    y = valuation(x)
+    checks.every("the valuation", y, np.isfinite(y), "finite", lambda i: f"x = {x[i]:g}")
+    rising = np.diff(y) >= -1e-12 * np.abs(y).max()
+    checks.every("the valuation", y[1:], rising, "non-decreasing", lambda i: f"x = {x[i + 1]:g}")
+
+
+def report(model: Model) -> Report:
+    """Return the verdict on every hypothesis."""
+    lemma = _lemma(model)[1]
+    u, c, least = model.valuation, model.half_width, model.mdp.reward_range[0]
+    low, high = np.clip(arguments(model, *model.box), -1e300, 1e300).tolist()
+    slopes = u.derivative(np.linspace(low, high, 1025))
+    flat = isinstance(u, Table) and bool(
+        ((np.diff(u.y) == 0) & (u.x[1:] > low) & (u.x[:-1] < high)).any()
+    )
+    kinked = (
+        isinstance(u, TverskyKahneman)
+        and low < u.reference < high
+        and not (
+            min(u.gain_exponent, u.loss_exponent) > 1
+            or u.gain_exponent == u.loss_exponent == u.loss_aversion == 1
+        )
+    )
+    span = {"from": low, "to": high}
+    others = [
+        Hypothesis("noise", "c ≤ k_min", c <= least, {"c": c, "k_min": least}),
+        Hypothesis(
+            "increasing",
+            "u is strictly increasing where the learner looks",
+            not flat and (not isinstance(u, Compiled) or bool(slopes.min() > 0)),
+            span | {"least slope": float(slopes.min())},
+        ),
+        Hypothesis("smooth", "u is continuously differentiable there", not kinked, span),
+        Hypothesis(
+            "exploration",
+            "0 < ε < 1, or there is no choice of action",
+            0 < model.epsilon < 1 or bool(model.mdp.available.sum(axis=1).max() == 1),
+            {"ε": model.epsilon},
+        ),
+        Hypothesis("irreducible", "every state can reach every other", model.mdp.irreducible, {}),
+    ]
+    return Report((*lemma, *others), all(hypothesis.holds for hypothesis in lemma), model.box)

@@ -1,0 +1,1 @@
+"""Checks, types, seeds, files and progress bars, which every layer uses."""

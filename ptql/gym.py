@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from ptql._learning.agent import Agent
-from ptql._learning.errors import Interrupted
 from ptql._util import checks, seeds
+from ptql._util.errors import Interrupted
 from ptql._util.progress import Progress
 from ptql._util.types import Floats, Integers, Seed
 from ptql.valuations import Valuation

@@ -13,13 +13,13 @@ from numpy.typing import ArrayLike
 from ptql import schedules
 from ptql._kernels.learning import agent_batch
 from ptql._learning import storage
-from ptql._learning.errors import DivergenceError
 from ptql._learning.job import FORMS, MOST_STEPS
 from ptql._learning.starts import LARGEST, given_start
 from ptql._mdp import outcome_table
 from ptql._model import invariance
 from ptql._model.noise import CosineNoise, half_width_of
 from ptql._util import checks, files, seeds
+from ptql._util.errors import DivergenceError
 from ptql._util.types import Booleans, Floats, Integers, Seed
 from ptql.valuations import Compiled, Identity, Valuation, as_valuation
 

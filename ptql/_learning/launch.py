@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 from numpy.typing import ArrayLike
 
 from ptql._learning import recording, state
-from ptql._learning.errors import Interrupted
 from ptql._learning.job import MOST_STEPS, ErrorRule, Job, make_job
 from ptql._learning.parallel import Block, Crew
 from ptql._learning.recording import Record
@@ -17,6 +16,7 @@ from ptql._learning.starts import Start, start_for
 from ptql._learning.summary import Accumulator, Reducer, Summary
 from ptql._model.model import Model
 from ptql._util import checks, seeds
+from ptql._util.errors import Interrupted
 from ptql._util.progress import Progress
 from ptql._util.types import Seed
 from ptql.schedules import Schedule

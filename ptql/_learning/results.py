@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 import numpy as np
 
 from ptql._learning import recording, state, storage
-from ptql._learning.errors import Interrupted
 from ptql._learning.job import MOST_STEPS, ErrorRule, Job
 from ptql._learning.parallel import Block, Crew
 from ptql._learning.state import RunState
@@ -18,6 +17,7 @@ from ptql._learning.summary import Summary
 from ptql._mdp import outcome_table
 from ptql._model.model import Model
 from ptql._util import checks, files
+from ptql._util.errors import Interrupted
 from ptql._util.progress import Progress
 from ptql._util.types import Booleans, Floats, Integers
 from ptql.schedules import Schedule

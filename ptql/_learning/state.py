@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from ptql._kernels.learning import update_loop
 from ptql._kernels.mdp import alias_tables
 from ptql._learning import recording
-from ptql._learning.errors import DivergenceError
 from ptql._learning.job import FORMS, MOST_STEPS, Job
 from ptql._learning.starts import LARGEST, Start
 from ptql._model import invariance
 from ptql._util import checks, seeds
+from ptql._util.errors import DivergenceError
 from ptql._util.types import Booleans
 
 SLICE_SECONDS = 0.04  # between two looks at Ctrl-C

@@ -1,4 +1,4 @@
-"""The two ways in which learning stops early."""
+"""The ways in which long work stops early."""
 
 from typing import Any
 
@@ -8,12 +8,12 @@ class DivergenceError(FloatingPointError, ValueError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C stopped a run.
+    """Ctrl-C stopped a run or a search.
 
     Attributes
     ----------
     result
-        What the call would have returned, for the steps made so far. It can be saved or resumed.
+        What the call would have returned, for the work so far. A run can be saved or resumed.
         With ``reduce=`` it covers the runs that were finished, and is None if there are none.
         At a prompt, it is ``sys.last_value.result``.
     """

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ptql._mdp.mdp import once_per_mdp
+
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t, uint8_t
 
@@ -14,12 +16,10 @@ cdef enum:
     MOST_LINES = 16
 
 
+@once_per_mdp
 def of(mdp):
-    """Return the MDP's tables, built on first use and then kept with it."""
-    kept = vars(mdp)
-    if "_chain" not in kept:
-        kept["_chain"] = Chain(mdp)
-    return kept["_chain"]
+    """Return the MDP's tables."""
+    return Chain(mdp)
 
 
 cdef class Chain:

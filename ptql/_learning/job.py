@@ -9,7 +9,8 @@ import numpy as np
 
 from ptql import schedules
 from ptql._learning.recording import Record
-from ptql._mdp.mdp import MDP
+from ptql._mdp import endings
+from ptql._mdp.mdp import MDP, once_per_mdp
 from ptql._model import invariance
 from ptql._model.model import Model
 from ptql._util import checks
@@ -68,7 +69,8 @@ def make_job(
 ) -> Job:
     """Check the arguments that `learn` and its kin share."""
     mdp, schedule = model.mdp, schedules.as_schedule(step_size)
-    if mdp.discount == 1 and not mdp.episodic and math.isinf(model.box.high - model.box.low):
+    endless = mdp.discount == 1 and not (mdp.episodic or endings.over(mdp).any())
+    if endless and math.isinf(model.box.high - model.box.low):
         raise ValueError(
             "with discount 1 and no terminated outcome, Q would diverge; lower the discount"
         )
@@ -78,23 +80,21 @@ def make_job(
     return Job(model, schedule, restart, seed, record, rule)
 
 
+@once_per_mdp
 def _has_trap(mdp: MDP) -> bool:
     """Whether a trajectory can leave some state for good, or miss one that another would visit."""
-    kept = vars(mdp)
-    if "_has_trap" not in kept:
-        from scipy.sparse import csr_array
-        from scipy.sparse.csgraph import breadth_first_order, connected_components
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-        # One more node stands for the start of an episode.
-        hub, starts = mdp.states, np.flatnonzero(mdp.initial)
-        targets = np.concatenate([np.where(mdp.terminated, hub, mdp.next_state), starts])
-        offsets = np.append(mdp.offsets[:: mdp.actions], len(targets))
-        graph = csr_array(
-            (np.ones(len(targets)), targets.astype(np.int32), offsets.astype(np.int32)),
-            (hub + 1, hub + 1),
-        )
-        graph.sum_duplicates()
-        classes = connected_components(graph, connection="strong")[1]
-        reached = classes[breadth_first_order(graph, hub)[0][1:]]
-        kept["_has_trap"] = bool((reached != reached[0]).any())
-    return bool(kept["_has_trap"])
+    # One more node stands for the start of an episode.
+    hub, starts = mdp.states, np.flatnonzero(mdp.initial)
+    targets = np.concatenate([np.where(mdp.terminated, hub, mdp.next_state), starts])
+    offsets = np.append(mdp.offsets[:: mdp.actions], len(targets))
+    graph = csr_array(
+        (np.ones(len(targets)), targets.astype(np.int32), offsets.astype(np.int32)),
+        (hub + 1, hub + 1),
+    )
+    graph.sum_duplicates()
+    classes = connected_components(graph, connection="strong")[1]
+    reached = classes[breadth_first_order(graph, hub)[0][1:]]
+    return bool((reached != reached[0]).any())

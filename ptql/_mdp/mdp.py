@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql._mdp import endings, outcome_table
+from ptql._mdp import outcome_table, starts
 from ptql._mdp.readers import foreign, matrix_form
 from ptql._util import archive, checks, files
 from ptql._util.types import Booleans, Floats, Integers, Label
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+_T = TypeVar("_T")
 
 _LABELS = ("state_labels", "action_labels")
 _ARRAYS = ("offsets", "next_state", "probability", "reward", "terminated")
@@ -68,6 +70,7 @@ class MDP:
     probability: Floats
     terminated: Booleans
     _table: outcome_table.OutcomeTable
+    _derived: dict[object, Any]  # filled by `once_per_mdp`
 
     def __init__(
         self,
@@ -82,14 +85,14 @@ class MDP:
 
     @classmethod
     def _from_table(
-        cls, table: outcome_table.OutcomeTable, discount: float, initial: endings.Start | None
+        cls, table: outcome_table.OutcomeTable, discount: float, initial: starts.Start | None
     ) -> MDP:
         mdp = cls.__new__(cls)
         mdp._adopt(table, discount, initial)
         return mdp
 
     def _adopt(
-        self, table: outcome_table.OutcomeTable, discount: float, initial: endings.Start | None
+        self, table: outcome_table.OutcomeTable, discount: float, initial: starts.Start | None
     ) -> None:
         states, actions = len(table.state_labels), len(table.action_labels)
         available = (table.offsets[1:] > table.offsets[:-1]).reshape(states, actions)
@@ -98,7 +101,7 @@ class MDP:
             actions=actions,
             discount=checks.real("discount", discount, 0, 1),
             available=checks.frozen(available),
-            initial=checks.frozen(endings.start_distribution(initial, table.state_labels)),
+            initial=checks.frozen(starts.distribution(initial, table.state_labels)),
             state_labels=table.state_labels,
             action_labels=table.action_labels,
             offsets=checks.frozen(table.offsets),
@@ -106,6 +109,7 @@ class MDP:
             probability=checks.frozen(table.probability),
             terminated=checks.frozen(table.terminated),
             _table=table,
+            _derived={},
         )
 
     @classmethod
@@ -181,7 +185,7 @@ class MDP:
         path: files.FilePath,
         discount: float,
         *,
-        initial: endings.Start | None = None,
+        initial: starts.Start | None = None,
         terminal: Label | Iterable[Label] = (),
         encoding: str = "utf-8-sig",
         decimal: str | None = None,
@@ -208,7 +212,7 @@ class MDP:
         from ptql._mdp.readers import csv_file
 
         table = csv_file.read(path, terminal, encoding, decimal)
-        start = endings.unended_start(table) if initial is None else initial
+        start = starts.uniform_outside(table.terminal_states()) if initial is None else initial
         return cls._from_table(table, discount, start)
 
     def to_csv(self, path: files.FilePath) -> None:
@@ -255,18 +259,32 @@ class MDP:
             raise ValueError(f"the saved MDP is damaged: {error}") from None
 
     def replace(
-        self, *, discount: float | None = None, initial: endings.Start | None = None
+        self,
+        *,
+        rewards: Any = None,
+        discount: float | None = None,
+        initial: starts.Start | None = None,
     ) -> MDP:
-        """Return an MDP with the same outcomes, and another discount or initial distribution.
+        """Return an MDP with the same transitions, and other rewards, discount or start.
 
         Parameters
         ----------
+        rewards : float, array_like or callable, optional
+            As for `MDP`; or one for each outcome; or a function that turns `reward` into those.
         discount : float, optional
         initial : label, mapping from labels to probabilities, or array_like of shape (S,), optional
-            The labels are `state_labels`: the ids of a CSV file, or else the indices.
+
+        Examples
+        --------
+        >>> MDP([[[1]]], [2], 0.9).replace(rewards=lambda reward: reward - 5).reward_range
+        (-3.0, -3.0)
         """
+        table = self._table
+        if rewards is not None:
+            given = rewards(self.reward) if callable(rewards) else rewards
+            table = matrix_form.with_rewards(table, self.available, given)
         return self._from_table(
-            self._table,
+            table,
             self.discount if discount is None else discount,
             self.initial if initial is None else initial,
         )
@@ -279,10 +297,7 @@ class MDP:
     @cached_property
     def reward(self) -> Floats:
         """The reward of each outcome."""
-        reward = self._table.reward
-        return checks.frozen(
-            reward if self.rewards_vary else np.repeat(reward, np.diff(self.offsets))
-        )
+        return checks.frozen(self._table.outcome_rewards())
 
     @cached_property
     def expected_reward(self) -> Floats:
@@ -362,6 +377,24 @@ class MDP:
             f"MDP(states={self.states}, actions={self.actions}, "
             f"outcomes={len(self.probability)}, discount={self.discount:g})"
         )
+
+
+def as_mdp(given: object) -> MDP:
+    """Return an MDP, or the one that a `Model` holds."""
+    return checks.instance("mdp", getattr(given, "mdp", given), MDP)
+
+
+def once_per_mdp(derive: Callable[[MDP], _T]) -> Callable[[MDP], _T]:
+    """Keep a function's result for as long as the MDP lives, which nothing can change."""
+
+    @wraps(derive)
+    def remembered(mdp: MDP) -> _T:
+        if derive not in mdp._derived:
+            mdp._derived[derive] = derive(mdp)
+        result: _T = mdp._derived[derive]
+        return result
+
+    return remembered
 
 
 def _stored_labels(name: str, stored: object) -> Sequence[Label]:

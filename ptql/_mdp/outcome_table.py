@@ -44,6 +44,37 @@ class OutcomeTable(NamedTuple):
     reward: Floats  # (S, A) if it depends on the pair alone, else one for each outcome
     terminated: Booleans
 
+    def pairs(self) -> Integers:
+        """Return the pair of each outcome."""
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+    def sources(self) -> Integers:
+        """Return the state that each outcome leaves."""
+        counts = np.diff(self.offsets[:: len(self.action_labels)])
+        return np.repeat(np.arange(len(counts)), counts)
+
+    def outcome_rewards(self) -> Floats:
+        if self.reward.ndim == 1:
+            return self.reward
+        return np.repeat(self.reward, np.diff(self.offsets))
+
+    def paying_states(self) -> Booleans:
+        """Return the states in which some outcome has a reward."""
+        if self.reward.ndim == 2:
+            return np.asarray(self.reward.any(axis=1))
+        return np.logical_or.reduceat(
+            self.reward != 0, self.offsets[: -1 : len(self.action_labels)]
+        )
+
+    def terminal_states(self) -> Booleans:
+        """Return the states that terminated outcomes enter, and where no action moves or pays."""
+        final = np.zeros(len(self.state_labels), bool)
+        if self.terminated.any():
+            final[self.next_state[self.terminated]] = True
+            state = self.sources()
+            final[state[self.next_state != state]] = final[self.paying_states()] = False
+        return final
+
     def name_pair(self, pair: int) -> str:
         state, action = divmod(pair, len(self.action_labels))
         return f"state {self.state_labels[state]!r}, action {self.action_labels[action]!r}"
@@ -86,8 +117,21 @@ def from_rows(
     table = OutcomeTable(
         range(states), range(actions), offsets, next_state, probability, reward, terminated
     )
-    _check_rewards(table)
     return _finish(table, allowed.ravel())
+
+
+def with_rewards(table: OutcomeTable, reward: Floats) -> OutcomeTable:
+    """Adopt new rewards, by pair or by outcome."""
+    allowed = table.offsets[1:] > table.offsets[:-1]
+    table, _ = _feasible(table._replace(reward=reward), allowed)
+    _check_actions(table, table.offsets[1:] > table.offsets[:-1])
+    return sorted_again(table) if reward.ndim == 1 else table
+
+
+def sorted_again(table: OutcomeTable) -> OutcomeTable:
+    """Restore the order of a table whose rewards or endings changed, and merge what is alike."""
+    columns = table.next_state, table.probability, table.outcome_rewards(), table.terminated
+    return _compact(_merge_repeats(*_sorted(table[:2], table.pairs(), *columns)))
 
 
 def offsets_of(counts: NDArray[Any]) -> Integers:
@@ -136,16 +180,25 @@ def from_columns(
             np.concatenate([old, np.broadcast_to(new, final.shape)])
             for old, new in zip(columns, loops, strict=True)
         ]
-    pair, target, chance, payoff, ends = columns
-    order = _canonical_order((pair * states + target) * 2 + ends, payoff, chance)
-    counts = np.bincount(pair, minlength=states * actions)
-    table = OutcomeTable(
-        *labels, offsets_of(counts), target[order].astype(np.int32), chance[order],
-        payoff[order] + 0.0, ends[order],
-    )  # fmt: skip
+    table, pair = _sorted(labels, *columns)
     _check_probabilities(table)
-    _check_rewards(table)
-    return _finish(_merge_repeats(table, pair[order]), counts > 0)
+    return _finish(_merge_repeats(table, pair), table.offsets[1:] > table.offsets[:-1])
+
+
+def _sorted(
+    labels: tuple[Sequence[Label], Sequence[Label]],
+    pair: Integers,
+    target: NDArray[Any],
+    chance: Floats,
+    reward: Floats,
+    ends: Booleans,
+) -> tuple[OutcomeTable, Integers]:
+    """Return the outcomes in order, and the pair of each."""
+    states, actions = map(len, labels)
+    order = _canonical_order((pair * states + target) * 2 + ends, reward, chance)
+    offsets = offsets_of(np.bincount(pair, minlength=states * actions))
+    columns = target[order].astype(np.int32), chance[order], reward[order] + 0.0, ends[order]
+    return OutcomeTable(*labels, offsets, *columns), pair[order]
 
 
 def _only_ended_in(states: int, source: Integers, target: Integers, ends: Booleans) -> Integers:
@@ -210,14 +263,38 @@ def _no_action(labels: Sequence[Label], state: int) -> NoActionError:
     )
 
 
-def _check_rows(
-    table: OutcomeTable, allowed: Booleans, tolerance: float, rescaled: Floats | None = None
-) -> None:
-    """Refuse a state with no allowed pair, and an allowed pair whose row is no distribution."""
+def _feasible(table: OutcomeTable, allowed: Booleans) -> tuple[OutcomeTable, Booleans]:
+    """Make the pairs that can have a reward of -inf unavailable, and check the other rewards."""
+    if np.isfinite(table.reward).all():
+        return table, allowed
+    pair, reward = table.pairs(), table.reward
+    barred = (reward == -np.inf).ravel()
+    if reward.ndim == 1:
+        barred = np.bincount(pair[barred], minlength=len(allowed)) > 0
+    kept = ~barred[pair]
+    table = table._replace(
+        offsets=offsets_of(np.where(barred, 0, np.diff(table.offsets))),
+        next_state=table.next_state[kept],
+        probability=table.probability[kept],
+        reward=reward[kept] if reward.ndim == 1 else np.where(reward == -np.inf, 0, reward),
+        terminated=table.terminated[kept],
+    )
+    _check_rewards(table)
+    return table, allowed & ~barred
+
+
+def _check_actions(table: OutcomeTable, allowed: Booleans) -> None:
     if not allowed.all():
         acting = allowed.reshape(len(table.state_labels), -1).any(axis=1)
         if not acting.all():
             raise _no_action(table.state_labels, int(acting.argmin()))
+
+
+def _check_rows(
+    table: OutcomeTable, allowed: Booleans, tolerance: float, rescaled: Floats | None = None
+) -> None:
+    """Refuse a state with no allowed pair, and an allowed pair whose row is no distribution."""
+    _check_actions(table, allowed)
     pair = assembly.first_bad_row(table.offsets, allowed, table.probability, tolerance, rescaled)
     if pair >= 0:
         _check_probabilities(table)
@@ -230,8 +307,14 @@ def _check_rows(
 
 
 def _finish(table: OutcomeTable, allowed: Booleans) -> OutcomeTable:
-    """Check and renormalise the rows, and store rewards by pair where that loses nothing."""
+    """Check the rewards, and check and renormalise the rows."""
+    table, allowed = _feasible(table, allowed)
     _check_rows(table, allowed, ROW_SUM_TOLERANCE, rescaled=table.probability)
+    return _compact(table)
+
+
+def _compact(table: OutcomeTable) -> OutcomeTable:
+    """Store rewards by pair where that loses nothing."""
     if table.reward.ndim == 1:
         by_pair = np.empty((len(table.state_labels), len(table.action_labels)))
         if assembly.constant_rows(table.offsets, table.reward, by_pair.ravel()):

@@ -1,7 +1,7 @@
 """Check a user's policy, and build the Markov chain that it induces."""
 
 from collections.abc import Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from itertools import compress
 from typing import Any, NoReturn, Protocol, TypeAlias
 
@@ -9,8 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ptql._kernels.planning import outcome_rows
-from ptql._learning.results import Sweep
-from ptql._learning.summary import Summary
 from ptql._mdp import outcome_table
 from ptql._mdp.mdp import MDP
 from ptql._util import checks
@@ -76,8 +74,8 @@ def single(given: Any) -> NDArray[Any] | Changing:
     policy = getattr(given, "policy", given)
     if isinstance(policy, Changing):
         return policy
-    if isinstance(given[0] if isinstance(given, Sweep) and len(given) else given, Summary):
-        raise TypeError("policy cannot be a Summary, which keeps no tables; learn without reduce")
+    if is_dataclass(first := policy[0] if isinstance(policy, Sequence) and policy else policy):
+        raise TypeError(f"policy cannot be a {type(first).__name__}, which keeps no tables")
     array = checks.numeric("policy", policy)
     horizon = getattr(given, "horizon", None)
     return _Steps(array, horizon) if horizon and array.ndim == 2 else array

@@ -1,7 +1,7 @@
 """Type aliases that the whole package shares."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 Booleans: TypeAlias = NDArray[np.bool_]
-Label: TypeAlias = int | str
+Label: TypeAlias = int | str | tuple[Any, ...]
 # A string, so that importing ptql does not import numpy.random.
 Seed: TypeAlias = (
     "int | Sequence[int] | np.random.SeedSequence | np.random.BitGenerator"

@@ -17,7 +17,6 @@ from numpy.typing import ArrayLike, NDArray
 
 import ptql
 from ptql import MDP, Ensemble, Run
-from ptql._mdp import endings
 from ptql._util.types import Booleans, Integers, Label
 from ptql.cli._parser import BUILT_IN
 from ptql.cli._report import Report
@@ -65,7 +64,7 @@ class Source:
 
     @cached_property
     def _ended(self) -> Booleans:
-        return endings.ended(self.mdp._table)
+        return self.mdp._table.terminal_states()
 
 
 def rounded(number: float, digits: int) -> float:

@@ -22,18 +22,8 @@ _FEES = (1e-6, 1e-10, 1e-13)  # for each step, relative to the rewards
 _BONUSES = 3  # tried in a proof, each far larger than the last
 
 
-def closed(mdp: MDP) -> MDP:
-    """Return `mdp` with the end marked in states that only return to themselves, for nothing."""
-    counts = np.diff(mdp.offsets[:: mdp.actions])
-    state = np.repeat(np.arange(mdp.states), counts)
-    resting = np.ones(mdp.states, bool)
-    resting[state[(mdp.next_state != state) | (mdp.reward != 0)]] = False
-    table = mdp._table._replace(terminated=mdp.terminated | resting[state])
-    return MDP._from_table(table, 1, mdp.initial)
-
-
-def policy_problem(mdp: MDP, choice: tuple[Integers, Floats]) -> Problem:
-    """Return the problem of evaluating a policy, which must end, in a `closed` MDP."""
+def check_ending(mdp: MDP, choice: tuple[Integers, Floats]) -> Problem:
+    """Refuse a policy that may never end in a `closed` MDP, or else return its problem."""
     problem = Problem.of(mdp, choice)
     ends = np.zeros(mdp.states, bool)
     ends[choice[0][_ending_chance(mdp)[choice[0]] > 0] // mdp.actions] = True
@@ -42,6 +32,12 @@ def policy_problem(mdp: MDP, choice: tuple[Integers, Floats]) -> Problem:
             f"at discount 1 the policy must end, but from state {mdp.state_labels[stuck[0]]!r} "
             f"it never does; {_ADVICE}"
         )
+    return problem
+
+
+def policy_problem(mdp: MDP, choice: tuple[Integers, Floats]) -> Problem:
+    """Return the problem of evaluating a policy, with the length of its episodes."""
+    problem = check_ending(mdp, choice)
     # If (I - P) t >= c > 0 for some t >= 0, no episode is longer on average than max(t) / c.
     clock = replace(problem, rows=problem.rows.with_reward(np.ones(mdp.states)), reward_error=0)
     times = _chains.automatic(clock.rows, np.zeros(mdp.states), Search(0.01, 0, math.inf, Budget()))

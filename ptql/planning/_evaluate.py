@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql._mdp import policies
+from ptql._mdp import endings, policies
 from ptql._mdp.mdp import MDP
 from ptql._mdp.policies import AnyPolicy, Changing, Policy
 from ptql._util import checks
@@ -137,7 +137,7 @@ def policy_values(
     check_range(mdp)
     choice = policies.choices(mdp, policy)
     if mdp.discount == 1:
-        problem = _episodic.policy_problem(_episodic.closed(mdp), choice)
+        problem = _episodic.policy_problem(endings.closed(mdp), choice)
     else:
         problem = Problem.of(mdp, choice)
     return problem.solve(METHODS[method], tol, budget)

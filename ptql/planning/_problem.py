@@ -11,7 +11,7 @@ import numpy as np
 
 from ptql._kernels.planning import outcome_rows
 from ptql._kernels.planning.bellman import Change, Rows
-from ptql._mdp.mdp import MDP
+from ptql._mdp.mdp import MDP, once_per_mdp
 from ptql._util import checks
 from ptql._util.types import Floats, Integers
 from ptql.planning._search import ROUNDOFF, Budget, Search
@@ -173,18 +173,14 @@ def check_range(mdp: MDP, horizon: int | None = None) -> None:
         )
 
 
+@once_per_mdp
 def _all_rows(mdp: MDP) -> Rows:
-    """Return the rows of every pair. An MDP is immutable, so it keeps them for the next call."""
-    rows: Rows | None = vars(mdp).get("_planning_rows")
-    if rows is None:
-        chances, reward = mdp.probability, mdp.expected_reward
-        if mdp.episodic:
-            chances = np.where(mdp.terminated, 0.0, chances)
-        if not mdp.available.all():
-            reward = np.where(mdp.available, reward, -np.inf)
-        rows = _view(mdp, mdp.offsets[:-1], mdp.offsets[1:], chances, reward.ravel())
-        vars(mdp)["_planning_rows"] = rows
-    return rows
+    chances, reward = mdp.probability, mdp.expected_reward
+    if mdp.episodic:
+        chances = np.where(mdp.terminated, 0.0, chances)
+    if not mdp.available.all():
+        reward = np.where(mdp.available, reward, -np.inf)
+    return _view(mdp, mdp.offsets[:-1], mdp.offsets[1:], chances, reward.ravel())
 
 
 def _policy_rows(mdp: MDP, pairs: Integers, weights: Floats) -> tuple[Rows, int, int]:

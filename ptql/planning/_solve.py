@@ -8,6 +8,7 @@ from itertools import repeat
 
 import numpy as np
 
+from ptql._mdp import endings
 from ptql._mdp.mdp import MDP
 from ptql._util import checks
 from ptql._util.types import Floats, Integers
@@ -104,5 +105,5 @@ def optimum(mdp: MDP, tol: float, budget: Budget, method: str = "auto") -> tuple
     """Return the optimum of an infinite horizon, and its error bound."""
     check_range(mdp)
     if mdp.discount == 1:
-        return _episodic.solve(_episodic.closed(mdp), METHODS[method], tol, budget)
+        return _episodic.solve(endings.closed(mdp), METHODS[method], tol, budget)
     return Problem.of(mdp).solve(METHODS[method], tol, budget)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql._mdp import outcome_table, policies
-from ptql._mdp.mdp import MDP
+from ptql._mdp import endings, outcome_table, policies
+from ptql._mdp.mdp import MDP, as_mdp
 from ptql._util import checks
 from ptql._util.types import Booleans, Floats, Integers
 from ptql.risk_planning._problem import MOST_CELLS, Problem, checked_horizon
@@ -141,7 +141,7 @@ class Behaviour(NamedTuple):
 
 def behaviour(mdp: MDP, policy: policies.AnyPolicy, horizon: int | None) -> Behaviour:
     """Check any kind of policy against the MDP and the horizon."""
-    checks.instance("mdp", mdp, MDP)
+    mdp = endings.closed(as_mdp(mdp))
     given = policies.single(policy)
     if not isinstance(given, policies.Changing):
         mdp, given = _from_array(mdp, given)

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ptql._mdp.mdp import MDP
+from ptql._mdp import endings
+from ptql._mdp.mdp import MDP, as_mdp
 from ptql._util import checks
 from ptql._util.types import Booleans
 
@@ -22,11 +23,11 @@ class Problem:
     """Terminated outcomes lead to an added state S, which stays put with no reward.
 
     So two pairs follow the MDP's own: action 0 of state S, and one whose outcomes are the start.
-    `used` marks the pairs that can be taken, if that is not all the available ones.
+    `used` marks the pairs that a policy takes, in an MDP that is already `closed`.
     """
 
     def __init__(self, mdp: MDP, horizon: object, used: Booleans | None = None) -> None:
-        self.mdp = checks.instance("mdp", mdp, MDP)
+        self.mdp = mdp = endings.closed(as_mdp(mdp)) if used is None else mdp
         self.used = mdp.available if used is None else used
         starts = np.flatnonzero(mdp.initial)
         outcomes = len(mdp.probability)

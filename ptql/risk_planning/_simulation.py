@@ -82,7 +82,7 @@ def simulate(
     returns = np.empty(episodes)
     rollouts.Runner(actions, rows).simulate(
         alias_tables.of(problem.mdp),
-        mdp.discount,
+        problem.mdp.discount,
         steps,
         (low + high) / 2,
         seeds.halves(seed),

@@ -6,7 +6,9 @@ from typing import Any, Unpack
 
 from ptql._learning.job import ErrorRule
 from ptql._learning.launch import Options, launch
-from ptql._mdp.mdp import MDP
+from ptql._mdp import endings
+from ptql._mdp.mdp import MDP, once_per_mdp
+from ptql._model.invariance import Box
 from ptql._model.model import Model
 from ptql._util import checks
 from ptql.valuations import Identity, Valuation
@@ -104,10 +106,13 @@ def rational(source: MDP | Model, epsilon: float | None) -> Model:
     """Return the model with no bias and no noise on the MDP of `source`."""
     if isinstance(source, Model):
         return rational(source.mdp, source.epsilon if epsilon is None else epsilon)
-    kept = vars(checks.instance("mdp", source, MDP))
-    model = Model(source, Identity(), epsilon=0.05 if epsilon is None else epsilon)
-    # The box does not depend on epsilon, and finding it costs more than a short run.
-    if "_rational_box" not in kept:
-        kept["_rational_box"] = model.box
-    vars(model)["box"] = kept["_rational_box"]
+    mdp = endings.closed(checks.instance("mdp", source, MDP))
+    model = Model(mdp, Identity(), epsilon=0.05 if epsilon is None else epsilon)
+    vars(model)["box"] = _rational_box(mdp)
     return model
+
+
+@once_per_mdp
+def _rational_box(mdp: MDP) -> Box:
+    """The box does not depend on epsilon, and finding it costs more than a short run."""
+    return Model(mdp, Identity()).box

@@ -15,8 +15,8 @@ from ptql._learning.agent import Agent
 from ptql._learning.launch import Options, launch
 from ptql._learning.recording import History
 from ptql._learning.results import Ensemble, Run
-from ptql._mdp import outcome_table, policies
-from ptql._mdp.mdp import MDP
+from ptql._mdp import endings, outcome_table, policies
+from ptql._mdp.mdp import MDP, as_mdp
 from ptql._model.model import Model
 from ptql._util import checks, seeds
 from ptql._util.types import Floats, Integers, Seed
@@ -125,12 +125,12 @@ def _refuse(given: dict[str, Any], allowed: tuple[str, ...], where: str) -> None
 
 
 def _followed(source: MDP | Model, policy: policies.Policy) -> MDP:
-    chain = policies.follow(source.mdp if isinstance(source, Model) else source, policy)
-    if chain.discount == 1:
-        from ptql import planning
+    mdp = endings.closed(as_mdp(source))
+    if mdp.discount == 1:
+        from ptql.planning._episodic import check_ending
 
-        planning.evaluate(chain, np.zeros(chain.states, int))  # refuses a policy that never ends
-    return chain
+        check_ending(mdp, policies.choices(mdp, policy))
+    return policies.follow(mdp, policy)
 
 
 def _replay(

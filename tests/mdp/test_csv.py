@@ -143,7 +143,7 @@ def test_initial_takes_labels(read):
         ValueError, match=r"initial must name states of the model \(1, 2, 10\), got 0"
     ):
         read(CLEAN, initial=0)
-    with pytest.raises(TypeError, match="terminal takes state labels"):
+    with pytest.raises(TypeError, match="terminal takes labels"):
         read(CLEAN, terminal=[1.5])
 
 

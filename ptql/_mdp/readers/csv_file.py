@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptql._kernels.mdp import cell_parser
-from ptql._mdp import endings, outcome_table, spelling
+from ptql._mdp import outcome_table, spelling
+from ptql._mdp.labels import places as label_places
 from ptql._mdp.readers.sheet import Block, IrregularError, Sheet
 from ptql._util import checks, files
 from ptql._util.types import Booleans, Floats, Integers, Label
@@ -200,7 +201,7 @@ def _table(columns: _Columns, terminal: Label | Iterable[Label]) -> outcome_tabl
     if isinstance(terminal, str) or not isinstance(terminal, Iterable):
         terminal = [terminal]
     final = np.zeros(len(states), bool)
-    final[endings.places("terminal", terminal, states)] = True
+    final[label_places("terminal", terminal, states)] = True
     if final.any():
         over = final[state]
         target[over], reward[over] = state[over], 0

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ptql._kernels.mdp import assembly
-from ptql._mdp import outcome_table
+from ptql._mdp import labels, outcome_table
 from ptql._util import checks
 from ptql._util.types import Booleans, Floats, Integers
 
@@ -30,6 +30,19 @@ def read(transitions: Any, rewards: Any, available: ArrayLike | None) -> outcome
     reward = _rewards(rewards, allowed, offsets, next_state)
     reward += 0.0  # turns -0.0 into 0.0, so that equal models have equal bits
     return outcome_table.from_rows(offsets, next_state, probability, reward, allowed)
+
+
+def with_rewards(
+    table: outcome_table.OutcomeTable, available: Booleans, rewards: Any
+) -> outcome_table.OutcomeTable:
+    """Return `table` with rewards in any form of `read`, or a number, or one for each outcome."""
+    rewards = labels.align("rewards", rewards, table.state_labels, table.action_labels)
+    if not is_sparse(rewards):
+        rewards = checks.floats("rewards", rewards)
+        rewards = rewards if rewards.ndim else np.full(len(available), rewards)
+    if is_sparse(rewards) or rewards.shape != table.probability.shape:
+        rewards = _rewards(rewards, available, table.offsets, table.next_state)
+    return outcome_table.with_rewards(table, rewards + 0.0)
 
 
 def is_sparse(value: object) -> bool:
@@ -111,7 +124,7 @@ def _rewards(
         rows = canonical_csr("rewards", rows)
         if np.array_equal(rows.indptr, offsets) and np.array_equal(rows.indices, next_state):
             return np.asarray(rows.data)
-    elif rows.size == len(next_state):
+    elif rows.size == len(next_state) and (next_state.reshape(-1, states) == range(states)).all():
         return np.array(rows).ravel()
     pair = np.repeat(np.arange(pairs, dtype=np.int32), np.diff(offsets))
     return np.asarray(rows[pair, next_state], np.float64).ravel() if len(pair) else np.empty(0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ptql._learning.results import Ensemble, Run, residual
 from ptql.plot import _style
-from ptql.plot._recorded import recorded, thinned
+from ptql.plot._recorded import recorded, tell_hidden_runs, thinned
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,5 +72,6 @@ def errors(run: Run | Ensemble, *, ax: Axes | None = None) -> Axes:
         # A few tiny errors would squeeze the curves into a corner.
         ax.set_ylim(max(ax.get_ylim()[0], levels[levels > 0].min() / 1000), None)
         ax.set_ylim(top=min(ax.get_ylim()[1], 5 * ax.dataLim.y1))
+    tell_hidden_runs(ax, run, len(members))
     _style.legend(ax)
     return ax

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ptql._mdp.grid_cells import Landmarks, landmarks, outcome_pairs
 from ptql._mdp.mdp import MDP
 from ptql._util import checks
 from ptql._util.types import Booleans, Floats, Integers
@@ -43,10 +44,11 @@ def grid(
     shape : (rows, columns)
         The cell (row, column) is the state ``row * columns + column``, and row 0 is at the top.
     mdp : MDP, optional
-        A run's own by default. Its transitions give each action's direction, and the cells in
-        which nothing more happens (goals, holes, walls), which are grey.
+        A run's own by default. Its transitions give each action's direction, and mark the start,
+        the goal, other ends of an episode, and cells that are never entered (cliffs and walls).
     policy : array_like of int, shape (S,), optional
-        Indices of actions. By default the result's, at its first step, or the best of a Q table.
+        Indices of actions. By default the result's, at its first step, or the best of a Q table;
+        that default is left out beyond 50 cells a side, unless `moves` is given.
     moves : sequence of str, optional
         For each action "up", "right", "down" or "left", or any other text to show instead.
     states : array_like of int, optional
@@ -71,12 +73,15 @@ def grid(
         mdp = values.model.mdp
     heights, best = _read(values, shape)
     cells = _cells(states, shape, len(heights))
-    final = np.zeros(shape, bool)
+    final, asked = np.zeros(shape, bool), policy is not None or moves is not None
+    if moves is not None and policy is None and best is None:
+        raise ValueError("moves names the actions of a policy; give policy=, or a Q table")
     if mdp is not None:
         size = (checks.instance("mdp", mdp, MDP).states,)
         checks.shaped("values", heights, size, "(states,) of mdp")
-        final = _final(mdp)[cells]
-    moves = _directions(mdp, cells) if moves is None and mdp is not None else moves
+        marks = landmarks(mdp)
+        final = marks.any[cells]
+        moves = _directions(mdp, cells, marks.any) if moves is None else moves
     if isinstance(moves, str):
         raise TypeError(f"moves must be a list with a text for each action, got {moves!r}")
     if (policy := best if policy is None else policy) is not None:
@@ -91,12 +96,15 @@ def grid(
     ax.locator_params(integer=True, min_n_ticks=1)
     assert ax.figure is not None
     ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label="value")
+    if mdp is not None:
+        _draw_landmarks(ax, marks, mdp.initial == 1, cells)
     rows, columns = np.nonzero(~np.ma.getmaskarray(shown))
-    if max(shape) > _MOST_ARROWS or not len(rows):
+    if (max(shape) > _MOST_ARROWS and not asked) or not len(rows):
         return ax
     inks = np.where(np.asarray(image.norm(shown[rows, columns])) > 0.5, "black", "white")
     numbered = max(shape) <= _MOST_NUMBERS
-    font: dict[str, Any] = {"ha": "center", "va": "center", "size": min(10, 90 / max(shape))}
+    side = 72 / ax.figure.dpi * min(ax.bbox.width / shape[1], ax.bbox.height / shape[0])  # points
+    font: dict[str, Any] = {"ha": "center", "va": "center", "size": min(10, side / 3.6)}
     for row, column, ink in zip(rows, columns, inks, strict=True) if numbered else ():
         lower = 0 if policy is None else 0.3
         ax.text(int(column), int(row) + lower, _number(shown[row, column]), color=ink, **font)
@@ -104,6 +112,28 @@ def grid(
         names = [str(a if moves is None else moves[a]) for a in actions[rows, columns]]
         _draw_actions(ax, columns, rows - 0.12 * numbered, names, inks, 0.7 - 0.25 * numbered, font)
     return ax
+
+
+def _draw_landmarks(ax: Axes, marks: Landmarks, start: Booleans, cells: Integers) -> None:
+    from matplotlib.patches import PathPatch
+    from matplotlib.path import Path
+
+    square = 0.5 * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+    turns = np.pi / 5 * np.arange(10)
+    star = np.tile([0.42, 0.17], 5)[:, None] * np.column_stack([np.sin(turns), -np.cos(turns)])
+    kinds: tuple[tuple[str, Booleans, Floats, dict[str, Any]], ...] = (
+        ("start", start, 0.94 * square, {"fc": "none", "ec": _style.VERMILION, "lw": 2}),
+        ("goal", marks.goal, star, {"fc": _style.GREEN, "lw": 0}),
+        ("episode ends", marks.end, 0.5 * square, {"fc": _style.INK, "lw": 0}),
+        ("cliff or wall: never entered", marks.never_entered, square,
+         {"fc": "none", "ec": _style.GREY, "hatch": "xxx", "lw": 0}),
+    )  # fmt: skip
+    for name, states, outline, style in kinds:
+        if len(centres := np.argwhere(states[cells])[:, None, ::-1]):
+            path = Path.make_compound_path_from_polys(centres + outline)
+            ax.add_artist(PathPatch(path, label=name, **style))
+    if ax.patches:
+        _style.legend(ax, inside=False)
 
 
 def _number(value: float) -> str:
@@ -153,27 +183,15 @@ def _cells(states: ArrayLike | None, shape: tuple[int, int], count: int) -> Inte
     return checks.shaped("states", cells.ravel(), (shape[0] * shape[1],), "(cells,)").reshape(shape)
 
 
-def _pairs(mdp: MDP) -> tuple[Integers, Integers]:
-    """Return the state and the action of each outcome."""
-    return np.divmod(np.repeat(np.arange(mdp.available.size), np.diff(mdp.offsets)), mdp.actions)
-
-
-def _final(mdp: MDP) -> Booleans:
-    """Return whether each state only ever leads to itself, for no reward."""
-    state = _pairs(mdp)[0]
-    eventful = (mdp.next_state != state) | (mdp.reward != 0)
-    return np.asarray(np.bincount(state[eventful], minlength=mdp.states) == 0)
-
-
-def _directions(mdp: MDP, cells: Integers) -> list[str]:
+def _directions(mdp: MDP, cells: Integers, final: Booleans) -> list[str]:
     """Name each action by its direction if it has one, and else by its label.
 
     The direction is the one in which it most often steps to a neighbour, less the steps back.
     Only cells that can be left count, so that slips to either side cancel.
     """
-    (state, action), place = _pairs(mdp), np.full((mdp.states, 2), np.nan)
+    (state, action), place = outcome_pairs(mdp), np.full((mdp.states, 2), np.nan)
     place[cells.ravel()] = np.indices(cells.shape).reshape(2, -1).T
-    place[_final(mdp)] = np.nan
+    place[final] = np.nan
     steps = place[mdp.next_state] - place[state]
     made = [(steps == move).all(axis=1) * mdp.probability for move in _MOVES.values()]
     chances = np.array([np.bincount(action, each, mdp.actions) for each in made])

@@ -63,10 +63,18 @@ class Plane:
 
     def tables(self, x: Floats, y: Floats) -> Floats:
         x0, y0 = self.project(self.base)
-        shifts = np.multiply.outer(x - x0, self.groups[0]) + np.multiply.outer(
-            y - y0, self.groups[1]
-        )
-        return np.asarray(self.base + self.rise * shifts)
+        return self.base + self._change(x - x0, y - y0)
+
+    def _change(self, x: Floats, y: Floats) -> Floats:
+        across, up = self.groups
+        return np.asarray(self.rise * (np.multiply.outer(x, across) + np.multiply.outer(y, up)))
+
+    def share_within(self, changes: Floats) -> Floats:
+        """Return 1 for each change of a table that lies in the plane, down to 0 if none of it does."""
+        available, (x, y) = self.model.mdp.available, self.project(changes)
+        within = self._change(x, y)[..., available]
+        kept, lost = np.linalg.norm([within, changes[..., available] - within], axis=-1)
+        return np.asarray(1 - lost / np.maximum(np.hypot(kept, lost), np.finfo(float).tiny))
 
     def basins(
         self, x: Floats, y: Floats, found: meanfield.Equilibria, weighted: bool

@@ -10,7 +10,7 @@ import numpy as np
 from ptql import meanfield
 from ptql._model.model import Model
 from ptql._util import checks
-from ptql._util.types import Floats, Integers, Label
+from ptql._util.types import Booleans, Floats, Integers, Label
 from ptql.meanfield import _inputs
 from ptql.meanfield._field import Field
 from ptql.meanfield._flow import Velocity
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _ARROWS = 25  # points a side at which the velocity is computed
+_UNSEEN = 0.01  # a departure from the plane below this share does not show
 
 
 def portrait(
@@ -38,8 +39,8 @@ def portrait(
     The axes are the mean Q of two groups of states; with one state, of its first action and of the
     others. The plane holds the lowest and the highest stable equilibrium, and each axis moves its
     group from one to the other. A point's colour is the equilibrium that the full flow reaches
-    from that table. Streamlines and equilibria are projected on the plane, so they are exact only
-    where the flow stays in it.
+    from that table. Where the flow leaves the plane, the figure says that it is a projection. Its
+    streamlines then fade as the flow points out of the plane, and equilibria off it are ringed.
 
     Parameters
     ----------
@@ -92,12 +93,20 @@ def portrait(
     across, up = np.linspace(view[:, 0], view[:, 1], _ARROWS).T
     velocity = Velocity(field, weighted, float(np.abs(view).max()))
     speeds = np.array([velocity(0, field.pack(plane.tables(across, 0 * up + at))) for at in up])
-    u, v = plane.project(field.unpack(speeds.reshape(_ARROWS, _ARROWS, -1), 0))
+    changes = field.unpack(speeds.reshape(_ARROWS, _ARROWS, -1), 0)
+    points = plane.project(equilibria.q)
+    distances = np.abs(field.pack(plane.tables(*points)) - field.pack(equilibria.q)).max(axis=1)
+    off_plane, within = distances > _UNSEEN * np.ptp(view[0]), plane.share_within(changes)
+    moving = np.abs(changes).max(axis=(2, 3)) > 1e-9 * np.abs(speeds).max()  # not rounding alone
+    leaves = (within[moving] < 1 - _UNSEEN).any()
 
     ax = _style.canvas(ax, *plane.names)
     _draw_basins(ax, index, view, equilibria)
-    ax.streamplot(across, up, u, v, density=0.8, color="#666666", linewidth=0.5, arrowsize=0.7)
-    _draw_equilibria(ax, plane.project(equilibria.q), equilibria)
+    _draw_streamlines(ax, (across, up, *plane.project(changes)), within if leaves else None)
+    _draw_equilibria(ax, points, off_plane, equilibria)
+    if leaves or off_plane.any():
+        note = f"projection of {len(field.pairs):,} dimensions; lines fade where the flow leaves it"
+        _style.remark(ax, note)
     ax.set(xlim=view[0], ylim=view[1])
     _style.legend(ax)
     return ax
@@ -125,7 +134,21 @@ def _draw_basins(ax: Axes, index: Integers, view: Floats, found: meanfield.Equil
         ax.contour(x, y, index == place, [0.5], colors="white", linewidths=1.5)
 
 
-def _draw_equilibria(ax: Axes, points: Floats, found: meanfield.Equilibria) -> None:
+def _draw_streamlines(ax: Axes, field: tuple[Floats, ...], within: Floats | None) -> None:
+    """Fade the lines out where only the projection is at rest, lest they show a false sink."""
+    from matplotlib.colors import LinearSegmentedColormap, Normalize
+
+    grey = "#666666"
+    fading = LinearSegmentedColormap.from_list("fading", [f"{grey}00", grey])
+    ax.streamplot(
+        *field, density=0.8, color=grey if within is None else within, cmap=fading,
+        norm=Normalize(0.15, 0.6), linewidth=0.5, arrowsize=0.7,
+    )  # fmt: skip
+
+
+def _draw_equilibria(
+    ax: Axes, points: Floats, off_plane: Booleans, found: meanfield.Equilibria
+) -> None:
     stable = np.array([each.stable for each in found])
     directions = np.array([each.unstable_directions for each in found])
     size = 8 if len(found) <= 30 else 4
@@ -140,5 +163,10 @@ def _draw_equilibria(ax: Axes, points: Floats, found: meanfield.Equilibria) -> N
                 *points[:, chosen], marker, mfc=face, mec=_style.INK, label=name,
                 ms=size * (0.8 if marker == "D" else 1), zorder=5 + (name == "stable"),
             )  # fmt: skip
+    if off_plane.any():
+        ax.plot(
+            *points[:, off_plane], "o", mfc="none", mec=_style.GREY, ms=1.9 * size,
+            label="off the plane", zorder=4,
+        )  # fmt: skip
     if not found.complete:
         ax.plot([], [], " ", label="there may be others")

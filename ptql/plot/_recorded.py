@@ -1,10 +1,18 @@
 """Read the recording of a run or an ensemble."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from ptql._learning.recording import History
 from ptql._learning.results import Ensemble, Run
 from ptql._util.types import Integers
+from ptql.plot import _style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def recorded(name: str, result: object, most: int) -> list[tuple[Run, History]]:
@@ -21,6 +29,11 @@ def recorded(name: str, result: object, most: int) -> list[tuple[Run, History]]:
             "the number of steps"
         )
     return found
+
+
+def tell_hidden_runs(ax: Axes, result: Run | Ensemble, drawn: int) -> None:
+    if isinstance(result, Ensemble) and drawn < len(result):
+        _style.remark(ax, f"the first {drawn:,} of {len(result):,} runs")
 
 
 def thinned(rows: int, most: int) -> Integers:

@@ -12,7 +12,7 @@ from ptql._learning.results import Ensemble, Run
 from ptql._util import checks
 from ptql._util.types import Integers, Label
 from ptql.plot import _labels, _style
-from ptql.plot._recorded import recorded, thinned
+from ptql.plot._recorded import recorded, tell_hidden_runs, thinned
 from ptql.plot._tracked import tracked_flow
 
 if TYPE_CHECKING:
@@ -66,6 +66,9 @@ def runs(
     """
     members = recorded("result", result, checks.integer("most", most, 1))
     first, mdp = members[0][0], result.model.mdp
+    if q0 is not None and not (flow and first.rule == "prospect"):
+        why = f"{first.rule} has none" if flow else "flow is False"
+        raise ValueError(f"q0 is where the flow starts, but {why}")
     states, actions = _typical(first) if pairs is None else _read_pairs(first, pairs)
     paths, flows = [], []
     for run, history in members:
@@ -74,7 +77,7 @@ def runs(
         rows = thinned(len(history), 1000)
         steps = history.step[rows]
         paths.append((steps, history.q[rows[:, None], states, actions]))
-        if flow and run._job.rule is None and (q0 is None or run is first):
+        if flow and run.rule == "prospect" and (q0 is None or run is first):
             start, begun = (history.q[0], steps[0]) if q0 is None else (q0, 0)
             flows.append(tracked_flow(run, start, begun, (states, actions)))
 
@@ -90,6 +93,7 @@ def runs(
         for column in values.T:
             ax.plot(later, column, "--", color=_style.INK, lw=1, label="flow")
     ax.set_xscale("log")
+    tell_hidden_runs(ax, result, len(members))
     _style.legend(ax)
     return ax
 

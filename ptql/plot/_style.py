@@ -44,8 +44,8 @@ def canvas(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
     return ax
 
 
-def legend(ax: Axes) -> None:
-    """List each label once: under the Axes if the figure will make room there, else inside."""
+def legend(ax: Axes, inside: bool = True) -> None:
+    """List each label once, under the Axes; or `inside`, if the figure makes no room there."""
     from matplotlib.transforms import ScaledTranslation
 
     handles, labels = ax.get_legend_handles_labels()
@@ -58,7 +58,7 @@ def legend(ax: Axes) -> None:
         return drawn
 
     assert ax.figure is not None
-    if ax.figure.get_layout_engine() is None:
+    if inside and ax.figure.get_layout_engine() is None:
         draw(loc="best").set_zorder(10)
         return
     drop = 3.5 * float(ax.xaxis.label.get_fontsize()) / 72  # inches, past ticks and label
@@ -70,6 +70,17 @@ def legend(ax: Axes) -> None:
         )  # fmt: skip
         if drawn.get_window_extent().width <= 1.15 * ax.bbox.width:  # the layout widens the Axes
             break
+
+
+def remark(ax: Axes, text: str) -> None:
+    """Say above the Axes what a reader must know, clear of any title."""
+    ax.annotate(
+        text, (1, 1), (0, 3), "axes fraction", "offset points", ha="right", va="bottom",
+        size="small", color=INK,
+    )  # fmt: skip
+    for side in ("left", "center", "right"):
+        if title := ax.get_title(side):
+            ax.set_title(title, loc=side, pad=18)
 
 
 def number(value: float, digits: int) -> str:

@@ -44,6 +44,47 @@ def test_directions_come_from_the_transitions(name, options, shape, directions, 
     assert arrows(ax)[0][:4] == directions
 
 
+def landmarks(ax):
+    """Return the picture's marks as text."""
+    cells = np.full(ax.images[0].get_array().shape, ".")
+    letters = {"start": "S", "goal": "G", "episode": "H", "cliff": "#"}
+    for patch in ax.patches:
+        for outline in patch.get_path().to_polygons():
+            x, y = outline[:-1].mean(axis=0)
+            cells[round(y), round(x)] = letters[patch.get_label().split()[0]]
+    return ["".join(row) for row in cells]
+
+
+@pytest.mark.parametrize("slippery", [False, True])
+def test_the_cliff_and_its_goal_are_marked(slippery, ax):
+    mdp = ptql.MDP.from_gymnasium(gymnasium.make("CliffWalking-v1", is_slippery=slippery), 0.99)
+    plot.grid(solve(mdp), (4, 12), mdp=mdp, ax=ax)
+    assert landmarks(ax) == ["." * 12] * 3 + ["S##########G"]
+    assert np.flatnonzero(ax.images[0].get_array().mask).tolist() == list(range(37, 48))
+    assert arrows(ax)[3][1:] == "." * 11
+
+
+@pytest.mark.parametrize("slippery", [False, True])
+@pytest.mark.parametrize(
+    "desc", [None, ["SFG", "HFF", "GFH"], ["SF", "FH"], ["FFFF", "HSFG"]], ids=str
+)
+def test_a_lake_is_marked_as_its_own_map(desc, slippery, ax):
+    env = gymnasium.make("FrozenLake-v1", desc=desc, map_name="8x8", is_slippery=slippery)
+    mdp, cells = ptql.MDP.from_gymnasium(env, 0.99), env.unwrapped.desc.astype(str)
+    plot.grid(solve(mdp), cells.shape, mdp=mdp, ax=ax)
+    assert landmarks(ax) == ["".join(row).replace("F", ".") for row in cells]
+
+
+def test_goal_pit_and_wall_differ(ax):
+    plot.grid(solve(WORLD), (3, 4), mdp=WORLD, ax=ax)
+    assert landmarks(ax) == ["...G", ".#.H", "...."]
+
+
+def test_a_policy_that_is_given_is_drawn_at_any_size(ax):
+    plot.grid(np.ones(60), (1, 60), policy=[0] * 60, moves=["left"], ax=ax)
+    assert arrows(ax) == ["<" * 60]
+
+
 def test_a_slice_of_taxi(ax):
     taxi = ptql.MDP.from_gymnasium(gymnasium.make("Taxi-v4"), 0.99)
     plot.grid(solve(taxi), (5, 5), mdp=taxi, states=np.arange(500)[1::20], ax=ax)
@@ -96,6 +137,7 @@ def test_a_large_grid_has_colours_only(ax):
         (np.zeros((2, 12, 4)), (3, 4), {}, "be one result"),
         (np.zeros(4), (2, 2), {"mdp": WORLD}, "values must have shape"),
         (np.zeros(12), (3, 4), {"mdp": WORLD, "policy": [4] * 12}, "policy must be from 0 to 3"),
+        (np.zeros(12), (3, 4), {"moves": ["up"]}, "moves names the actions of a policy"),
         (np.zeros(12), (3, 4), {"policy": [0]}, "policy must have shape"),
         (np.zeros(12), (1, 2), {"states": [0, 12]}, "states must be from 0 to 11"),
         (np.zeros(12), (1, 2), {"states": [0]}, "states must have shape"),

@@ -131,3 +131,13 @@ def test_the_flow_gets_past_taxis_ties(step_size, ax, drawn):
     ends = [[line[-1, 1] for line in drawn(ax, name)] for name in ("Q(", "flow")]
     assert np.ptp(ends[0]) > 10
     np.testing.assert_allclose(*ends, atol=1)
+
+
+def test_nothing_is_left_out_unsaid(four, ax):
+    many = ptql.learn_many(four, 100, runs=9, seed=0, record=10)
+    assert plot.errors(many, ax=ax).texts[-1].get_text() == "the first 8 of 9 runs"
+    assert plot.runs(many, most=2, flow=False, ax=ax).texts[-1].get_text().startswith("the first 2")
+    with pytest.raises(ValueError, match="q0 is where the flow starts, but flow is False"):
+        plot.runs(many, q0=7, flow=False)
+    with pytest.raises(ValueError, match="q_learning has none"):
+        plot.runs(ptql.td.q_learning(four.mdp, 100, record=10), q0=7)

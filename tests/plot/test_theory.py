@@ -200,3 +200,27 @@ def test_the_plane_holds_both_extremes(named):
     found = meanfield.equilibria(named)
     plane, ends = Plane.through(named, found, None), found.q[[0, -1]]
     np.testing.assert_allclose(plane.tables(*plane.project(ends)), ends)
+
+
+def test_a_projection_says_so_and_shows_no_false_sink(ax, drawn):
+    mdp = ptql.mdps.random(3, 2, 0.8, rewards=(0, 3), seed=0)
+    model = ptql.Model(mdp, ptql.Logistic(10, 3, 5.5))
+    found = meanfield.equilibria(model)
+    plot.portrait(model, resolution=2, ax=ax)
+    assert "projection of 6 dimensions" in ax.texts[0].get_text()
+    plane = Plane.through(model, found, None)
+    sideways = np.array([[1.0, -1.0]] * 3)  # moves neither mean
+    along = plane.tables(np.array(1.0), np.array(3.0)) - plane.tables(np.array(0.0), np.array(0.0))
+    np.testing.assert_allclose(plane.share_within(np.array([sideways, along])), [0, 1], atol=1e-12)
+    lines = ax.collections[-1]
+    assert lines.to_rgba(0.0)[3] == 0
+    assert lines.to_rgba(lines.get_array())[:, 3].min() == 0
+
+
+def test_equilibria_off_the_plane_are_ringed(four, ax, drawn):
+    plot.portrait(four, states=[0, 2], resolution=2, ax=ax)
+    assert len(drawn(ax, "off the plane")[0]) == 6
+
+
+def test_a_plane_that_holds_the_flow_is_no_projection(four, ax):
+    assert not plot.portrait(four, resolution=2, ax=ax).texts

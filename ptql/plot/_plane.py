@@ -70,7 +70,7 @@ class Plane:
         return np.asarray(self.rise * (np.multiply.outer(x, across) + np.multiply.outer(y, up)))
 
     def share_within(self, changes: Floats) -> Floats:
-        """Return 1 for each change of a table that lies in the plane, down to 0 if none of it does."""
+        """Return how much of each change of a table lies in the plane, from 0 to 1."""
         available, (x, y) = self.model.mdp.available, self.project(changes)
         within = self._change(x, y)[..., available]
         kept, lost = np.linalg.norm([within, changes[..., available] - within], axis=-1)

@@ -3,7 +3,7 @@
 `run` repeats them, draws their figures, and judges each claim by what it measures.
 """
 
-from ptql.reproduce._report import Finding, Report
+from ptql.reproduce._findings import Finding, Report
 from ptql.reproduce._run import run
 
 __all__ = ["Finding", "Report", "run"]

@@ -7,10 +7,12 @@ import numpy as np
 from ptql import meanfield, plot
 from ptql._mdp.mdp import MDP
 from ptql._util.types import Booleans
+from ptql.reproduce._findings import Finding, observed, proved
 from ptql.reproduce._lab import (
     MIDDLE,
     NEAR,
     SLIDES,
+    SMALL,
     SMALL_STEPS,
     Lab,
     all_equilibria,
@@ -18,10 +20,9 @@ from ptql.reproduce._lab import (
     gap,
     learned,
     perceived,
-    percent,
     random_model,
 )
-from ptql.reproduce._report import Finding, observed, proved
+from ptql.reproduce._sampling import percent, share
 
 
 def bellman_error(lab: Lab) -> Iterator[Finding]:
@@ -99,10 +100,11 @@ def beside_the_flow(lab: Lab) -> Iterator[Finding]:
     yield Finding(
         "same point",
         "From one start, the iteration and the differential equation reach the same point.",
-        f"They did from {count(same)} random starts, and from {count(with_small_steps)} with small "
-        f"steps. From a start near a basin's edge, {count(parted)} runs ended elsewhere.",
+        f"They did from {share(same)} of the random starts, and from {share(with_small_steps)} "
+        f"with small steps. From a start near a basin's edge, {share(parted)} of the runs ended "
+        "elsewhere.",
         observed([*same, *~parted]),
-        f"{steps:,} updates. Small steps are (N + 2000)^−0.6, N the pair's own visits. Near the "
+        f"{runs:,} runs of {steps:,} updates. {SMALL} Near the "
         "edge: 2 states, rows (0.8, 0.2), reward 2, Lg(10, 2, 6), Q = 5.6 and 10.",
         figure,
     )  # fmt: skip

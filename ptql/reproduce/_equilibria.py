@@ -6,11 +6,13 @@ import numpy as np
 
 from ptql import mdps, meanfield, plot
 from ptql._util.types import Booleans
+from ptql.reproduce._findings import Finding, observed, sampled
 from ptql.reproduce._lab import (
     GENTLE,
     MIDDLE,
     NEAR,
     SLIDES,
+    SMALL,
     SMALL_STEPS,
     STEEP,
     Lab,
@@ -19,10 +21,9 @@ from ptql.reproduce._lab import (
     gap,
     learned,
     perceived,
-    percent,
     random_model,
 )
-from ptql.reproduce._report import Finding, observed
+from ptql.reproduce._sampling import share
 from ptql.reproduce._survey import inside
 
 _RARE = 0.01
@@ -103,10 +104,10 @@ def four(lab: Lab) -> Iterator[Finding]:
     yield Finding(
         "middle equilibria",
         "The iteration converges to the two middle ones when it starts close to them.",
-        f"{count(stayed[0])} runs stayed in their basin with the slides' steps, whose first 100 "
-        f"have size 1, and {count(stayed[1])} with small steps.",
+        f"{share(stayed[0])} of the runs stayed in their basin with the slides' steps, whose first "
+        f"100 have size 1, and {share(stayed[1])} with small steps.",
         observed(stayed[0]),
-        f"{ours} Starts within 0.1; {steps:,} updates. Small steps are (N + 2000)^−0.6.",
+        f"{ours} Starts within 0.1; {runs:,} runs of {steps:,} updates. {SMALL}",
         figure,
     )  # fmt: skip
 
@@ -118,16 +119,17 @@ def four(lab: Lab) -> Iterator[Finding]:
         other = random_model(2 + seed % 3, seed=seed)
         if len((known := all_equilibria(other)).stable) > 2:
             rich += 1
-            ensemble = learned(other, steps, lab.size(200, 32), q0="random", seed=seed)
+            ensemble = learned(other, steps, lab.size(1000, 600), q0="random", seed=seed)
             elsewhere += list(_in_middle(meanfield.shares(other, ensemble, equilibria=known)))
+    rarely = share(elsewhere) if rich else None
     yield Finding(
         "rarely reached",
         "Other systems can have three or more stable equilibria, but their middle ones are very "
         "rarely reached.",
-        f"{rich} of {models} random systems had three or more, and on those {count(elsewhere)} "
-        f"runs ended at a middle one. On the constructed system {count(constructed)} did "
-        f"({percent(constructed.mean())}).",
-        observed([np.mean(elsewhere) < _RARE] if rich else []),
+        f"{rich} of {models} random systems had three or more, and on those {rarely or 'none'} "
+        f"of {len(elsewhere):,} runs ended at a middle one. On the constructed system "
+        f"{share(constructed)} did.",
+        sampled([rarely.is_below(_RARE)] if rarely else []),
         f"2 to 4 states; {steps:,} updates from random tables. Rare is below {_RARE:.0%}.",
         figure,
     )  # fmt: skip

@@ -12,6 +12,7 @@ from ptql import meanfield, plot
 from ptql._model.model import Model
 from ptql._util.types import Floats
 from ptql.plot import _style
+from ptql.reproduce._findings import Finding, observed
 from ptql.reproduce._lab import (
     GENTLE,
     NEAR,
@@ -24,7 +25,6 @@ from ptql.reproduce._lab import (
     one_state,
     random_model,
 )
-from ptql.reproduce._report import Finding, observed
 from ptql.valuations import Logistic
 
 if TYPE_CHECKING:

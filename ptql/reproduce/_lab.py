@@ -19,6 +19,7 @@ from ptql._model.model import Model
 from ptql._model.noise import CosineNoise
 from ptql._util import files
 from ptql._util.types import Floats
+from ptql.reproduce._sampling import CONFIDENCE
 from ptql.schedules import Harmonic, Polynomial
 from ptql.valuations import Logistic, Valuation
 
@@ -31,6 +32,9 @@ SLIDES = Harmonic()
 SMALL_STEPS = Polynomial(0.6, 2000)
 STEEP, GENTLE, MIDDLE = Logistic(10, 2, 5.5), Logistic(10, 0.4, 5), Logistic(10, 2, 6)
 NEAR = 0.01
+RESTART = 16  # updates between restarts, under the step sizes that are ours
+RESTARTING = f"with a restart at a random pair every {RESTART} updates"
+SMALL = f"Small steps are (N + 2000)^−0.6, N the pair's own visits, {RESTARTING}."
 
 SETTING = (
     "From the slides: a logistic valuation Lg(L, γ, x₀), random rewards and transitions, cosine "
@@ -38,7 +42,10 @@ SETTING = (
     "unless a row says otherwise: 4 states and 2 actions, rewards in [1, 2], α = 0.8 (so K = 10), "
     'the "steep" valuation Lg(10, 2, 5.5), the "gentle" one Lg(10, 0.4, 5), and every seed, start '
     f"and run length. A table has reached an equilibrium if every entry is within {NEAR:.0%} of K "
-    "of it, and a smaller change is not observable."
+    "of it, and a smaller change is not observable. Runs with small steps or with ptql's default "
+    f"steps are not unbroken: they count each pair's own visits, {RESTARTING}. Brackets give "
+    f"{CONFIDENCE:.0%} confidence intervals, and a measurement is compared with a limit by its "
+    "whole interval. What was true in all of n random cases may still fail in up to about 3 of n."
 )
 
 
@@ -80,7 +87,8 @@ def all_equilibria(model: Model) -> meanfield.Equilibria:
 def learned(model: Model, steps: int, runs: int = 1, **options: Any) -> Ensemble:
     """Run the slides' iteration, unless the options say otherwise."""
     settings: dict[str, Any] = {"step_size": SLIDES, "seed": 1, "progress": False} | options
-    ensemble: Ensemble = learn_many(model, steps, runs, **settings)
+    restart = RESTART if settings["step_size"].clock == "pair" else None
+    ensemble: Ensemble = learn_many(model, steps, runs, restart=restart, **settings)
     return ensemble
 
 
@@ -92,10 +100,6 @@ def both_ends(model: Model, steps: int) -> tuple[Floats, Floats]:
 
 def count(cases: ArrayLike) -> str:
     return f"{np.count_nonzero(cases):,} of {np.size(cases):,}"
-
-
-def percent(share: float | Floats) -> str:
-    return f"{100 * share:.2g}%" if share < 0.1 else f"{share:.0%}"
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,21 @@
 """What the size, the step size, exploration and the discount change."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from ptql import meanfield
+from ptql._model.model import Model
+from ptql._util.types import Floats
 from ptql.plot import _style
+from ptql.reproduce._findings import Finding, observed, sampled
 from ptql.reproduce._lab import (
     GENTLE,
     NEAR,
+    RESTARTING,
     SLIDES,
     STEEP,
     STRETCHED,
@@ -21,41 +26,50 @@ from ptql.reproduce._lab import (
     gap,
     learned,
     one_state,
-    percent,
+    perceived,
     random_model,
 )
-from ptql.reproduce._report import Finding, observed
+from ptql.reproduce._sampling import Estimate, mean, means, median_and_range, percent, spread
 from ptql.schedules import DEFAULT, Harmonic, Polynomial
 from ptql.valuations import Logistic
 
 
 def sizes(lab: Lab) -> Iterator[Finding]:
-    figure, steps = "sizes.png", lab.size(10**7, 10**6)
+    figure, steps, runs = "sizes.png", lab.size(10**7, 10**6), lab.size(5, 3)
     shapes = lab.size(
         [(2, 2), (5, 2), (5, 5), (2, 100), (100, 2), (10, 10), (30, 30), (100, 100)],
         [(2, 2), (5, 2), (10, 10)],
     )
     names = [f"{states}×{actions}" for states, actions in shapes]
-    gaps, futures = np.empty((2, len(shapes))), np.empty((3, len(shapes)))
-    for i, shape in enumerate(shapes):
-        model = random_model(*shape)
-        ends = meanfield.minimal(model), meanfield.maximal(model)
+    gaps = np.empty((2, runs, len(shapes)))
+    for seed, (i, shape) in product(range(runs), enumerate(shapes)):
+        model = random_model(*shape, seed=seed)
+        target = meanfield.maximal(model).q
         for row, schedule in enumerate((SLIDES, DEFAULT)):
-            gaps[row, i] = gap(
-                model, learned(model, steps, q0=7, step_size=schedule).q[0], ends[1].q
-            )
-        alone = meanfield.maximal(replace(model, valuation=GENTLE))
-        futures[:, i] = [np.mean(each.q - model.mdp.expected_reward) for each in (*ends, alone)]
+            table = learned(model, steps, q0=10, step_size=schedule, seed=seed).q[0]
+            gaps[row, seed, i] = gap(model, table, target)
+    # Models with few pairs differ the most, and cost the least.
+    models = [int(np.clip(lab.size(4000, 400) // math.prod(shape), 8, 400)) for shape in shapes]
+    samples = [
+        np.array([_prospects(random_model(*shape, seed=seed)) for seed in range(number)])
+        for shape, number in zip(shapes, models, strict=True)
+    ]
+    kinds = "steep, minimal", "steep, maximal", "gentle"
+    levels = [means([sample[:, kind] for sample in samples]) for kind in range(len(kinds))]
 
-    with lab.figure(figure, f"After {steps:,} updates from Q = 7", "The equilibria") as axes:
+    titles = f"After {steps:,} updates: median and range", "The equilibria, with 95% intervals"
+    with lab.figure(figure, *titles) as axes:
         _style.canvas(axes[0], "states × actions", "distance from the equilibrium / K")
-        axes[0].semilogy(names, gaps[0], "o", color=_style.VERMILION, label="the slides' steps")
-        axes[0].semilogy(names, gaps[1], "s", color=_style.BLUE, label="ptql's default steps")
+        axes[0].set_yscale("log")
+        for sample, marker, colour, name in (
+            (gaps[0], "o", _style.VERMILION, "the slides' steps"),
+            (gaps[1], "s", _style.BLUE, "ptql's default steps, with restarts"),
+        ):
+            median_and_range(sample).draw(axes[0], names, marker, color=colour, label=name)
         axes[0].axhline(NEAR, color=_style.GREY, ls=":", label="reached")
-        _style.canvas(axes[1], "states × actions", "mean of Q − reward")
-        kinds = "steep, minimal", "steep, maximal", "gentle"
-        for means, kind, marker, colour in zip(futures, kinds, "v^o", _style.COLOURS, strict=False):
-            axes[1].plot(names, means, marker, color=colour, label=kind)
+        _style.canvas(axes[1], "states × actions", "mean of Q − reward, over K")
+        for level, kind, marker, colour in zip(levels, kinds, "v^o", _style.COLOURS, strict=False):
+            level.draw(axes[1], names, marker, color=colour, label=kind)
         for ax in axes:
             _style.legend(ax)
 
@@ -64,20 +78,33 @@ def sizes(lab: Lab) -> Iterator[Finding]:
     yield Finding(
         "sizes",
         "The iteration converges with 2 to 100 states and actions, at a rate that depends on them.",
-        f"The slides' steps reached the equilibrium at {count(reached[0])} sizes in the time "
-        f"given. They starve rarely chosen pairs: at {names[-1]} the run ended "
-        f"{percent(gaps[0, -1])} of K away. ptql's default steps reached it at "
+        f"The slides' steps reached the equilibrium in {count(reached[0])} runs in the time "
+        f"given. They starve rarely chosen pairs: at {names[-1]} the median run ended "
+        f"{percent(np.median(gaps[0, :, -1]))} of K away. ptql's default steps reached it in "
         f"{count(reached[1])}.",
-        observed(reached[0]), f"{ours} {steps:,} updates from Q = 7.", figure,
+        observed(reached[0]),
+        f"{ours} {runs} models of each; {steps:,} updates from Q = K. The default steps come "
+        f"{RESTARTING}.",
+        figure,
     )  # fmt: skip
-    spreads = np.ptp(futures, axis=1) / STEEP.height
+    spreads = [spread(level) for level in levels]
     yield Finding(
         "size and equilibria",
         "The numbers of states and actions do not observably move the equilibria.",
-        f"Over the sizes, the mean of Q − reward varied by {percent(spreads[:2].max())} of K with "
-        f"the steep valuation, and by {percent(spreads[2])} with the gentle one.",
-        observed([spreads[:2].max() < NEAR, spreads[2] < NEAR]), ours, figure,
+        "The mean of Q − reward over random models differed between sizes by "
+        f"{max(spreads[:2])} of K with the steep valuation, and by {spreads[2]} with the gentle "
+        "one. Models of the smallest size differ among themselves by a standard deviation of "
+        f"{percent(samples[0][:, 2].std(ddof=1))} with the gentle one.",
+        sampled([each.is_below(NEAR) for each in spreads]),
+        f"{ours} {min(models)} to {max(models)} models of each.", figure,
     )  # fmt: skip
+
+
+def _prospects(model: Model) -> list[float]:
+    """Return the mean of Q - reward, over K, at the two extremes and under the gentle valuation."""
+    gentle = perceived(model.mdp, GENTLE)
+    ends = meanfield.minimal(model), meanfield.maximal(model), meanfield.maximal(gentle)
+    return [np.mean(each.q - model.mdp.expected_reward) / STEEP.height for each in ends]
 
 
 def steps_and_exploration(lab: Lab) -> Iterator[Finding]:
@@ -88,57 +115,78 @@ def steps_and_exploration(lab: Lab) -> Iterator[Finding]:
         "n^−0.6": Polynomial(0.6, 0, "global"),
         "ptql's default": DEFAULT,
     }
-    stride = 50
+    stride, runs = 50, lab.size(16, 3)
     updates = np.arange(stride, steps + 1, stride)
     target, gaps = meanfield.maximal(model).q, []
     for schedule in schedules.values():
-        history = learned(model, steps, q0=7, step_size=schedule, record=stride)[0].history
+        history = learned(model, steps, runs, q0=7, step_size=schedule, record=stride).history
         assert history
         assert history.q is not None
         gaps.append(gap(model, history.q, target))
-    arrivals = [updates[np.argmax(each < NEAR)] for each in gaps if each[-1] < NEAR]
+    reached = np.array(gaps)[..., -1] < NEAR
+    arrivals = [
+        int(np.median(updates[np.argmax(each[ok] < NEAR, axis=1)]))
+        for each, ok in zip(gaps, reached, strict=True)
+        if ok.any()
+    ]
 
-    epsilons = np.linspace(0, 0.2, lab.size(41, 5))
+    epsilons, seeds = np.linspace(0, 0.2, lab.size(11, 3)), range(lab.size(100, 8))
     cases = {
-        "steep": model,
-        "gentle": replace(model, valuation=GENTLE),
-        "fragile": one_state([0.5, 2], Logistic(10, 2, 8)),
+        "steep": [random_model(seed=seed) for seed in seeds],
+        "gentle": [random_model(valuation=GENTLE, seed=seed) for seed in seeds],
     }
-    tables = {
-        name: np.array([meanfield.maximal(replace(case, epsilon=each)).q for each in epsilons])
-        for name, case in cases.items()
+    shifts = {
+        name: mean([_shifts(each, epsilons) for each in models]) for name, models in cases.items()
     }
-    moves = {name: gap(cases[name], q, q[0]).max() for name, q in tables.items()}
+    moves = {name: Estimate(*np.array(shift)[:, -1]) for name, shift in shifts.items()}
+    fragile = _shifts(one_state([0.5, 2], Logistic(10, 2, 8)), epsilons)
 
-    with lab.figure(figure, "Step sizes, from Q = 7", "Exploration") as axes:
+    titles = "Step sizes, from Q = 7: median and range", "Exploration, with 95% intervals"
+    with lab.figure(figure, *titles) as axes:
         _style.canvas(axes[0], "updates", "distance from the equilibrium / K")
         rows = np.geomspace(1, len(updates), 300).astype(int) - 1
         for name, each, colour in zip(schedules, gaps, _style.COLOURS, strict=False):
-            axes[0].loglog(updates[rows], each[rows], color=colour, label=name)
-        _style.canvas(axes[1], "ε", "mean Q of the maximal equilibrium")
-        for (name, q), marker, colour in zip(tables.items(), "^os", _style.COLOURS, strict=False):
-            axes[1].plot(epsilons, q.mean(axis=(1, 2)), marker, ms=4, color=colour, label=name)
+            median, *band = median_and_range(each[:, rows])
+            axes[0].loglog(updates[rows], median, color=colour, label=name)
+            axes[0].fill_between(updates[rows], *band, color=colour, alpha=0.15, lw=0)
+        _style.canvas(axes[1], "ε", "move of the maximal equilibrium / K")
+        axes[1].set_yscale("symlog", linthresh=NEAR)
+        for (name, shift), marker, colour in zip(
+            shifts.items(), "^o", _style.COLOURS, strict=False
+        ):
+            shift.draw(axes[1], epsilons, marker, color=colour, label=name)
+        axes[1].plot(epsilons, fragile, "s", ms=4, color=_style.GREEN, label="fragile")
+        axes[1].axhline(NEAR, color=_style.GREY, ls=":", label="observable")
         for ax in axes:
             _style.legend(ax)
 
-    reached = [each[-1] < NEAR for each in gaps]
     yield Finding(
         "step sizes",
         "The step size changes the rate of convergence, but not the equilibrium.",
-        f"{count(reached)} schedules reached the same equilibrium, after "
+        f"{count(reached)} runs reached the same equilibrium. The schedules' median runs took "
         f"{min(arrivals, default=0):,} to {max(arrivals, default=0):,} updates.",
-        observed(reached), f"The schedules {', '.join(schedules)}; from Q = 7.", figure,
+        observed(reached),
+        f"{runs} runs from Q = 7 under each of {', '.join(schedules)}; the last {RESTARTING}.",
+        figure,
     )  # fmt: skip
     yield Finding(
         "exploration",
         "ε does not observably move the equilibria.",
-        "The update uses the chosen action, so ε is part of F. The maximal equilibrium moved by "
-        + ", ".join(f"{percent(move)} of K in the {name} case" for name, move in moves.items())
-        + ".",
-        observed([move < NEAR for move in moves.values()]),
-        "ε from 0 to 0.2. The fragile case: one state, rewards 0.5 and 2, Lg(10, 2, 8).",
+        "The update uses the chosen action, so ε is part of F. The maximal equilibrium moved on "
+        f"average by {moves['steep']} of K with the steep valuation and {moves['gentle']} with the "
+        f"gentle one, and by {percent(fragile[-1])} of K in the fragile case.",
+        sampled([*(move.is_below(NEAR) for move in moves.values()), bool(fragile[-1] < NEAR)]),
+        f"ε from 0 to 0.2, on {len(seeds)} models. The fragile case: one state, rewards 0.5 and 2, "
+        "Lg(10, 2, 8).",
         figure,
     )  # fmt: skip
+
+
+def _shifts(model: Model, epsilons: Floats) -> Floats:
+    """Return how far the maximal equilibrium is, at each ε, from where it is at the first."""
+    variants = [perceived(model.mdp, model.valuation, epsilon=each) for each in epsilons]
+    tables = np.array([meanfield.maximal(each).q for each in variants])
+    return gap(model, tables, tables[0])
 
 
 def discounts(lab: Lab) -> Iterator[Finding]:

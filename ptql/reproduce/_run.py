@@ -7,8 +7,8 @@ from pathlib import Path
 from ptql._util import files
 from ptql.plot import _style
 from ptql.reproduce import _convergence, _equilibria, _formulations, _parameters, _theorems
+from ptql.reproduce._findings import Report
 from ptql.reproduce._lab import SETTING, Lab
-from ptql.reproduce._report import Report
 
 EXPERIMENTS = (
     _convergence.bellman_error,

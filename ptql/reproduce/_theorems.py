@@ -7,8 +7,8 @@ import numpy as np
 from ptql import plot
 from ptql._mdp.mdp import MDP
 from ptql.plot import _style
-from ptql.reproduce._lab import NEAR, Lab, count, gap, learned, one_state, perceived
-from ptql.reproduce._report import Finding, observed, proved
+from ptql.reproduce._findings import Finding, observed, proved
+from ptql.reproduce._lab import NEAR, RESTARTING, Lab, count, gap, learned, one_state, perceived
 from ptql.reproduce._survey import DESCRIPTION, Case, inside, survey
 from ptql.schedules import DEFAULT
 from ptql.valuations import Logistic, Table
@@ -152,7 +152,7 @@ def existence(lab: Lab) -> Iterator[Finding]:
                 ax.plot(means, means, "o", color=_style.INK, label="stable mean Q")
                 _style.legend(ax)
 
-    tried = f"{ours} 8 runs of {steps:,} updates in each, with ptql's default steps."
+    tried = f"{ours} 8 runs of {steps:,} updates in each: ptql's default steps, {RESTARTING}."
     upper = [_attracts(case, -1, steps) for case in meeting["7.1"]]
     yield Finding(
         "Theorem 7.1",

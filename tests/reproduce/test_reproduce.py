@@ -3,13 +3,15 @@ import re
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 import ptql
 from ptql import reproduce
-from ptql.reproduce import _convergence, _equilibria, _lab, _run
-from ptql.reproduce._report import observed, proved
+from ptql.reproduce import _convergence, _equilibria, _lab, _parameters, _run, _sampling
+from ptql.reproduce._findings import observed, proved, sampled
 
 EXCEPTIONS = {
     "same point": "in part",
@@ -88,6 +90,66 @@ def test_verdict_rules():
     cases = [[True, True], [True, False], [False], []]
     assert list(map(observed, cases)) == ["holds", "in part", "fails", "untested"]
     assert list(map(proved, cases)) == ["holds", "fails", "fails", "untested"]
+
+
+def test_a_sample_that_cannot_tell_gives_no_verdict():
+    cases = [[True, None], [False, None], [True, False, None], [True], [False], []]
+    verdicts = ["inconclusive", "inconclusive", "in part", "holds", "fails", "untested"]
+    assert list(map(sampled, cases)) == verdicts
+    shares = [_sampling.share(np.arange(n) < k) for k, n in ((0, 32), (0, 600), (20, 600))]
+    assert [each.is_below(0.01) for each in shares] == [None, True, False]
+
+
+def test_the_interval_of_a_spread_covers_the_truth():
+    generator, covered = np.random.default_rng(0), []
+    for truth in np.tile([0, 1], 150):
+        groups = [generator.normal(truth * (n == 8), 1, n) for n in (8, 8, 20, 100)]
+        spread = _sampling.spread(_sampling.means(groups))
+        covered.append(spread.low <= truth <= spread.high)
+    assert np.mean(covered) >= 0.95
+
+
+def test_chance_alone_does_not_pass_for_an_effect_of_size(tmp_path, monkeypatch):
+    seeds = iter(range(10**6))
+    monkeypatch.setattr(
+        _parameters, "random_model", lambda *_, seed: _lab.random_model(2, 2, seed=next(seeds))
+    )
+    finding = list(_parameters.sizes(_lab.Lab(tmp_path, quick=True)))[1]
+    assert finding.verdict == "inconclusive"
+    assert "(0% to" in finding.measured
+
+
+@pytest.fixture(scope="module")
+def drawn_and_learned(tmp_path_factory):
+    """The figures of the experiments that compare schedules, and the restarts of their runs."""
+    figures, restarts, learn_many = [], set(), _lab.learn_many
+
+    def spy(*arguments, **options):
+        result = learn_many(*arguments, **options)
+        restarts.add((result.step_size.clock, result.restart))
+        return result
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_lab, "learn_many", spy)
+        patch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+        lab = _lab.Lab(tmp_path_factory.mktemp("spied"), quick=True)
+        for experiment in (_parameters.sizes, _parameters.steps_and_exploration):
+            list(experiment(lab))
+    return figures, restarts
+
+
+def test_sampled_figures_show_intervals(drawn_and_learned):
+    axes = [ax for figure in drawn_and_learned[0] for ax in figure.axes]
+    assert [len(ax.collections) for ax in axes] == [2, 3, 4, 2]  # bars or a band for each series
+
+
+def test_restarts_are_admitted(report, drawn_and_learned):
+    assert drawn_and_learned[1] == {("global", None), ("pair", 16)}
+    words = "restart at a random pair every 16 updates"
+    assert words in report.setting
+    for finding in report.findings:
+        if re.search("small steps|default", f"{finding.measured} {finding.ours}"):
+            assert words in finding.ours, finding.name
 
 
 def test_a_learner_that_stalls_fails_the_claims(tmp_path, monkeypatch):

@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 import textwrap
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-HOLDS, IN_PART, FAILS, UNTESTED = VERDICTS = "holds", "in part", "fails", "untested"
+VERDICTS = "holds", "in part", "fails", "inconclusive", "untested"
+HOLDS, IN_PART, FAILS, INCONCLUSIVE, UNTESTED = VERDICTS
 
 
 def observed(cases: ArrayLike) -> str:
@@ -20,6 +22,12 @@ def observed(cases: ArrayLike) -> str:
     if not agrees.size:
         return UNTESTED
     return HOLDS if agrees.all() else IN_PART if agrees.any() else FAILS
+
+
+def sampled(cases: Sequence[bool | None]) -> str:
+    """Judge an observation whose cases are None where the sample could not decide."""
+    decided = observed([case for case in cases if case is not None])
+    return INCONCLUSIVE if None in cases and decided != IN_PART else decided
 
 
 def proved(cases: ArrayLike) -> str:
@@ -37,9 +45,9 @@ class Finding:
     name : str
         A short key, such as "sizes".
     claim, measured : str
-    verdict : {"holds", "in part", "fails", "untested"}
-        Whether all, some or none of the cases agree with the claim, or there was no case. One
-        counterexample within its hypotheses fails a theorem.
+    verdict : {"holds", "in part", "fails", "inconclusive", "untested"}
+        Whether all, some or none of the cases agree with the claim, sampling error leaves that
+        open, or there was no case. One counterexample within its hypotheses fails a theorem.
     ours : str
         The parameters that the slides leave open, beyond those in `Report.setting`.
     figure : str

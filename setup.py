@@ -32,6 +32,7 @@ class BuildKernels(build_ext):
 
     def run(self) -> None:
         self.parallel = self.parallel or os.cpu_count()
+        forget_stale_translations()
         translated = cythonize(
             self.extensions,
             build_dir="build/cython",
@@ -44,6 +45,14 @@ class BuildKernels(build_ext):
         super().run()
         if not self.inplace:  # Python imports the checkout's ptql/ when it is started there
             self.copy_extensions_to_source()
+
+
+def forget_stale_translations() -> None:
+    """Cython does not see that csrc/FOLDER/NAME.pyx depends on a .pxd in another folder."""
+    for declarations in Path("ptql/_kernels").glob("*/*.pxd"):
+        translation = Path("build/cython/csrc", *declarations.with_suffix(".c").parts[-2:])
+        if translation.exists() and translation.stat().st_mtime < declarations.stat().st_mtime:
+            translation.unlink()
 
 
 def extension(name: str, *sources: str) -> Extension:

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 from ptql import cpu, schedules, valuations
 from ptql._mdp.mdp import MDP
+from ptql._model.choice import EpsilonGreedy, Softmax, epsilon_greedy
+from ptql._model.learner import Learner
 from ptql._model.model import Model
-from ptql._model.noise import CosineNoise, epsilon_greedy
+from ptql._model.noise import CosineNoise, NormalNoise, UniformNoise
 from ptql._util.checks import TooLargeError
 from ptql.valuations import Exponential, Identity, Logistic, TverskyKahneman
 
@@ -39,19 +41,24 @@ __all__ = [
     "CosineNoise",
     "DivergenceError",
     "Ensemble",
+    "EpsilonGreedy",
     "Exponential",
     "History",
     "Identity",
     "Interrupted",
+    "Learner",
     "Logistic",
     "Model",
+    "NormalNoise",
     "Population",
     "Record",
     "Run",
+    "Softmax",
     "Summary",
     "Sweep",
     "TooLargeError",
     "TverskyKahneman",
+    "UniformNoise",
     "cpu",
     "epsilon_greedy",
     "get_include",

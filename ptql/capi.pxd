@@ -19,6 +19,10 @@ cdef extern from "ptql.h" nogil:
     ctypedef struct ptql_valuation:
         pass
 
+    enum:
+        PTQL_IDENTITY, PTQL_LOGISTIC, PTQL_TVERSKY_KAHNEMAN, PTQL_EXPONENTIAL
+
+    ptql_valuation ptql_make_valuation(int kind, const void *parameters)
     ptql_valuation ptql_identity()
     ptql_valuation ptql_logistic(double height, double steepness, double midpoint)
     ptql_valuation ptql_tversky_kahneman(

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, overload
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ptql._kernels.model import curves
 from ptql._model import tabulate
+from ptql._model.parts import AMOUNT, POSITIVE, Number, Part, Range, refuse_overrides
 from ptql._util import checks
 from ptql._util.types import Floats
 
@@ -29,15 +30,11 @@ __all__ = [
     "Valuation",
 ]
 
-# Within these limits no product of two parameters overflows.
-_amount = partial(checks.real, low=-1e100, high=1e100)
-_size = partial(checks.real, low=0, high=1e100, open_low=True)
-
 _BETWEEN_SIGNALS = 2**20  # values, after which Ctrl-C is answered
 
 
 @dataclass(frozen=True, eq=False)
-class Valuation:
+class Valuation(Part):
     """What every valuation offers. For a curve of your own, see `Table` and `Compiled`."""
 
     @overload
@@ -81,20 +78,12 @@ class Valuation:
 
     @cached_property
     def _native(self) -> curves.Curve:
-        return self._compile()
-
-    def _compile(self) -> curves.Curve:
-        raise TypeError(
-            f"{type(self).__name__} has no compiled form; wrap a Python function with "
-            "ptql.valuations.Table.from_function(function, low, high)"
-        )
-
-    def _check(self, **checks: Callable[[str, object], object]) -> None:
-        for name, check in checks.items():
-            object.__setattr__(self, name, check(name, getattr(self, name)))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+        if not hasattr(self, "_kind"):
+            raise TypeError(
+                f"{type(self).__name__} has no compiled form; wrap a Python function with "
+                "ptql.valuations.Table.from_function(function, low, high)"
+            )
+        return curves.formula(self._kind, np.array(self._numbers("a single curve")))
 
 
 def _apply(kernel: Callable[[Floats, Floats], None], x: ArrayLike) -> float | Floats:
@@ -106,17 +95,16 @@ def _apply(kernel: Callable[[Floats, Floats], None], x: ArrayLike) -> float | Fl
     return out if out.ndim else float(out)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Identity(Valuation):
     """u(x) = x: the rational learner."""
 
-    def _compile(self) -> curves.Curve:
-        return curves.Curve()
+    _kind = "identity"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Logistic(Valuation):
-    """The S-curve u(x) = height / (1 + exp(-steepness (x - midpoint))).
+    """The S-curve u(x) = floor + height / (1 + exp(-steepness (x - midpoint))).
 
     Parameters
     ----------
@@ -124,6 +112,8 @@ class Logistic(Valuation):
         Both above zero. The steepest slope is ``height * steepness / 4``.
     midpoint : float
         The reference point: u is convex below it and concave above.
+    floor : float
+        The limit far below. ``-Logistic(height, steepness, midpoint)(0)`` makes u(0) exactly 0.
 
     Examples
     --------
@@ -131,22 +121,25 @@ class Logistic(Valuation):
     5.0
     """
 
-    height: float
-    steepness: float
-    midpoint: float
+    height: Number
+    steepness: Number
+    midpoint: Number
+    floor: Number = 0.0
 
-    def __post_init__(self) -> None:
-        self._check(height=_size, steepness=_size, midpoint=_amount)
+    _kind = "logistic"
+    _ranges: ClassVar[dict[str, Range]] = {
+        "height": POSITIVE,
+        "steepness": POSITIVE,
+        "midpoint": AMOUNT,
+        "floor": AMOUNT,
+    }
 
     @property
     def limits(self) -> tuple[float, float]:
-        return 0.0, self.height
-
-    def _compile(self) -> curves.Curve:
-        return curves.logistic(self.height, self.steepness, self.midpoint)
+        return self.floor, self.floor + self.height
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TverskyKahneman(Valuation):
     """A power of the gain over a reference point, with losses weighing more.
 
@@ -159,6 +152,8 @@ class TverskyKahneman(Valuation):
     reference : float
     loss_aversion, gain_exponent, loss_exponent : float
         All above zero. An exponent below 1 makes the slope infinite at the reference point.
+    unit : float
+        The amount that counts as 1: the curve is ``unit * u(d / unit)``.
 
     Examples
     --------
@@ -166,30 +161,27 @@ class TverskyKahneman(Valuation):
     [-2.25, 0.0, 1.0]
     """
 
-    reference: float = 0.0
-    loss_aversion: float = 2.25
-    gain_exponent: float = 0.88
-    loss_exponent: float = 0.88
+    reference: Number = 0.0
+    loss_aversion: Number = 2.25
+    gain_exponent: Number = 0.88
+    loss_exponent: Number = 0.88
+    unit: Number = 1.0
 
-    def __post_init__(self) -> None:
-        self._check(
-            reference=_amount,
-            loss_aversion=_size,
-            gain_exponent=_size,
-            loss_exponent=_size,
-        )
+    _kind = "tversky_kahneman"
+    _ranges: ClassVar[dict[str, Range]] = {
+        "reference": AMOUNT,
+        "loss_aversion": POSITIVE,
+        "gain_exponent": POSITIVE,
+        "loss_exponent": POSITIVE,
+        "unit": Range(1e-100, 1e100),
+    }
 
     @property
     def breakpoints(self) -> Floats:
         return np.array([self.reference])
 
-    def _compile(self) -> curves.Curve:
-        return curves.tversky_kahneman(
-            self.reference, self.loss_aversion, self.gain_exponent, self.loss_exponent
-        )
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Exponential(Valuation):
     """Exponential utility, u(x) = (1 - exp(-aversion x)) / aversion.
 
@@ -199,10 +191,10 @@ class Exponential(Valuation):
         Above zero u is concave (risk-averse), below zero convex, and at zero the identity.
     """
 
-    aversion: float
+    aversion: Number
 
-    def __post_init__(self) -> None:
-        self._check(aversion=_amount)
+    _kind = "exponential"
+    _ranges: ClassVar[dict[str, Range]] = {"aversion": AMOUNT}
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -210,9 +202,6 @@ class Exponential(Valuation):
             1 / self.aversion if self.aversion < 0 else -math.inf,
             1 / self.aversion if self.aversion > 0 else math.inf,
         )
-
-    def _compile(self) -> curves.Curve:
-        return curves.exponential(self.aversion)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -279,7 +268,8 @@ class Table(Valuation):
     def breakpoints(self) -> Floats:
         return self.x
 
-    def _compile(self) -> curves.Curve:
+    @cached_property
+    def _native(self) -> curves.Curve:
         return tabulate.compile_points(self.x, self.y)
 
     def __repr__(self) -> str:
@@ -310,7 +300,8 @@ class Compiled(Valuation):
             allowed = ("double (double)", "double (double, void *)")
             checks.choice(f"the signature of {name}", signature, allowed)
 
-    def _compile(self) -> curves.Curve:
+    @cached_property
+    def _native(self) -> curves.Curve:
         return curves.callback(self.function, self.slope)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -323,7 +314,9 @@ class Compiled(Valuation):
 def as_valuation(value: object) -> Valuation:
     """Return `value` as a valuation, wrapping a ``scipy.LowLevelCallable``."""
     if isinstance(value, Valuation):
-        value._native  # noqa: B018 (a subclass without a kernel fails here, not mid-run)
+        refuse_overrides(value)
+        if not value._ranges:
+            value._native  # noqa: B018 (a subclass without a kernel fails here, not mid-run)
         return value
     from scipy import LowLevelCallable
 

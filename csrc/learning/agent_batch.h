@@ -108,7 +108,7 @@ PTQL_INLINE int update_block(crowd *c, const observations *given, const uint8_t 
                   EACH_LANE argument[lane] = ptql_argument(form, discount[lane], old[lane],
                                                            reward[lane], seen[lane], best[lane]))
     if (c->one_valuation) {
-        WITH_KIND(rule.valuation.kind,
+        WITH_VALUATION(rule.valuation.kind,
                   EACH_LANE value[lane] = ptql_value_as(kind, &rule.valuation, argument[lane]))
     } else {
         EACH_LANE value[lane] = ptql_value(&agents[lane].rule.valuation, argument[lane]);

@@ -83,7 +83,7 @@ cdef class Core:
         for i in range(size):
             PyErr_CheckSignals()
             settings = capi.ptql_make_settings(
-                discount[i], (<Curve?> valuations[i]).native.u, &schedule.native)
+                discount[i], (<Curve?> valuations[i]).native, &schedule.native)
             settings.rule.form, settings.rule.level = form, level
             settings.epsilon, settings.half_width = epsilon[i], half_width[i]
             if capi.ptql_init(

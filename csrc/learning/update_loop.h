@@ -197,7 +197,7 @@ PTQL_INLINE void advance(const task *shared, lane_group *restrict g, int64_t ste
             WITH_CONSTANT(form, t->rule.form, PTQL_FUTURE, PTQL_TOTAL, PTQL_UTILITY,
                 EACH_LANE felt[lane] = ptql_argument(form, t->rule.discount, old[lane],
                                                      reward[lane], seen[lane], best[lane]))
-            WITH_KIND(t->rule.valuation.kind,
+            WITH_VALUATION(t->rule.valuation.kind,
                 EACH_LANE felt[lane] = ptql_value_as(kind, &t->rule.valuation, felt[lane]))
             WITH_CONSTANT(form, t->rule.form, PTQL_FUTURE, PTQL_TOTAL, PTQL_UTILITY,
                 EACH_LANE {

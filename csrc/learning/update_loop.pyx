@@ -95,7 +95,7 @@ cdef class Batch:
     ):
         self.keep_alive = mdp, valuation, schedule, arrays
         self.job.mdp, self.job.restart_period = mdp.native, restart_period
-        self.job.rule.form, self.job.rule.valuation = form, valuation.native.u
+        self.job.rule.form, self.job.rule.valuation = form, valuation.native
         self.job.rule.discount, self.job.rule.level = discount, level
         self.job.chooser = ptql_make_chooser(epsilon, half_width)
         self.job.schedule = &schedule.native

@@ -18,7 +18,7 @@ static const double FEW_NODE[FEW] = {-0.6813642890290962, -0.24225020993008717,
 #define SCRATCH_PER_ACTION (3 * FEW + NODES + 4)
 
 typedef struct {
-    curve f;
+    ptql_valuation f;
     double reference; /* taken out of f, so that points beside it keep their digits */
     double scale, half_width, epsilon;
     ptrdiff_t actions;
@@ -34,12 +34,12 @@ typedef struct {
     double *rule;      /* cells * NODES for each action */
 } shared_law;
 
-static inline perception perceive(const curve *f, double scale, double half_width, double epsilon,
+static inline perception perceive(const ptql_valuation *f, double scale, double half_width, double epsilon,
                                   ptrdiff_t actions, int path, double *scratch) {
     perception p = {*f, 0, scale, half_width, epsilon, actions, path, scratch};
-    if (f->u.kind == PTQL_TVERSKY_KAHNEMAN) {
-        p.reference = f->u.as.power.reference;
-        p.f.u.as.power.reference = 0;
+    if (f->kind == PTQL_TVERSKY_KAHNEMAN) {
+        p.reference = f->as.tversky_kahneman.reference;
+        p.f.as.tversky_kahneman.reference = 0;
     }
     return p;
 }
@@ -64,8 +64,8 @@ static inline mixture mix(const perception *p, const double *q) {
 PTQL_INLINE double weigh(double weight, double amount) { return weight == 0 ? 0 : weight * amount; }
 
 PTQL_INLINE int narrow(const ptql_valuation *u, double x, double reach) {
-    if (u->kind == PTQL_TABLE) return breakpoint_below(u, x + reach) <= x - reach;
-    return reach <= NARROW * smooth_radius(u, x);
+    if (u->kind == PTQL_TABLE) return ptql_breakpoint_below(&u->as.table, x + reach) <= x - reach;
+    return reach <= NARROW * ptql_smooth_radius(u, x);
 }
 
 PTQL_INLINE double few_mean(const double *y) {
@@ -77,20 +77,20 @@ PTQL_INLINE double few_mean(const double *y) {
 static inline int table_means(const ptql_valuation *u, double x, double reach, double *value,
                               double *slope) {
     if (!(x - reach >= u->as.table.low && x + reach <= u->as.table.high)) return 0;
-    const ptql_piece *middle = ptql_find_piece(u, x), *last = ptql_find_piece(u, x + reach);
+    const ptql_piece *middle = ptql_find_piece(&u->as.table, x), *last = ptql_find_piece(&u->as.table, x + reach);
     const double *c = middle->coefficient, square = reach * reach, per_reach = 1 / reach;
     double d = x - middle->start, variance = square * (1 / 3. - 2 / (PI * PI));
     double bent = c[2] + 3 * c[3] * d, added = variance * bent, steeper = 3 * c[3] * variance;
     double turned = fabs(c[3]) * square;
-    for (const ptql_piece *next = ptql_find_piece(u, x - reach) + 1; next <= last; next++) {
+    for (const ptql_piece *next = ptql_find_piece(&u->as.table, x - reach) + 1; next <= last; next++) {
         const double *before = next[-1].coefficient, *after = next->coefficient;
         double second = 2 * (after[2] - before[2]) - 6 * before[3] * (next->start - next[-1].start);
         double third = 6 * (after[3] - before[3]) * reach, side = next > middle ? 1 : -1;
         /* Repeated integrals of the noise's CDF, over the length t beyond the breakpoint. */
-        double t = greater(1 - fabs(next->start - x) * per_reach, 0), sine = quarter_wave(t);
+        double t = greater(1 - fabs(next->start - x) * per_reach, 0), sine = ptql_quarter_wave(t);
         double once = t * t / 4 - sine * sine * (1 / (PI * PI));
         double twice = t * t * t * (1 / 12.) -
-                       (t / 2 - sine * quarter_wave(1 - t) * (1 / PI)) * (1 / (PI * PI));
+                       (t / 2 - sine * ptql_quarter_wave(1 - t) * (1 / PI)) * (1 / (PI * PI));
         double thrice = t * t * t * t * (1 / 48.) - once * (1 / (PI * PI));
         added += square * (side * second * twice + third * thrice);
         steeper += reach * (second * once + side * third * twice);
@@ -104,7 +104,7 @@ static inline int table_means(const ptql_valuation *u, double x, double reach, d
 /* The mean of u under the noise round x, where FEW nodes will not do. It fills `slope` too. */
 static inline double wide_law(const perception *p, double x, double *slope) {
     double reach = p->scale * p->half_width, value, alone = 0, wave[2], hazard[NODES];
-    if (p->f.u.kind == PTQL_TABLE && table_means(&p->f.u, x, reach, &value, slope)) return value;
+    if (p->f.kind == PTQL_TABLE && table_means(&p->f, x, reach, &value, slope)) return value;
     contest c = {&p->f, p->path, 0, reach, 1, &alone, wave, hazard, slope};
     return integrate(&c, x);
 }
@@ -114,7 +114,7 @@ static inline void own_laws(const perception *p, const double *q, double shift, 
                             double *slope) {
     double reach = p->scale * p->half_width, *x = slope + FEW * p->actions;
     ptrdiff_t nodes = reach > 0 ? FEW : 1;
-    int few = nodes == 1 || (p->f.u.kind != PTQL_TABLE && p->f.u.kind != PTQL_CALLBACK);
+    int few = nodes == 1 || (p->f.kind != PTQL_TABLE && p->f.kind != PTQL_CALLBACK);
     for (ptrdiff_t w = 0; few && w < p->actions; w++) {
         double centre = shift + p->scale * (q[w] > -HUGE_VAL ? q[w] : 0);
         if (nodes == 1) x[w] = centre;
@@ -125,7 +125,7 @@ static inline void own_laws(const perception *p, const double *q, double shift, 
     for (ptrdiff_t w = 0; nodes > 1 && w < p->actions; w++) {
         double centre = shift + p->scale * q[w];
         if (!(q[w] > -HUGE_VAL)) value[w] = slope[w] = 0;
-        else if (few && narrow(&p->f.u, centre, reach))
+        else if (few && narrow(&p->f, centre, reach))
             value[w] = few_mean(value + FEW * w), slope[w] = few_mean(slope + FEW * w);
         else if (w && q[w] == q[w - 1]) value[w] = value[w - 1], slope[w] = slope[w - 1];
         else value[w] = wide_law(p, centre, slope + w);
@@ -134,7 +134,7 @@ static inline void own_laws(const perception *p, const double *q, double shift, 
 
 /* Return E u(M) for the contest of the row q, whose best value is at the argument `top`. */
 static inline double settle_contest(contest *c, const double *q, double top, shared_law *law) {
-    if (!law || !(law->trusted || narrow(&c->f->u, top, c->reach))) return integrate(c, top);
+    if (!law || !(law->trusted || narrow(c->f, top, c->reach))) return integrate(c, top);
     if (law->row != q) project(c, law->cells, law->rule);
     law->row = q;
     return integrate_projected(c, law->cells, law->rule, top);
@@ -178,28 +178,6 @@ static double expect(const perception *p, const double *q, double shift, double 
     return sum;
 }
 
-/* A bound on |u''| / u' over [low, high]; infinite if none is known. */
-static inline double bend(const ptql_valuation *u, double low, double high) {
-    if (u->kind == PTQL_IDENTITY) return 0;
-    if (u->kind == PTQL_LOGISTIC) return u->as.logistic.slope / PTQL_LOG2_E;
-    if (u->kind == PTQL_EXPONENTIAL) return fabs(u->as.exponential.slope) / PTQL_LOG2_E;
-    if (u->kind == PTQL_TVERSKY_KAHNEMAN && low > 0)
-        return fabs(u->as.power.gain_exponent - 1) / low;
-    if (u->kind == PTQL_TVERSKY_KAHNEMAN && high < 0)
-        return fabs(u->as.power.loss_exponent - 1) / -high;
-    if (u->kind != PTQL_TABLE || !(low >= u->as.table.low && high <= u->as.table.high))
-        return HUGE_VAL;
-    double most = 0;
-    const ptql_piece *piece = ptql_find_piece(u, low), *last = ptql_find_piece(u, high);
-    for (; piece <= last; piece++) {
-        const double *c = piece->coefficient;
-        double width = (piece < last ? piece[1].start : high) - piece->start;
-        double curvature = greater(fabs(2 * c[2]), fabs(2 * c[2] + 6 * c[3] * width));
-        if (curvature > 0) most = greater(most, curvature / greater(c[1] - curvature * width, 0));
-    }
-    return most;
-}
-
 /* A factor in [0, 1] that no slope falls below, relative to any other, while each action's value
  * moves from `from` to `to` under the same noise. */
 static inline double steadiness(const perception *p, const double *from, const double *to,
@@ -209,7 +187,7 @@ static inline double steadiness(const perception *p, const double *from, const d
     for (ptrdiff_t w = 0; w < p->actions; w++) {
         double low = lesser(from[w], to[w]), high = greater(from[w], to[w]);
         if (!(low < high && p->scale > 0)) continue;
-        double bent = bend(&p->f.u, shift + p->scale * (low - p->half_width),
+        double bent = ptql_bend(&p->f, shift + p->scale * (low - p->half_width),
                            shift + p->scale * (high + p->half_width));
         most = greater(most, weigh(bent, p->scale * (high - low)));
     }

@@ -34,7 +34,7 @@ PTQL_INLINE double greater(double a, double b) { return b > a ? b : a; }
 
 /* Some values compete. A point s stands for the argument anchor + reach * s of u. */
 typedef struct {
-    const curve *f; /* a Tversky-Kahneman reference is at 0 */
+    const ptql_valuation *f; /* a Tversky-Kahneman reference is at 0 */
     int path;
     double anchor, reach;
     ptrdiff_t count;
@@ -43,17 +43,6 @@ typedef struct {
     double *hazard; /* scratch, count * NODES */
     double *slope;  /* out: E[u'(M); this value wins] */
 } contest;
-
-/* sin(pi x / 2) on [-1, 1]. */
-PTQL_INLINE double quarter_wave(double x) {
-    double s = x * x, ss = s * s;
-    double low = (1.5707963267948966 + s * -0.6459640975062463) +
-                 ss * (0.07969262624616705 + s * -0.004681754135318688);
-    double middle = (0.00016044118478735983 + s * -3.598843235212085e-06) +
-                    ss * (5.692172921967927e-08 + s * -6.688035109811468e-10);
-    double high = (6.0669357311061955e-12 + s * -4.377065467313742e-14) + ss * 2.5714228928604e-16;
-    return x * (low + (ss * ss) * (middle + (ss * ss) * high));
-}
 
 PTQL_INLINE double dot(const double *a, const double *b) {
     double half[NODES / 2];
@@ -64,7 +53,7 @@ PTQL_INLINE double dot(const double *a, const double *b) {
 static inline void start_waves(const contest *c) {
     for (ptrdiff_t w = 0; w < c->count; w++) { /* from the largest, so within [-2, 0] */
         double past = c->centre[w] - c->centre[0] + 1;
-        c->wave[2 * w] = quarter_wave(past), c->wave[2 * w + 1] = -quarter_wave(1 - fabs(past));
+        c->wave[2 * w] = ptql_quarter_wave(past), c->wave[2 * w + 1] = -ptql_quarter_wave(1 - fabs(past));
     }
 }
 
@@ -79,7 +68,7 @@ PTQL_INLINE void fill_law(const contest *c, const double *restrict point, double
 #pragma GCC unroll 1 /* or GCC unrolls it before it would vectorise it */
     for (int i = 0; i < NODES; i++) {
         double y = ptql_clamp(point[i] - c->centre[0], -1, 1);
-        across[i] = quarter_wave(1 - fabs(y)), up[i] = quarter_wave(y), below[i] = 1;
+        across[i] = ptql_quarter_wave(1 - fabs(y)), up[i] = ptql_quarter_wave(y), below[i] = 1;
     }
     for (ptrdiff_t w = 0; w < c->count; w++) {
         if (!reaches(c, w, point)) continue;
@@ -137,27 +126,9 @@ PTQL_INLINE void place_nodes(double low, double high, double *point, double *wei
     }
 }
 
-/* A radius round x within which u behaves like a polynomial; 0 if none is known. */
-static inline double smooth_radius(const ptql_valuation *u, double x) {
-    switch (u->kind) {
-    case PTQL_IDENTITY: return HUGE_VAL;
-    case PTQL_LOGISTIC: /* its poles are at midpoint +- i pi / steepness */
-        return greater(fabs(x - u->as.logistic.midpoint), PI * PTQL_LOG2_E / u->as.logistic.slope);
-    case PTQL_TVERSKY_KAHNEMAN: return fabs(x);
-    case PTQL_EXPONENTIAL: return 8 / fabs(u->as.exponential.slope);
-    default: return 0;
-    }
-}
-
-/* The last breakpoint of a table at or below x. */
-static inline double breakpoint_below(const ptql_valuation *u, double x) {
-    if (!(x >= u->as.table.low)) return -HUGE_VAL;
-    return x >= u->as.table.high ? u->as.table.high : ptql_find_piece(u, x)->start;
-}
-
 /* Whether a polynomial through a callback's values on [low, high] also meets it at both ends. */
 static inline int resolved(const contest *c, double low, double high) {
-    const ptql_valuation *u = &c->f->u;
+    const ptql_valuation *u = c->f;
     double from = c->anchor + c->reach * low, width = c->reach * (high - low);
     double first = ptql_value(u, from), last = ptql_value(u, from + width);
     double size = fabs(first) + fabs(last);
@@ -171,7 +142,7 @@ static inline int resolved(const contest *c, double low, double high) {
 
 /* Where the panel that goes down from `high` must end for the sake of u, at `low` or above. */
 static inline double smooth_until(const contest *c, double low, double high, ptrdiff_t panels) {
-    const ptql_valuation *u = &c->f->u;
+    const ptql_valuation *u = c->f;
     double edge, x = c->anchor + c->reach * high;
     double finest = greater(FINEST_PANEL, 1e-15 * fabs(x) / c->reach);
     if (panels > 1000 && u->kind != PTQL_TABLE) finest = greater(finest, FINEST_EDGE);
@@ -180,9 +151,9 @@ static inline double smooth_until(const contest *c, double low, double high, ptr
         return low;
     }
     if (u->kind == PTQL_TABLE)
-        edge = (breakpoint_below(u, x - c->reach * finest) - c->anchor) / c->reach;
+        edge = (ptql_breakpoint_below(&u->as.table, x - c->reach * finest) - c->anchor) / c->reach;
     else
-        edge = high - 0.6 * smooth_radius(u, x) / c->reach;
+        edge = high - 0.6 * ptql_smooth_radius(u, x) / c->reach;
     edge = lesser(high - finest, edge);
     if (u->kind == PTQL_TVERSKY_KAHNEMAN && high > 0 && x > 0 && c->anchor == 0 && edge < 0)
         edge = 0;
@@ -192,7 +163,7 @@ static inline double smooth_until(const contest *c, double low, double high, ptr
 /* Beside its reference, Tversky-Kahneman's u' is infinite: spread the nodes evenly in u. */
 static inline void crowd_reference(const ptql_valuation *u, double far, double *point,
                                    double *weight) {
-    double exponent = far > 0 ? u->as.power.gain_exponent : u->as.power.loss_exponent;
+    double exponent = far > 0 ? u->as.tversky_kahneman.gain_exponent : u->as.tversky_kahneman.loss_exponent;
     double power = ptql_clamp(1 / exponent, 1, 100);
     for (int i = 0; i < NODES; i++) {
         point[i] = far * pow(NODE[i], power);
@@ -204,11 +175,11 @@ static inline void crowd_reference(const ptql_valuation *u, double far, double *
  * make the slopes add up to its rise. */
 static inline void mend_slopes(const contest *c, double low, double high, const double *x,
                                double *slope) {
-    const ptql_valuation *u = &c->f->u;
+    const ptql_valuation *u = c->f;
     double from = c->anchor + c->reach * low, to = c->anchor + c->reach * high;
-    double step = 6e-6 * (1 + fabs(from)); /* that of slope_as */
+    double step = ptql_difference_step(from);
     if (!(c->reach > step && to > from)) return;
-    for (int i = 0; i < NODES && c->f->derivative.kind != PTQL_CALLBACK; i++) {
+    for (int i = 0; i < NODES && !u->as.callback.slope; i++) {
         double room = lesser(x[i] - from, to - x[i]), left = x[i] - room, right = x[i] + room;
         if (room < step && left < right)
             slope[i] = (ptql_value(u, right) - ptql_value(u, left)) / (right - left);
@@ -222,7 +193,7 @@ static inline void mend_slopes(const contest *c, double low, double high, const 
 /* Return E u(M), and fill `slope`. The largest value is at the argument `top`, and on entry
  * `centre` holds the distances from it. */
 static double integrate(contest *c, double top) {
-    const ptql_valuation *u = &c->f->u;
+    const ptql_valuation *u = c->f;
     int at_reference = u->kind == PTQL_TVERSKY_KAHNEMAN && fabs(top) < 2 * c->reach;
     c->anchor = at_reference ? 0 : top;
     for (ptrdiff_t w = 0; w < c->count; w++) {

@@ -17,15 +17,15 @@ typedef struct {
     double centre, error, low, high, *coefficients;
 } band;
 
-PTQL_INLINE void sample_body(const curve *f, double low, double high, samples *restrict s) {
+PTQL_INLINE void sample_body(const ptql_valuation *f, double low, double high, samples *restrict s) {
     static const double share[SAMPLES] = {0, 1 / 7., 2 / 7., 3 / 7., 4 / 7., 5 / 7., 6 / 7., 1};
-    const ptql_valuation u = f->u;
-    WITH_KIND(u.kind, _Pragma("GCC unroll 1") for (int i = 0; i < SAMPLES; i++) {
+    const ptql_valuation u = *f;
+    WITH_VALUATION(u.kind, _Pragma("GCC unroll 1") for (int i = 0; i < SAMPLES; i++) {
         s->x[i] = low + (high - low) * share[i];
         s->u[i] = ptql_value_as(kind, &u, s->x[i]);
     })
 }
-DISPATCH(sample, (const curve *f, double low, double high, samples *restrict s), (f, low, high, s))
+DISPATCH(sample, (const ptql_valuation *f, double low, double high, samples *restrict s), (f, low, high, s))
 
 /* Tied actions share their samples. */
 PTQL_INLINE void resample(const perception *p, double low, double high, samples *s) {
@@ -44,7 +44,7 @@ static inline void add_valued(const perception *p, const samples *s, double weig
         jump = greater(jump, s->u[i] - s->u[i - 1]);
     }
     /* Between samples, u leaves their chord by less than it rises, and less if it bends little. */
-    double turn = bend(&p->f.u, from, to) * (to - from) / (SAMPLES - 1);
+    double turn = ptql_bend(&p->f, from, to) * (to - from) / (SAMPLES - 1);
     double error = (above - below) / 2 + jump * lesser(1, turn / 4) + slope * y.error +
                    1e-14 * slope * (fabs(from) + fabs(to));
     sum->centre += weight * (s->u[0] + slope * (y.centre - from) + (above + below) / 2);

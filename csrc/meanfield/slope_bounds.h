@@ -65,10 +65,10 @@ static void bound_gradient(const perception *p, const moving_row *row, double sh
     for (ptrdiff_t w = 0; w < p->actions; w++) {
         least[w] = most[w] = 0, sway[w] = -1;
         if (!(row->q[w] > -HUGE_VAL)) continue;
-        slope_range(&p->f, argument(p, row, shift, w, -1), argument(p, row, shift, w, 1), least + w,
-                    most + w);
-        least[w] = p->scale * lesser(least[w], STEEPEST);
-        most[w] = p->scale * lesser(STEEPEST, most[w]);
+        ptql_range slopes =
+            ptql_slope_range(&p->f, argument(p, row, shift, w, -1), argument(p, row, shift, w, 1));
+        least[w] = p->scale * lesser(slopes.least, STEEPEST);
+        most[w] = p->scale * lesser(STEEPEST, slopes.most);
         sway[w] = sway_of(p, row, w, m.best);
         if (sway[w] >= 0) contenders += 1, all_sways += sway[w];
     }
@@ -80,8 +80,8 @@ static void bound_gradient(const perception *p, const moving_row *row, double sh
     memset(rows + 2 * n, 0, 2 * n * sizeof(double));
     for (ptrdiff_t w = 0; w < p->actions; w++) {
         if (!(row->q[w] > -HUGE_VAL)) continue;
-        double rise = fabs(ptql_value(&p->f.u, argument(p, row, shift, w, 1)) -
-                           ptql_value(&p->f.u, argument(p, row, shift, w, -1)));
+        double rise = fabs(ptql_value(&p->f, argument(p, row, shift, w, 1)) -
+                           ptql_value(&p->f, argument(p, row, shift, w, -1)));
         double variation = (most[w] - least[w]) * lesser(row->reach[w] / c, 1);
         variation = lesser(variation, (PI / 2 + contenders - 1) * rise * row->reach[w] / (c * c));
         double top = sway[w] >= 0 ? fabs(m.top) : 0;

@@ -5,12 +5,28 @@ from libc.stdint cimport int32_t
 
 from ptql cimport capi
 from ptql._kernels.common.dispatch cimport cpu_path
+from ptql._kernels.model cimport kinds
 
 cdef extern from "model/curves.h" nogil:
-    capi.ptql_valuation table_valuation(const double *, const int32_t *, double, double, double)
-    void curve_values(int, const curve *, const double *, double *, Py_ssize_t)
-    void curve_slopes(int, const curve *, const double *, double *, Py_ssize_t)
-    void slope_range(const curve *, double, double, double *, double *)
+    ctypedef struct ptql_range:
+        double least, most
+
+    ctypedef struct ptql_piece:
+        pass
+
+    ctypedef struct ptql_table_curve:
+        const ptql_piece *pieces
+        const int32_t *buckets
+        double low, high, buckets_per_unit
+
+    ctypedef struct ptql_callback_curve:
+        capi.ptql_function function, slope
+        void *user_data
+        void *slope_data
+
+    void curve_values(int, const capi.ptql_valuation *, const double *, double *, Py_ssize_t)
+    void curve_slopes(int, const capi.ptql_valuation *, const double *, double *, Py_ssize_t)
+    ptql_range ptql_slope_range(const capi.ptql_valuation *, double, double)
 
 
 cdef class Curve:
@@ -28,53 +44,49 @@ cdef class Curve:
         self, const double[::1] low, const double[::1] high, double[::1] least, double[::1] most
     ):
         cdef Py_ssize_t i
+        cdef ptql_range slopes
         with nogil:
             for i in range(low.shape[0]):
-                slope_range(&self.native, low[i], high[i], &least[i], &most[i])
+                slopes = ptql_slope_range(&self.native, low[i], high[i])
+                least[i], most[i] = slopes.least, slopes.most
 
 
-cdef Curve wrap(capi.ptql_valuation u, object keep_alive):
+cdef Curve make(str kind, const void *parameters, object keep_alive):
     cdef Curve result = Curve()
-    result.native.u = u
+    result.native = capi.ptql_make_valuation(kinds.kind_of(kinds.VALUATIONS, kind), parameters)
     result.keep_alive = keep_alive
     return result
 
 
-def logistic(double height, double steepness, double midpoint):
-    return wrap(capi.ptql_logistic(height, steepness, midpoint), None)
-
-
-def tversky_kahneman(double reference, double loss_aversion, double gain, double loss):
-    return wrap(capi.ptql_tversky_kahneman(reference, loss_aversion, gain, loss), None)
-
-
-def exponential(double aversion):
-    return wrap(capi.ptql_exponential(aversion), None)
+def formula(str kind, const double[::1] parameters):
+    return make(kind, &parameters[0], None)
 
 
 def table(
     const double[:, ::1] pieces, const int32_t[::1] buckets, double high, double buckets_per_unit
 ):
-    return wrap(
-        table_valuation(&pieces[0, 0], &buckets[0], pieces[0, 0], high, buckets_per_unit),
-        (pieces, buckets),
-    )
+    cdef ptql_table_curve u = ptql_table_curve(
+        <const ptql_piece *> &pieces[0, 0], &buckets[0], pieces[0, 0], high, buckets_per_unit)
+    return make("table", &u, (pieces, buckets))
 
 
 cdef double call_without_data(double x, void *function) noexcept nogil:
     return (<double (*)(double) noexcept nogil> function)(x)
 
 
-cdef capi.ptql_valuation unpack(object low_level_callable) except *:
+cdef int unpack(object low_level_callable, capi.ptql_function *function, void **data) except -1:
     capsule = tuple.__getitem__(low_level_callable, 0)
     cdef void *pointer = PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
     if low_level_callable.signature == "double (double)":
-        return capi.ptql_callback(call_without_data, pointer)
-    return capi.ptql_callback(<capi.ptql_function> pointer, PyCapsule_GetContext(capsule))
+        function[0], data[0] = call_without_data, pointer
+    else:
+        function[0], data[0] = <capi.ptql_function> pointer, PyCapsule_GetContext(capsule)
+    return 0
 
 
-def callback(function, derivative):
-    cdef Curve result = wrap(unpack(function), (function, derivative))
-    if derivative is not None:
-        result.native.derivative = unpack(derivative)
-    return result
+def callback(function, slope):
+    cdef ptql_callback_curve u = ptql_callback_curve(NULL, NULL, NULL, NULL)
+    unpack(function, &u.function, &u.user_data)
+    if slope is not None:
+        unpack(slope, &u.slope, &u.slope_data)
+    return make("callback", &u, (function, slope))

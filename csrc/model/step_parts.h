@@ -5,11 +5,20 @@
 #include "common/dispatch.h"
 #include "ptql.h"
 
-PTQL_INLINE void fill_noise_body(ptql_stream stream, double half_width, double *out, ptrdiff_t n) {
-    for (ptrdiff_t i = 0; i < n; i++) out[i] = ptql_noise(&stream, half_width);
+#define WITH_NOISE_LAW(runtime_law, ...) PTQL_WITH_KIND(PTQL_NOISE_LAWS, law, runtime_law, __VA_ARGS__);
+
+PTQL_INLINE void fill_noise_body(ptql_stream stream, int kind, double size, double *out, ptrdiff_t n) {
+    WITH_NOISE_LAW(kind, for (ptrdiff_t i = 0; i < n; i++) out[i] = ptql_sample_noise(&stream, law, size))
 }
-DISPATCH(fill_noise, (ptql_stream stream, double half_width, double *out, ptrdiff_t n),
-         (stream, half_width, out, n))
+DISPATCH(fill_noise, (ptql_stream stream, int kind, double size, double *out, ptrdiff_t n),
+         (stream, kind, size, out, n))
+
+PTQL_INLINE void tabulate_law_body(int kind, int cumulative, double *y, ptrdiff_t n) {
+    WITH_NOISE_LAW(kind,
+        if (cumulative) for (ptrdiff_t i = 0; i < n; i++) y[i] = ptql_noise_cdf(law, y[i]);
+        else for (ptrdiff_t i = 0; i < n; i++) y[i] = ptql_noise_density(law, y[i]))
+}
+DISPATCH(tabulate_law, (int kind, int cumulative, double *y, ptrdiff_t n), (kind, cumulative, y, n))
 
 /* The words come from before step 0, which no step uses. */
 PTQL_INLINE void fill_start_body(ptql_stream stream, double least, double most, double *out,

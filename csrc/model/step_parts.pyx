@@ -7,9 +7,12 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from ptql cimport capi
 from ptql._kernels.common.dispatch cimport cpu_path
+from ptql._kernels.model cimport kinds
 
 cdef extern from "model/step_parts.h" nogil:
-    void fill_noise(int, capi.ptql_stream, double, double *, Py_ssize_t)
+    double ptql_noise_reach(int, double)
+    void fill_noise(int, capi.ptql_stream, int, double, double *, Py_ssize_t)
+    void tabulate_law(int, int, int, double *, Py_ssize_t)
     void fill_start(int, capi.ptql_stream, double, double, double *, Py_ssize_t)
     void choose_rows(
         int, const double *, Py_ssize_t, int, double, double, capi.ptql_stream,
@@ -36,14 +39,28 @@ cdef class StepSizes:
                 out[i] = capi.ptql_step_size(&self.native, counts[i])
 
 
-def noise(uint64_t low, uint64_t high, double half_width, double[::1] out):
+def noise_law(str name):
+    return kinds.kind_of(kinds.NOISE_LAWS, name)
+
+
+def noise_reach(int law, double size):
+    return ptql_noise_reach(law, size)
+
+
+def standard_law(int law, bint cumulative, double[::1] y):
+    """Replace each point by the density or the CDF there, of the law on [-1, 1]."""
+    with nogil:
+        tabulate_law(cpu_path(), law, cumulative, &y[0], y.shape[0])
+
+
+def noise(uint64_t low, uint64_t high, int law, double size, double[::1] out):
     cdef capi.ptql_stream stream = capi.ptql_seed128(low, high, 0)
     cdef Py_ssize_t first
     for first in range(0, out.shape[0], BETWEEN_SIGNALS):
         PyErr_CheckSignals()
         with nogil:
             fill_noise(
-                cpu_path(), capi.ptql_skip(stream, first), half_width, &out[first],
+                cpu_path(), capi.ptql_skip(stream, first), law, size, &out[first],
                 min(out.shape[0] - first, BETWEEN_SIGNALS))
 
 

@@ -13,6 +13,7 @@ from ptql._mdp import endings
 from ptql._mdp.mdp import MDP, once_per_mdp
 from ptql._model import invariance
 from ptql._model.model import Model
+from ptql._model.noise import half_width_of
 from ptql._util import checks
 from ptql.valuations import Identity, Valuation, as_valuation
 
@@ -46,6 +47,10 @@ class Job:
 
     def __post_init__(self) -> None:
         checks.instance("model", self.model, Model)
+        learner = self.model.learner
+        half_width_of(learner.noise)
+        if not (learner.on_policy and learner.choice.monotone):
+            raise NotImplementedError(f"the kernel cannot run {learner} yet")
         checks.integer("seed", self.seed, 0, 2**128 - 1)
         object.__setattr__(self, "schedule", schedules.as_schedule(self.schedule))
         if self.restart is not None:

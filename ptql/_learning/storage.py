@@ -16,6 +16,8 @@ from ptql._learning.job import ErrorRule, Job
 from ptql._learning.recording import Record
 from ptql._learning.state import RunState
 from ptql._mdp.mdp import MDP
+from ptql._model.choice import EpsilonGreedy
+from ptql._model.learner import Learner
 from ptql._model.model import Model
 from ptql._model.noise import CosineNoise
 from ptql._util import archive, checks, files
@@ -27,7 +29,9 @@ _CLASSES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         CosineNoise,
+        EpsilonGreedy,
         ErrorRule,
+        Learner,
         Job,
         Model,
         Record,

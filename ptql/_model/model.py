@@ -2,36 +2,35 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass
+import math
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from ptql._mdp.mdp import MDP
 from ptql._model import invariance
-from ptql._model.noise import CosineNoise, half_width_of
+from ptql._model.choice import ChoiceRule, EpsilonGreedy
+from ptql._model.learner import UNCHANGED, Learner, as_learner
+from ptql._model.noise import Noise
 from ptql._util import checks
-from ptql.valuations import Valuation, as_valuation
+from ptql.valuations import Valuation
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Model:
-    """A prospect-theoretic learner's view of an MDP.
+    """An MDP and a learner on it, to simulate or to analyse.
 
-    The learner sees Q through noise, picks the action that looks best with probability
-    1 - epsilon and each other one equally often, and values what it sees through a curve.
-    Use `dataclasses.replace` for a variant.
+    For a variant use `replace`, or `dataclasses.replace` with any of the parameters below.
 
     Parameters
     ----------
     mdp : MDP
-    valuation : Valuation or scipy.LowLevelCallable
-        The curve u.
-    noise : CosineNoise, optional
-        None by default.
-    epsilon : float
-        In [0, 1].
-    distort : {"future", "total"}
-        With x the perceived value of the next pair, Q moves toward ``reward + discount * u(x)``
-        or toward ``u(reward + discount * x)``.
+    valuation : Learner, Valuation or scipy.LowLevelCallable
+        The learner, or the curve u of one that is otherwise ``Learner()``.
+    noise, epsilon, distort : optional
+        These replace that part of the `Learner`.
+    learner : Learner, optional
+        The learner that the other arguments amend.
 
     Examples
     --------
@@ -42,24 +41,61 @@ class Model:
     """
 
     mdp: MDP
-    valuation: Valuation
-    _: KW_ONLY
-    noise: CosineNoise | None = None
-    epsilon: float = 0.05
-    distort: str = "future"
+    learner: Learner
 
-    def __post_init__(self) -> None:
-        checks.instance("mdp", self.mdp, MDP)
-        object.__setattr__(self, "valuation", as_valuation(self.valuation))
-        half_width_of(self.noise)
-        object.__setattr__(self, "epsilon", checks.real("epsilon", self.epsilon, 0, 1))
-        checks.choice("distort", self.distort, ("future", "total"))
-        invariance.check_valuation(self)
+    def __init__(
+        self,
+        mdp: MDP,
+        valuation: Learner | Valuation = UNCHANGED,
+        *,
+        noise: Noise | float | None = UNCHANGED,
+        epsilon: float = UNCHANGED,
+        distort: str = UNCHANGED,
+        learner: Learner | None = None,
+    ) -> None:
+        learner = as_learner(valuation, learner, noise=noise, epsilon=epsilon, distort=distort)
+        learner._numbers("a Model")
+        object.__setattr__(self, "mdp", checks.instance("mdp", mdp, MDP))
+        object.__setattr__(self, "learner", learner)
+        if learner.on_policy:
+            invariance.check_valuation(self)
+
+    def replace(self, **changes: Any) -> Model:
+        """Return a model with another `mdp` or `learner`, or what `Learner.replace` changes."""
+        learner = checks.instance("learner", changes.pop("learner", self.learner), Learner)
+        return Model(changes.pop("mdp", self.mdp), learner.replace(**changes))
+
+    @property
+    def valuation(self) -> Valuation:
+        """The learner's curve u."""
+        return self.learner.valuation
+
+    @property
+    def noise(self) -> Noise | None:
+        """The learner's noise law."""
+        return self.learner.noise
+
+    @property
+    def choice(self) -> ChoiceRule:
+        """The learner's choice rule."""
+        return self.learner.choice
+
+    @property
+    def distort(self) -> str:
+        """What the learner applies u to: "future" or "total"."""
+        return self.learner.distort
+
+    @property
+    def epsilon(self) -> float:
+        """The ε of an ε-greedy learner."""
+        if not isinstance(self.choice, EpsilonGreedy):
+            raise AttributeError(f"this learner chooses by {self.choice}, which has no epsilon")
+        return self.choice.epsilon
 
     @property
     def half_width(self) -> float:
-        """c, the half-width of the noise; 0 without noise."""
-        return half_width_of(self.noise)
+        """c, the size that no draw of the noise passes; 0 without noise."""
+        return 0.0 if self.noise is None else self.noise.reach
 
     @cached_property
     def box(self) -> invariance.Box:
@@ -68,6 +104,8 @@ class Model:
         It is Lemma 2.1's box where the lemma's hypotheses hold, and else the general invariant
         box. A side with no invariant bound is infinite.
         """
+        if self.learner.rule == "utility_q_learning":
+            return invariance.Box(-math.inf, math.inf)
         return invariance.box(self)
 
     @cached_property

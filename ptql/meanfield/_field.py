@@ -18,6 +18,7 @@ from ptql._kernels.meanfield.expectation import Outlooks
 from ptql._kernels.model.curves import Curve
 from ptql._model.invariance import Box
 from ptql._model.model import Model
+from ptql._model.noise import half_width_of
 from ptql._util import checks
 from ptql._util.types import Booleans, Floats
 from ptql.meanfield import _interpolation, _weights
@@ -66,6 +67,9 @@ class Field:
             pair = np.searchsorted(mdp.offsets, ended, "right") - 1
             self.base += np.bincount(pair, mdp.probability[ended] * felt, len(self.base))
         self.interpolated = panels is not None  # then W has negative entries too
+        half_width_of(model.noise)
+        if not model.learner.on_policy:
+            raise ValueError(f"the mean field does not describe {model.learner.rule}")
         smooth, self.error = (panels.width, panels.error) if panels else (0.0, 0.0)
         self.kernel = Outlooks(
             u._native, self.scale, model.half_width, model.epsilon, self.state, self.shift, smooth

@@ -129,7 +129,7 @@ def test_rounding_far_out_makes_no_bound(reward):
         ({"epsilon": 1.1}, ValueError, "epsilon .* 1.1"),
         ({"epsilon": math.nan}, ValueError, "epsilon"),
         ({"distort": "past"}, ValueError, "distort"),
-        ({"noise": 0.1}, TypeError, "CosineNoise"),
+        ({"noise": "faint"}, TypeError, "CosineNoise"),
         ({"valuation": math.tanh}, TypeError, "Table"),
         ({"mdp": None}, TypeError, "mdp"),
         ({"valuation": ptql.valuations.Table([0, 1], [0, 1])}, ValueError, "wider interval"),

@@ -1,13 +1,14 @@
 from libc.stdint cimport int64_t
 
-from ptql._kernels.model.curves cimport Curve, curve
+from ptql._kernels.model.curves cimport Curve
+from ptql.capi cimport ptql_valuation
 
 
 cdef extern from "meanfield/expectation.h" nogil:
     const Py_ssize_t SCRATCH_PER_ACTION
     ctypedef struct perception:
         Py_ssize_t actions
-    perception perceive(const curve *, double, double, double, Py_ssize_t, int, double *)
+    perception perceive(const ptql_valuation *, double, double, double, Py_ssize_t, int, double *)
 
 
 cdef class Outlooks:

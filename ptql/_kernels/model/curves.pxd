@@ -1,12 +1,6 @@
 from ptql.capi cimport ptql_valuation
 
 
-cdef extern from "model/curves.h" nogil:
-    ctypedef struct curve:
-        ptql_valuation u
-        ptql_valuation derivative
-
-
 cdef class Curve:
-    cdef curve native
+    cdef ptql_valuation native
     cdef object keep_alive

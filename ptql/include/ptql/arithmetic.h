@@ -1,4 +1,4 @@
-/* Branch-free exp2 and log2 from +, -, * and / alone, so that loops over them vectorise and
+/* Branch-free exp2, log2 and sine from +, -, * and / alone, so that loops over them vectorise and
  * every CPU rounds alike. */
 #ifndef PTQL_ARITHMETIC_H
 #define PTQL_ARITHMETIC_H
@@ -8,16 +8,26 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__GNUC__)
+#if defined(__CUDACC__)
+#define PTQL_INLINE static __host__ __device__ __forceinline__
+#define PTQL_OUTLINE static inline __host__ __device__
+#elif defined(__GNUC__)
 #define PTQL_INLINE static inline __attribute__((always_inline))
 #define PTQL_OUTLINE static __attribute__((noinline, unused))
-#define PTQL_RARELY(condition) __builtin_expect(!!(condition), 0)
 #else
 #define PTQL_INLINE static inline
 #define PTQL_OUTLINE static inline
-#define PTQL_RARELY(condition) (condition)
 #endif
 
+#if defined(__GNUC__)
+#define PTQL_RARELY(condition) __builtin_expect(!!(condition), 0)
+#define PTQL_UNREACHABLE __builtin_unreachable()
+#else
+#define PTQL_RARELY(condition) (condition)
+#define PTQL_UNREACHABLE for (;;)
+#endif
+
+#define PTQL_PI 3.141592653589793
 #define PTQL_LOG2_E 1.4426950408889634
 #define PTQL_ROUNDER 6755399441055744.0 /* adding 1.5 * 2^52 rounds to a whole number */
 
@@ -36,6 +46,17 @@ PTQL_INLINE double ptql_from_bits(uint64_t bits) {
 /* Exact below 2^52. Unlike a cast, it has a vector form before AVX-512. */
 PTQL_INLINE double ptql_to_double(uint64_t n) {
     return ptql_from_bits(n | 0x4330000000000000u) - 4503599627370496.0;
+}
+
+PTQL_INLINE double ptql_lesser(double a, double b) { return b < a ? b : a; }
+PTQL_INLINE double ptql_greater(double a, double b) { return b > a ? b : a; }
+
+typedef struct {
+    double least, most;
+} ptql_range;
+
+PTQL_INLINE void ptql_widen(ptql_range *range, double x) {
+    range->least = ptql_lesser(range->least, x), range->most = ptql_greater(range->most, x);
 }
 
 /* NaN passes through. */
@@ -84,6 +105,17 @@ PTQL_INLINE double ptql_log2(double x) {
                  zz * (0.577078017246752084 + z * 0.412198401979147209);
     double high = (0.320616393168533579 + z * 0.261444081956188219) + zz * 0.242918154374618468;
     return (ptql_to_double(exponent) - 1023) + s * (low + zz * zz * high);
+}
+
+/* sin(pi x / 2) on [-1, 1]. */
+PTQL_INLINE double ptql_quarter_wave(double x) {
+    double s = x * x, ss = s * s;
+    double low = (1.5707963267948966 + s * -0.6459640975062463) +
+                 ss * (0.07969262624616705 + s * -0.004681754135318688);
+    double middle = (0.00016044118478735983 + s * -3.598843235212085e-06) +
+                    ss * (5.692172921967927e-08 + s * -6.688035109811468e-10);
+    double high = (6.0669357311061955e-12 + s * -4.377065467313742e-14) + ss * 2.5714228928604e-16;
+    return x * (low + (ss * ss) * (middle + (ss * ss) * high));
 }
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef PTQL_CHOICE_H
 #define PTQL_CHOICE_H
 
-#include "random.h"
+#include "noise.h"
 #include "table.h"
 
 typedef struct {
@@ -37,7 +37,7 @@ PTQL_INLINE ptql_draws ptql_draws_on_demand(ptql_stream stream) {
 }
 
 PTQL_INLINE double ptql_fresh_noise(ptql_stream stream, ptrdiff_t rank) {
-    return ptql_cosine(ptql_word(stream, PTQL_SLOT_NOISE + (uint64_t)rank));
+    return ptql_cosine_draw(ptql_word(stream, PTQL_SLOT_NOISE + (uint64_t)rank));
 }
 
 PTQL_INLINE double ptql_noise_of_rank(const ptql_draws *draws, ptrdiff_t rank) {

@@ -6,12 +6,6 @@
 
 #include "valuation.h"
 
-enum {
-    PTQL_FUTURE, /* toward reward + discount * u(seen) */
-    PTQL_TOTAL,  /* toward u(reward + discount * seen) */
-    PTQL_UTILITY /* by u(reward + discount * best - Q) - level */
-};
-
 typedef struct {
     int form;
     double discount, level;

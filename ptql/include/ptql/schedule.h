@@ -2,9 +2,8 @@
 #ifndef PTQL_SCHEDULE_H
 #define PTQL_SCHEDULE_H
 
-#include "arithmetic.h"
+#include "kinds.h"
 
-enum { PTQL_CONSTANT, PTQL_HARMONIC, PTQL_POLYNOMIAL };
 /* What n counts: all updates, or those of the pair being updated. */
 enum { PTQL_GLOBAL_CLOCK, PTQL_PAIR_CLOCK };
 
@@ -40,20 +39,27 @@ PTQL_OUTLINE void ptql_polynomial(ptql_schedule *s, double power, double offset,
     for (i = 0; i < 256; i++) s->by_mantissa[i] = ptql_exp2(-power * ptql_log2(1 + i / 256.0));
 }
 
+PTQL_INLINE double ptql_constant_step(const ptql_schedule *s, double n) {
+    return (void)n, s->parameter;
+}
+
+PTQL_INLINE double ptql_harmonic_step(const ptql_schedule *s, double n) {
+    return 1 / (((n - 0.5) * s->parameter + 0.5 + PTQL_ROUNDER) - PTQL_ROUNDER);
+}
+
+/* Look up the power of the leading bits, and correct by a short binomial series. */
+PTQL_INLINE double ptql_polynomial_step(const ptql_schedule *s, double n) {
+    const double *c = s->series;
+    double m = n + s->parameter;
+    uint64_t leading = ptql_to_bits(m) >> 44;
+    double d = m / ptql_from_bits(leading << 44) - 1;
+    return s->by_exponent[leading >> 8 & 63] * s->by_mantissa[leading & 255] *
+           (1 + d * (c[0] + d * (c[1] + d * (c[2] + d * c[3]))));
+}
+
 /* `kind` is s->kind: a caller that passes a constant gets a branch-free body. */
 PTQL_INLINE double ptql_step_size_as(int kind, const ptql_schedule *s, double n) {
-    if (kind == PTQL_POLYNOMIAL) {
-        /* Look up the power of the leading bits, and correct by a short binomial series. */
-        const double *c = s->series;
-        double m = n + s->parameter;
-        uint64_t leading = ptql_to_bits(m) >> 44;
-        double d = m / ptql_from_bits(leading << 44) - 1;
-        return s->by_exponent[leading >> 8 & 63] * s->by_mantissa[leading & 255] *
-               (1 + d * (c[0] + d * (c[1] + d * (c[2] + d * c[3]))));
-    }
-    if (kind == PTQL_HARMONIC)
-        return 1 / (((n - 0.5) * s->parameter + 0.5 + PTQL_ROUNDER) - PTQL_ROUNDER);
-    return s->parameter;
+    PTQL_RETURN_BY_KIND(PTQL_SCHEDULES, kind, step, s, n);
 }
 
 PTQL_INLINE double ptql_step_size(const ptql_schedule *s, double n) {

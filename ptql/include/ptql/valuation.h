@@ -1,132 +1,89 @@
-/* The valuation u: how an amount feels to the learner. */
+/* The valuation u: how an amount feels to the learner. Each kind has a header in valuations/. */
 #ifndef PTQL_VALUATION_H
 #define PTQL_VALUATION_H
 
-#include "arithmetic.h"
-
-enum {
-    PTQL_IDENTITY,
-    PTQL_LOGISTIC,
-    PTQL_TVERSKY_KAHNEMAN,
-    PTQL_EXPONENTIAL,
-    PTQL_TABLE,
-    PTQL_CALLBACK
-};
-
-typedef double (*ptql_function)(double x, void *user_data);
-
-/* A cubic on [start, the next piece's start), in powers of x - start. */
-typedef struct {
-    double start, coefficient[4];
-} ptql_piece;
+#include "kinds.h"
 
 /* Build one with a function below; the fields are private. */
+#define PTQL_MEMBER(KIND, name, unused) ptql_##name##_curve name;
 typedef struct {
     int kind;
-    union {
-        struct { double height, slope, midpoint, limit; } logistic;
-        struct { double reference, loss_aversion, gain_exponent, loss_exponent; } power;
-        struct { double slope, scale; } exponential;
-        struct {
-            const ptql_piece *pieces;
-            const int32_t *buckets;
-            double low, high, buckets_per_unit;
-        } table;
-        struct { ptql_function function; void *user_data; } callback;
-    } as;
+    union { PTQL_VALUATIONS(PTQL_MEMBER, ) } as;
 } ptql_valuation;
+#undef PTQL_MEMBER
 
-PTQL_INLINE ptql_valuation ptql_identity(void) {
+/* `parameters` are doubles: all the numbers of the Python class, in its order. */
+PTQL_INLINE ptql_valuation ptql_make_valuation(int kind, const void *parameters) {
     ptql_valuation u;
     memset(&u, 0, sizeof u);
+    if (kind == PTQL_EXPONENTIAL && fabs(*(const double *)parameters) < 1e-300) return u;
+    u.kind = kind;
+#define PTQL_FILL(KIND, name, unused) if (kind == KIND) u.as.name = ptql_##name##_from(parameters);
+    PTQL_VALUATIONS(PTQL_FILL, )
+#undef PTQL_FILL
     return u;
 }
 
+PTQL_INLINE ptql_valuation ptql_identity(void) { return ptql_make_valuation(PTQL_IDENTITY, ""); }
+
 PTQL_INLINE ptql_valuation ptql_logistic(double height, double steepness, double midpoint) {
-    ptql_valuation u = ptql_identity();
-    u.kind = PTQL_LOGISTIC;
-    u.as.logistic.height = height;
-    u.as.logistic.slope = steepness * PTQL_LOG2_E;
-    u.as.logistic.midpoint = midpoint;
-    u.as.logistic.limit = 500; /* costs under 1e-150, and keeps slow subnormals out of Q */
-    return u;
+    double parameters[] = {height, steepness, midpoint, 0};
+    return ptql_make_valuation(PTQL_LOGISTIC, parameters);
 }
 
 PTQL_INLINE ptql_valuation ptql_tversky_kahneman(double reference, double loss_aversion,
                                                  double gain_exponent, double loss_exponent) {
-    ptql_valuation u = ptql_identity();
-    u.kind = PTQL_TVERSKY_KAHNEMAN;
-    u.as.power.reference = reference;
-    u.as.power.loss_aversion = loss_aversion;
-    u.as.power.gain_exponent = gain_exponent;
-    u.as.power.loss_exponent = loss_exponent;
-    return u;
+    double parameters[] = {reference, loss_aversion, gain_exponent, loss_exponent, 1};
+    return ptql_make_valuation(PTQL_TVERSKY_KAHNEMAN, parameters);
 }
 
-/* (1 - exp(-aversion * x)) / aversion. */
 PTQL_INLINE ptql_valuation ptql_exponential(double aversion) {
-    ptql_valuation u = ptql_identity();
-    if (fabs(aversion) < 1e-300) return u;
-    u.kind = PTQL_EXPONENTIAL;
-    u.as.exponential.slope = -aversion * PTQL_LOG2_E;
-    u.as.exponential.scale = -1 / aversion;
-    return u;
+    return ptql_make_valuation(PTQL_EXPONENTIAL, &aversion);
 }
 
 PTQL_INLINE ptql_valuation ptql_callback(ptql_function function, void *user_data) {
-    ptql_valuation u = ptql_identity();
-    u.kind = PTQL_CALLBACK;
-    u.as.callback.function = function;
-    u.as.callback.user_data = user_data;
-    return u;
+    ptql_callback_curve curve = {function, NULL, user_data, NULL};
+    return ptql_make_valuation(PTQL_CALLBACK, &curve);
 }
 
-/* The piece that holds x, for low <= x <= high. Equal-width buckets narrow the search. */
-PTQL_INLINE const ptql_piece *ptql_find_piece(const ptql_valuation *u, double x) {
-    double spot = (x - u->as.table.low) * u->as.table.buckets_per_unit;
-    const int32_t *bucket = u->as.table.buckets + (ptrdiff_t)(spot > 0 ? spot : 0);
-    const ptql_piece *pieces = u->as.table.pieces;
-    ptrdiff_t first = bucket[0], last = bucket[1];
-    while (PTQL_RARELY(first < last)) {
-        ptrdiff_t middle = (first + last + 1) / 2;
-        if (x < pieces[middle].start) last = middle - 1;
-        else first = middle;
-    }
-    return pieces + first;
-}
+#define PTQL_CURVE_CASE(KIND, name, kind, function, ...) \
+    if (kind == KIND) return ptql_##name##_##function(&u->as.name, __VA_ARGS__);
+#define PTQL_RETURN_BY_CURVE(...) PTQL_VALUATIONS(PTQL_CURVE_CASE, __VA_ARGS__) PTQL_UNREACHABLE
 
 /* u(x), where `kind` is u->kind: a caller that passes a constant gets a branch-free body. */
 PTQL_INLINE double ptql_value_as(int kind, const ptql_valuation *u, double x) {
-    if (kind == PTQL_LOGISTIC) {
-        double t = (u->as.logistic.midpoint - x) * u->as.logistic.slope;
-        ptql_exp2_parts p =
-            ptql_split_exp2(ptql_clamp(t, -u->as.logistic.limit, u->as.logistic.limit));
-        double below = p.even - p.odd;
-        return u->as.logistic.height * (below / (below + p.scale * (p.even + p.odd)));
-    }
-    if (kind == PTQL_IDENTITY) return x;
-    if (kind == PTQL_TVERSKY_KAHNEMAN) {
-        double gain = x - u->as.power.reference, size = fabs(gain);
-        double up = u->as.power.gain_exponent, down = u->as.power.loss_exponent;
-        double loss_scale = -u->as.power.loss_aversion;
-        double felt = ptql_exp2((gain < 0 ? down : up) * ptql_log2(size));
-        felt = (size >= 1e-307) & (size < HUGE_VAL) ? felt : size;
-        return (gain < 0 ? loss_scale : 1) * felt;
-    }
-    if (kind == PTQL_EXPONENTIAL)
-        return u->as.exponential.scale * ptql_exp2m1(u->as.exponential.slope * x);
-    if (kind == PTQL_TABLE) {
-        double inside = ptql_clamp(x, u->as.table.low, u->as.table.high);
-        const ptql_piece *piece = ptql_find_piece(u, inside);
-        const double *c = piece->coefficient;
-        double d = inside - piece->start;
-        return (c[0] + d * c[1]) + d * d * (c[2] + d * c[3]);
-    }
-    return u->as.callback.function(x, u->as.callback.user_data);
+    PTQL_RETURN_BY_CURVE(kind, value, x);
 }
 
 PTQL_INLINE double ptql_value(const ptql_valuation *u, double x) {
     return ptql_value_as(u->kind, u, x);
+}
+
+/* u'(x); from the right at a kink. */
+PTQL_INLINE double ptql_slope_as(int kind, const ptql_valuation *u, double x) {
+    PTQL_RETURN_BY_CURVE(kind, slope, x);
+}
+
+/* The least and the greatest u' on [low, high]: those at the ends, and a kind's inner slopes. */
+PTQL_OUTLINE ptql_range ptql_slope_range(const ptql_valuation *u, double low, double high) {
+    ptql_range range;
+    range.least = range.most = ptql_slope_as(u->kind, u, low);
+    ptql_widen(&range, ptql_slope_as(u->kind, u, high));
+#define PTQL_WIDEN(KIND, name, unused) \
+    if (u->kind == KIND) ptql_##name##_inner_slopes(&u->as.name, low, high, &range);
+    PTQL_VALUATIONS(PTQL_WIDEN, )
+#undef PTQL_WIDEN
+    return range;
+}
+
+/* A radius round x within which u behaves like a polynomial; 0 if none is known. */
+PTQL_INLINE double ptql_smooth_radius(const ptql_valuation *u, double x) {
+    PTQL_RETURN_BY_CURVE(u->kind, smooth_radius, x);
+}
+
+/* A bound on |u''| / u' over [low, high]; infinite if none is known. */
+PTQL_INLINE double ptql_bend(const ptql_valuation *u, double low, double high) {
+    PTQL_RETURN_BY_CURVE(u->kind, bend, low, high);
 }
 
 #endif

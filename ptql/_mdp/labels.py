@@ -17,7 +17,7 @@ def as_label(name: str, given: object) -> Label:
     """Return a whole number, a text or a tuple in Python's own types."""
     value = given.item() if isinstance(given, np.generic) else given
     if isinstance(value, str):
-        return value
+        return str.__str__(value)
     if isinstance(value, (tuple, list)):
         parts = (part.item() if isinstance(part, np.generic) else part for part in value)
         return tuple(p if isinstance(p, (bool, float)) else as_label(name, p) for p in parts)
@@ -79,7 +79,7 @@ def align(
     keys actions, and the index may hold (state, action) pairs. What it leaves out gets `fill`,
     or without one is an error.
     """
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and not hasattr(value, "tocsr"):  # SciPy's DOK is a dict too
         keys, entries = list(value), list(value.values())
         if actions is not None and entries and all(isinstance(row, Mapping) for row in entries):
             keys = [(state, action) for state in keys for action in value[state]]
@@ -143,3 +143,30 @@ def _arranged(
         result[...] = fill
     result[found] = array
     return result.reshape(*shape, *array.shape[1:])
+
+
+def in_order(distinct: Iterable[Label]) -> Sequence[Label]:
+    """Sort labels: numbers, then texts, then tuples. The numbers from 0 on become a range."""
+    by_kind: dict[type, list[Any]] = {int: [], str: [], tuple: []}
+    for label in distinct:
+        by_kind[type(label)].append(label)
+    tuples = sorted(by_kind[tuple], key=_tuple_key)
+    ordered = (*sorted(by_kind[int]), *sorted(by_kind[str]), *tuples)
+    indices = range(len(ordered))
+    return indices if ordered == tuple(indices) else ordered
+
+
+def _tuple_key(label: Any) -> Any:
+    if isinstance(label, tuple):
+        return 2, tuple(map(_tuple_key, label))
+    return isinstance(label, str), label
+
+
+def carried_by(given: Iterable[object], axis: int, count: int) -> Sequence[Label]:
+    """Return the texts or tuples on this axis of the first of pandas' objects that has them."""
+    for value in given:
+        if frames.is_pandas(value) and axis < len(axes := value.axes):  # type: ignore[attr-defined]
+            keys = axes[axis].tolist()
+            if len(set(keys)) == count and all(isinstance(key, (str, tuple)) for key in keys):
+                return tuple(as_label("the index", key) for key in keys)
+    return range(count)

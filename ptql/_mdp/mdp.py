@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ptql._mdp import outcome_table, starts
+from ptql._mdp.labels import as_label
 from ptql._mdp.readers import foreign, matrix_form
+from ptql._mdp.readers.terminal import Terminal
 from ptql._util import archive, checks, files
 from ptql._util.types import Booleans, Floats, Integers, Label
 
@@ -32,12 +34,15 @@ class MDP:
         Rows that sum to 1 within 0.001 are renormalised; others are refused.
     rewards : array_like or SciPy sparse
         Of shape (S,) for the state that is left, (S, A), or the shape of `transitions`.
+        A reward of -inf makes its action unavailable.
     discount : float
         In [0, 1].
     available : array_like of bool, shape (S, A), optional
         The actions allowed in each state. Entries of other pairs are ignored.
-    initial : int or array_like of shape (S,), optional
-        A state or a distribution; uniform by default.
+    initial : optional
+        A state or a distribution; by default uniform over the states that are not terminal.
+    terminal, terminal_rewards : optional
+        States that end the episode on entry, as for `from_table`. Their rows may be all zeros.
 
     Attributes
     ----------
@@ -46,11 +51,13 @@ class MDP:
     available : ndarray of bool, shape (S, A)
     initial : ndarray of shape (S,)
     state_labels, action_labels : sequence
-        The ids of a CSV file, or else the indices.
+        Whole numbers, texts or tuples; the indices if the source has none.
     offsets : ndarray of shape (S * A + 1,)
         The outcomes of state s and action a are ``offsets[p]:offsets[p + 1]``, p = s * A + a.
     next_state, probability, reward, terminated : ndarray
         One entry for each outcome, ordered by pair and then by next state.
+    counts : ndarray of shape (S, A), or None
+        For the model of a log, how often each pair was tried.
 
     Examples
     --------
@@ -69,6 +76,7 @@ class MDP:
     next_state: NDArray[np.int32]
     probability: Floats
     terminated: Booleans
+    counts: NDArray[Any] | None
     _table: outcome_table.OutcomeTable
     _derived: dict[object, Any]  # filled by `once_per_mdp`
 
@@ -79,20 +87,38 @@ class MDP:
         discount: float,
         *,
         available: ArrayLike | None = None,
-        initial: ArrayLike | None = None,
+        initial: starts.Start | None = None,
+        terminal: Terminal = (),
+        terminal_rewards: bool | None = None,
     ) -> None:
-        self._adopt(matrix_form.read(transitions, rewards, available), discount, initial)
+        read = matrix_form.read(transitions, rewards, available, terminal, terminal_rewards)
+        self._adopt(read.table, discount, read.start if initial is None else initial)
 
     @classmethod
     def _from_table(
-        cls, table: outcome_table.OutcomeTable, discount: float, initial: starts.Start | None
+        cls,
+        table: outcome_table.OutcomeTable,
+        discount: float,
+        initial: starts.Start | None,
+        counts: NDArray[Any] | None = None,
     ) -> MDP:
         mdp = cls.__new__(cls)
-        mdp._adopt(table, discount, initial)
+        mdp._adopt(table, discount, initial, counts)
         return mdp
 
+    @classmethod
+    def _from_reading(
+        cls, read: outcome_table.Reading, discount: float, initial: starts.Start | None
+    ) -> MDP:
+        start = read.start if initial is None else initial
+        return cls._from_table(read.table, discount, start, read.counts)
+
     def _adopt(
-        self, table: outcome_table.OutcomeTable, discount: float, initial: starts.Start | None
+        self,
+        table: outcome_table.OutcomeTable,
+        discount: float,
+        initial: starts.Start | None,
+        counts: NDArray[Any] | None = None,
     ) -> None:
         states, actions = len(table.state_labels), len(table.action_labels)
         available = (table.offsets[1:] > table.offsets[:-1]).reshape(states, actions)
@@ -108,6 +134,7 @@ class MDP:
             next_state=checks.frozen(table.next_state),
             probability=checks.frozen(table.probability),
             terminated=checks.frozen(table.terminated),
+            counts=None if counts is None else checks.frozen(counts),
             _table=table,
             _derived={},
         )
@@ -123,7 +150,8 @@ class MDP:
         discount: float,
         *,
         terminated: ArrayLike | None = None,
-        initial: ArrayLike | None = None,
+        initial: starts.Start | None = None,
+        case_sensitive: bool = False,
     ) -> MDP:
         """Build an MDP from parallel arrays with one entry for each outcome, in any order.
 
@@ -133,21 +161,82 @@ class MDP:
 
         Parameters
         ----------
-        state, action, next_state : array_like of int
-            Indices from 0.
+        state, action, next_state : array_like
+            Indices from 0; or labels, which are texts or tuples, indexed in sorted order.
         probability, reward : array_like of float
         discount : float
         terminated : array_like of bool, optional
             Whether the outcome ends the episode.
-        initial : int or array_like, optional
+        initial, case_sensitive : optional
+            As for `from_table`, but uniform over all states by default.
         """
-        table = outcome_table.from_columns(
-            state, action, next_state, probability, reward, terminated
-        )
+        from ptql._mdp.readers import outcome_list
+
+        table = outcome_list.from_arrays(
+            case_sensitive, state=state, action=action, next_state=next_state,
+            probability=probability, reward=reward, terminated=terminated,
+        )  # fmt: skip
         return cls._from_table(table, discount, initial)
 
     @classmethod
-    def from_toolbox(cls, P: Any, R: Any, discount: float) -> MDP:
+    def from_transitions(
+        cls,
+        state: ArrayLike,
+        action: ArrayLike,
+        reward: ArrayLike,
+        next_state: ArrayLike,
+        discount: float,
+        *,
+        count: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
+        initial: starts.Start | None = None,
+        terminal: Terminal = (),
+        terminal_rewards: bool | None = None,
+        case_sensitive: bool = False,
+    ) -> MDP:
+        """Build the empirical model of a log: each outcome has the share in which it was seen.
+
+        A pair that the log never tried is unavailable. `counts` tells how often the others were.
+
+        Parameters
+        ----------
+        state, action, next_state : array_like
+            Labels: whole numbers, texts or tuples.
+        reward : array_like of float
+        discount : float
+        count : array_like, optional
+            How often each row was seen; once by default.
+        terminated : array_like of bool, optional
+        initial, terminal, terminal_rewards, case_sensitive : optional
+            As for `from_table`.
+
+        Examples
+        --------
+        >>> log = ["a", "a", "a"], ["go", "go", "go"], [0, 0, 6], ["a", "a", "end"]
+        >>> mdp = MDP.from_transitions(*log, discount=1, terminal="end")
+        >>> mdp.expected_reward.tolist(), mdp.counts.tolist()
+        ([[2.0], [0.0]], [[3], [0]])
+        """
+        from ptql._mdp.readers import outcome_list
+
+        rows = outcome_list.of_columns(
+            state=state, action=action, reward=reward, next_state=next_state, count=count,
+            terminated=terminated,
+        )  # fmt: skip
+        read = outcome_list.read(rows, terminal, terminal_rewards, case_sensitive)
+        return cls._from_reading(read, discount, initial)
+
+    @classmethod
+    def from_toolbox(
+        cls,
+        P: Any,
+        R: Any,
+        discount: float,
+        *,
+        initial: starts.Start | None = None,
+        terminal: Terminal = (),
+        terminal_rewards: bool | None = None,
+    ) -> MDP:
         """Build an MDP from pymdptoolbox's layouts.
 
         Parameters
@@ -155,65 +244,121 @@ class MDP:
         P : array_like of shape (A, S, S), or a sequence of A dense or sparse (S, S) matrices
         R : array_like of shape (S,) or (S, A), or laid out like `P`
         discount : float
+        initial, terminal, terminal_rewards : optional
+            As for `MDP`.
         """
-        return cls._from_table(foreign.from_toolbox(P, R), discount, None)
+        read = foreign.from_toolbox(P, R, terminal, terminal_rewards)
+        return cls._from_reading(read, discount, initial)
 
     @classmethod
-    def from_gymnasium(cls, env: Any, discount: float) -> MDP:
+    def from_quantecon(
+        cls,
+        R: Any,
+        Q: Any = None,
+        beta: Any = None,
+        s_indices: ArrayLike | None = None,
+        a_indices: ArrayLike | None = None,
+        *,
+        initial: starts.Start | None = None,
+    ) -> MDP:
+        """Build an MDP from QuantEcon's ``DiscreteDP``, or from the arguments that it takes.
+
+        Examples
+        --------
+        >>> rows = [[0.5, 0.5], [0, 1], [0, 1]]
+        >>> MDP.from_quantecon([5, 10, -1], rows, 0.95, [0, 0, 1], [0, 1, 0]).available.tolist()
+        [[True, True], [True, False]]
+        """
+        if Q is None:
+            if not hasattr(R, "s_indices"):
+                raise TypeError("from_quantecon takes a DiscreteDP, or its R, Q and beta")
+            beta = R.beta if beta is None else beta
+            R, Q, s_indices, a_indices = R.R, R.Q, R.s_indices, R.a_indices
+        return cls._from_reading(foreign.from_quantecon(R, Q, s_indices, a_indices), beta, initial)
+
+    @classmethod
+    def from_gymnasium(
+        cls, env: Any, discount: float, *, initial: starts.Start | None = None
+    ) -> MDP:
         """Read the transition table and the start distribution of a Gymnasium environment.
 
         Terminated outcomes end the episode. A time limit is no part of the model.
 
         Parameters
         ----------
-        env : gymnasium.Env or str
-            An environment with a table ``P``, or its id. One that has no table (Blackjack), or
-            does not follow it (Taxi with a fickle passenger, a reward wrapper), is refused.
+        env : gymnasium.Env, str, or a table ``P[s][a] = [(p, next, reward, terminated), ...]``
+            An environment or a wrapper with such a table ``P``, or its id. One that may not follow
+            its table (a reward wrapper, a subclass with another ``step``) is refused.
         discount : float
+        initial : optional
+            As for `from_table`. Needed if the environment keeps no start distribution.
 
         Examples
         --------
         >>> MDP.from_gymnasium("FrozenLake-v1", discount=0.99).states
         16
         """
-        table, initial = foreign.from_gymnasium(env)
-        return cls._from_table(table, discount, initial)
+        from ptql._mdp.readers import environment
+
+        return cls._from_reading(environment.read(env, initial is None), discount, initial)
 
     @classmethod
-    def from_csv(
+    def from_table(
         cls,
-        path: files.FilePath,
+        source: Any,
         discount: float,
         *,
+        columns: Mapping[str, Any] | None = None,
         initial: starts.Start | None = None,
-        terminal: Label | Iterable[Label] = (),
+        terminal: Terminal = (),
+        terminal_rewards: bool | None = None,
+        case_sensitive: bool = False,
         encoding: str = "utf-8-sig",
         decimal: str | None = None,
     ) -> MDP:
-        """Read a CSV file with one row for each outcome, as people and spreadsheets save it.
+        """Read a table with one row for each outcome, as people and spreadsheets save it.
 
-        The header names the columns state, action, next_state (or idstatefrom, idaction,
-        idstateto), probability, reward and optionally terminated. Ids are labels, indexed in
-        sorted order, whole numbers before texts. An error gives the line and the cause.
+        Its columns are state, action, next_state, probability, reward and optionally terminated.
+        Ids are labels, indexed in sorted order. An error gives the line or row, and the cause.
 
         Parameters
         ----------
-        path : str or path
+        source : DataFrame, mapping of columns, path or open file
+            A file is delimited text, and a path that ends in .gz is compressed.
         discount : float
-        initial : label, mapping from labels to probabilities, or array_like of shape (S,), optional
+        columns : mapping, optional
+            From our names to the table's own. With a ``"count"`` in place of the probability,
+            the table is a log, as for `from_transitions`.
+        initial : label, mapping or Series of probabilities, or array_like of shape (S,), optional
             By default, uniform over the states other than those where an episode has ended.
-        terminal : label or iterable of labels
-            States that end the episode on entry. They need no rows, and their value is 0.
+        terminal : label, iterable of labels, mask by state, or True
+            States that end the episode on entry, and need no rows. True means all never left.
+        terminal_rewards : bool, optional
+            Needed only if a terminal state's own row has a reward: whether that is earned, once.
+        case_sensitive : bool
+            Whether labels that differ only in case or spacing are meant to. Else they are refused.
         encoding : str
             UTF-8 by default, with or without a byte-order mark.
         decimal : "." or ",", optional
             Needed only where no number in the file shows which it is, as with 1,234 alone.
-        """
-        from ptql._mdp.readers import csv_file
 
-        table = csv_file.read(path, terminal, encoding, decimal)
-        start = starts.uniform_outside(table.terminal_states()) if initial is None else initial
-        return cls._from_table(table, discount, start)
+        Examples
+        --------
+        >>> bet = {"s": ["in", "in"], "a": ["bet", "bet"], "then": ["in", "out"], "r": [3, 0]}
+        >>> bet["p"] = ["1/3", "2/3"]
+        >>> MDP.from_table(bet, 1, columns={"next_state": "then"}, terminal="out").state_labels
+        ('in', 'out')
+        """
+        from ptql._mdp.readers import outcome_list
+
+        rows = outcome_list.open_table(source, columns, encoding, decimal)
+        read = outcome_list.read(rows, terminal, terminal_rewards, case_sensitive)
+        return cls._from_reading(read, discount, initial)
+
+    @classmethod
+    def from_csv(cls, path: Any, discount: float, **options: Any) -> MDP:
+        """Read a CSV file. This is `from_table`, and takes its options."""
+        return cls.from_table(path, discount, **options)
 
     def to_csv(self, path: files.FilePath) -> None:
         """Write the outcomes to a CSV file, from which `from_csv` restores them bit for bit.
@@ -221,9 +366,9 @@ class MDP:
         The file holds neither the discount, nor the initial distribution, nor an action that no
         state has. A label that a spreadsheet would run or change gets a leading apostrophe.
         """
-        from ptql._mdp.readers import csv_file
+        from ptql._mdp import csv_writer
 
-        csv_file.write(path, self._table)
+        csv_writer.write(path, self._table)
 
     def save(self, path: files.FilePath) -> None:
         """Write the MDP to exactly `path`, as an .npz file that `load` restores bit for bit."""
@@ -241,6 +386,8 @@ class MDP:
             labels = getattr(self, name)
             header[name] = len(labels) if isinstance(labels, range) else list(labels)
         arrays = {name: getattr(self._table, name) for name in _ARRAYS}
+        if self.counts is not None:
+            arrays["counts"] = self.counts
         return header, {**arrays, "initial": self.initial}
 
     @classmethod
@@ -250,7 +397,10 @@ class MDP:
             states, actions = (_stored_labels(name, header[name]) for name in _LABELS)
             table = outcome_table.OutcomeTable(states, actions, *(arrays[name] for name in _ARRAYS))
             outcome_table.check_stored(table)
-            return cls._from_table(table, header["discount"], arrays["initial"])
+            if (counts := arrays.get("counts")) is not None:
+                checks.shaped("counts", counts, (len(states), len(actions)), "(states, actions)")
+                checks.every("counts", counts, checks.finite("counts", counts) >= 0, "at least 0")
+            return cls._from_table(table, header["discount"], arrays["initial"], counts)
         except checks.TooLargeError:
             raise
         except KeyError as error:
@@ -287,6 +437,7 @@ class MDP:
             table,
             self.discount if discount is None else discount,
             self.initial if initial is None else initial,
+            self.counts,
         )
 
     @property
@@ -352,6 +503,7 @@ class MDP:
         return header == other_header and all(
             array is other_arrays[name] or np.array_equal(array, other_arrays[name])
             for name, array in arrays.items()
+            if name != "counts"
         )
 
     def __hash__(self) -> int:
@@ -364,13 +516,15 @@ class MDP:
         self.__setattr__(name, None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._unpickle, (self._table, self.discount, self.initial)
+        return self._unpickle, (self._table, self.discount, self.initial, self.counts)
 
     @classmethod
-    def _unpickle(cls, table: outcome_table.OutcomeTable, discount: float, initial: Floats) -> MDP:
+    def _unpickle(
+        cls, table: outcome_table.OutcomeTable, discount: float, initial: Floats, counts: Any = None
+    ) -> MDP:
         arrays: Any = table[2:]
         table = outcome_table.OutcomeTable(*table[:2], *map(checks.aligned, arrays))
-        return cls._from_table(table, discount, initial)
+        return cls._from_table(table, discount, initial, counts)
 
     def __repr__(self) -> str:
         return (
@@ -400,6 +554,8 @@ def once_per_mdp(derive: Callable[[MDP], _T]) -> Callable[[MDP], _T]:
 def _stored_labels(name: str, stored: object) -> Sequence[Label]:
     if not isinstance(stored, list):
         return range(checks.integer(name, stored, 1, outcome_table.MOST_ENTRIES))
-    if not set(map(type, stored)) <= {int, str} or len(set(stored)) < len(stored):
-        raise ValueError(f"{name} must be distinct whole numbers or texts")
-    return tuple(stored)
+    kinds = set(map(type, stored))
+    read = tuple(as_label(name, label) for label in stored) if list in kinds else tuple(stored)
+    if not kinds <= {int, str, list, tuple} or len(set(read)) < len(read):
+        raise ValueError(f"{name} must be distinct whole numbers or texts, or tuples of them")
+    return read

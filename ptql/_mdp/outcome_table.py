@@ -17,7 +17,7 @@ MOST_ENTRIES = 2**31 - 1  # of pairs, and of outcomes: kernels index both with 3
 ROW_SUM_TOLERANCE = 1.001e-3  # lets thirds written as 0.333 pass
 
 
-class _PlacedError(ValueError):
+class PlacedError(ValueError):
     """An error whose `place` lets a reader of files find the line."""
 
     def __init__(self, message: str, place: int = 0) -> None:
@@ -25,11 +25,11 @@ class _PlacedError(ValueError):
         self.place = place
 
 
-class NoActionError(_PlacedError):
+class NoActionError(PlacedError):
     """The state `place` has no action."""
 
 
-class RowSumError(_PlacedError):
+class RowSumError(PlacedError):
     """The probabilities of the pair `place` do not sum to 1."""
 
 
@@ -84,6 +84,14 @@ class OutcomeTable(NamedTuple):
         return f"{self.name_pair(pair)}, next state {self.state_labels[self.next_state[outcome]]!r}"
 
 
+class Reading(NamedTuple):
+    """What a reader found: the outcomes, a start if not a uniform one, and the counts of a log."""
+
+    table: OutcomeTable
+    start: Any = None
+    counts: NDArray[Any] | None = None
+
+
 def row_sums(values: Floats, offsets: Integers) -> Floats:
     """Return the sum of `values` over each pair's outcomes."""
     sums, filled = np.zeros(len(offsets) - 1), offsets[1:] > offsets[:-1]
@@ -110,13 +118,12 @@ def from_rows(
     probability: Floats,
     reward: Floats,
     allowed: Booleans,
+    labels: tuple[Sequence[Label], Sequence[Label]] | None = None,
 ) -> OutcomeTable:
     """Adopt new arrays whose rows have increasing next states and no zero probability."""
-    states, actions = allowed.shape
+    states, actions = labels or map(range, allowed.shape)
     terminated = np.zeros(len(probability), bool)
-    table = OutcomeTable(
-        range(states), range(actions), offsets, next_state, probability, reward, terminated
-    )
+    table = OutcomeTable(states, actions, offsets, next_state, probability, reward, terminated)
     return _finish(table, allowed.ravel())
 
 
@@ -148,10 +155,16 @@ def from_columns(
     probability: ArrayLike,
     reward: ArrayLike,
     terminated: ArrayLike | None = None,
-    labels: tuple[Sequence[Label], Sequence[Label]] | None = None,
+    labels: tuple[Sequence[Label] | None, Sequence[Label] | None] = (None, None),
+    *,
+    counted: bool = False,
 ) -> OutcomeTable:
-    """Read parallel arrays; `labels` names the states and the actions, and fixes their number."""
-    most_states, most_actions = map(len, labels) if labels else (MOST_ENTRIES, MOST_ACTIONS)
+    """Read parallel arrays; `labels` names the states and the actions, and fixes their number.
+
+    If the outcomes are `counted`, `probability` holds how often each was seen.
+    """
+    most_states = len(labels[0]) if labels[0] else MOST_ENTRIES
+    most_actions = len(labels[1]) if labels[1] else MOST_ACTIONS
     source = checks.indices("state", state, most_states)
     if source.ndim != 1 or not source.size:
         raise ValueError(f"state must be a 1-D array of outcomes, got shape {source.shape}")
@@ -166,11 +179,12 @@ def from_columns(
     ends = np.zeros(len(source), bool)
     if terminated is not None:
         ends = column("terminated", checks.booleans("terminated", terminated))
-    labels = labels or (range(max(source.max(), target.max()) + 1), range(move.max() + 1))
-    states, actions = map(len, labels)
+    state_labels = labels[0] or range(max(source.max(), target.max()) + 1)
+    action_labels = labels[1] or range(move.max() + 1)
+    states, actions = len(state_labels), len(action_labels)
     if states > 2 * len(source):  # a stray id: name a state that it skips, and allocate nothing
         skipped = np.setdiff1d(np.arange(2 * len(source) + 1), np.append(source, target))
-        raise _no_action(labels[0], int(skipped[0]))
+        raise _no_action(state_labels, int(skipped[0]))
     check_size(states, actions, len(source))
     columns = [source * actions + move, target, chance, payoff, ends]
     final = _only_ended_in(states, source, target, ends)
@@ -180,7 +194,12 @@ def from_columns(
             np.concatenate([old, np.broadcast_to(new, final.shape)])
             for old, new in zip(columns, loops, strict=True)
         ]
-    table, pair = _sorted(labels, *columns)
+    table, pair = _sorted((state_labels, action_labels), *columns)
+    if counted:
+        table = _merge_repeats(table, pair)
+        pair = table.pairs()
+        totals = row_sums(table.probability, table.offsets)
+        table = table._replace(probability=table.probability / totals[pair])
     _check_probabilities(table)
     return _finish(_merge_repeats(table, pair), table.offsets[1:] > table.offsets[:-1])
 
@@ -223,7 +242,7 @@ def _canonical_order(key: Integers, reward: Floats, probability: Floats) -> Inte
 def _merge_repeats(table: OutcomeTable, pair: Integers) -> OutcomeTable:
     """Add the probabilities of identical outcomes, and drop impossible ones."""
     new = np.zeros(len(pair), bool)
-    new[0] = True
+    new[:1] = True
     for column in (pair, table.next_state, table.terminated, table.reward):
         new[1:] |= column[1:] != column[:-1]
     if new.all() and table.probability.all():

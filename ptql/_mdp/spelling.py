@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from ptql._util.types import Label
 
@@ -10,6 +11,7 @@ _FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", ""), False),
 }
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "<na>", "none", "null"}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _WHOLE_FLOAT = r"-?[0-9]{1,15}[.,]0+|-?[0-9][.,][0-9]+[eE]\+?(0?[0-9]|1[0-4])"
 # What a spreadsheet would take for a formula, a number, a date or a flag, or would trim.
@@ -20,8 +22,13 @@ _FRAGILE = (
 
 
 def number(cell: str, mark: str) -> float | None:
-    """Read a finite number with this decimal mark; it may have thousands groups or end in %."""
+    """Read a number with this decimal mark: with thousands groups, ending in %, as 1/3, or -inf."""
     text = " ".join(cell.split()).replace("\N{MINUS SIGN}", "-")
+    if text.lower() in ("-inf", "-infinity"):
+        return -math.inf
+    if text.count("/") == 1:
+        above, below = (number(part, mark) for part in text.split("/"))
+        return above / below if above is not None and below and math.isfinite(below) else None
     if text.startswith("(") and text.endswith(")"):  # a loss, as accountants write it
         text = "-" + text[1:-1]
     separator = ",.".replace(mark, "") + " '’"
@@ -56,7 +63,35 @@ def label(cell: str) -> Label:
     return int(text) if _INTEGER.fullmatch(text) else text
 
 
-def whole_floats(cells: list[str]) -> list[Label] | None:
+def labels(cells: list[str]) -> list[Label]:
+    """Read the distinct cells of a column of ids."""
+    if all(map(_INTEGER.fullmatch, cells)):
+        return list(map(int, cells))
+    return _whole_floats(cells) or list(map(label, cells))
+
+
+def look_alike(names: Sequence[Label]) -> tuple[str, str] | None:
+    """Return two texts that differ only in case, spacing or Unicode form, if there are any."""
+    seen: dict[str, str] = {}
+    for name in () if isinstance(names, range) else names:
+        if isinstance(name, str):
+            key = unicodedata.normalize("NFC", " ".join(name.split()).casefold())
+            if seen.setdefault(key, name) != name:
+                return seen[key], name
+    return None
+
+
+def heading(cell: str) -> str:
+    """Return what matters in a column's heading: its letters and digits, and a prime."""
+    primed = "'" * cell.strip().endswith(("'", "’", "′")) * (len(cell.strip()) == 2)
+    return "".join(filter(str.isalnum, cell.lower())) + primed
+
+
+def is_missing(cell: object) -> bool:
+    return cell is None or (isinstance(cell, str) and cell.strip().lower() in _MISSING)
+
+
+def _whole_floats(cells: list[str]) -> list[Label] | None:
     """Read a column of ids that passed through floating point (1.0, 2.0, ...), if this is one."""
     if not all(re.fullmatch(_WHOLE_FLOAT, cell.strip()) for cell in cells):
         return None
@@ -64,8 +99,9 @@ def whole_floats(cells: list[str]) -> list[Label] | None:
     return [int(value) for value in values] if all(map(float.is_integer, values)) else None
 
 
-def protected(name: Label) -> Label:
+def protected(label: Label) -> int | str:
     """Put an apostrophe before a label that a spreadsheet would otherwise run or change."""
+    name = str(label) if isinstance(label, tuple) else label
     fragile = _is_fragile(name) if isinstance(name, str) else abs(name) >= 10**11
     return f"'{name}" if fragile else name
 

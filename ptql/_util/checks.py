@@ -4,12 +4,15 @@ import math
 import numbers
 import os
 import resource
+import sys
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ptql._util import frames
 from ptql._util.types import Booleans, Floats, Integers
 
 _T = TypeVar("_T")
@@ -76,12 +79,12 @@ def instance(name: str, value: object, kind: type[_T]) -> _T:
 
 def numeric(name: str, value: object) -> NDArray[Any]:
     """Return `value` as an array of real numbers, in its own dtype and seldom as a copy."""
-    if hasattr(value, "mask") and np.ma.is_masked(value):
-        raise ValueError(f"{name} has masked entries; fill or remove them")
+    if type(value) is not np.ndarray:
+        unmasked(name, value)
     try:
         array = np.asarray(value)
         if array.dtype == object:
-            array = array.astype(np.float64)
+            array = (frames.array(value) if hasattr(value, "isna") else array).astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind not in "biuf":
@@ -89,6 +92,21 @@ def numeric(name: str, value: object) -> NDArray[Any]:
     if array.size > 2**24:  # a broadcast view can be far larger than its memory
         fits(8 * array.size, f"{name} of shape {array.shape}")
     return aligned(array)
+
+
+def unmasked(name: str, value: object) -> None:
+    """Refuse masked entries, also within lists, where NumPy would drop the masks."""
+    masked = sys.modules.get("numpy.ma")
+    level = [value]
+    for _ in range(64 if masked else 0):  # as deep as an array can be
+        kinds = set(map(type, level))
+        if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds) and any(
+            map(np.ma.is_masked, level)
+        ):
+            raise ValueError(f"{name} has masked entries; fill or remove them")
+        if not any(issubclass(kind, (list, tuple)) for kind in kinds):
+            return
+        level = list(chain.from_iterable(x for x in level if isinstance(x, (list, tuple))))
 
 
 def aligned(array: _Array) -> _Array:

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from ptql import MDP, mdps
-from ptql._kernels.mdp import cell_parser
 from ptql._mdp import outcome_table
 
 HEADER = "state,action,next_state,probability,reward\n"
@@ -151,7 +150,7 @@ def test_terminal_states_and_the_terminated_column_agree(read):
     text = HEADER + "a,go,a,0.5,1\na,go,end,0.5,2\n"
     mdp = read(text, terminal="end")
     assert (mdp.terminated.tolist(), mdp.reward.tolist()) == ([False, True, True], [1, 2, 0])
-    assert read(text + "end,go,a,1,9", terminal=["end"]) == mdp
+    assert read(text + "end,go,a,1,9", terminal=["end"], terminal_rewards=False) == mdp
     for no, yes in [("0", "1"), ("FALSE", " True"), ("", "yes")]:
         flagged = f"{HEADER.strip()},terminated\na,go,a,0.5,1,{no}\na,go,end,0.5,2,{yes}\n"
         assert read(flagged) == mdp
@@ -210,15 +209,14 @@ def test_errors_give_the_line_and_the_cause(read, text, message):
         read(text)
 
 
-def test_plain_numbers_are_rounded_as_float_rounds_them():
+def test_plain_numbers_are_rounded_as_float_rounds_them(read):
     generator = np.random.default_rng(0)
     values = generator.standard_normal(5000) * 10.0 ** generator.integers(-70, 70, 5000)
     halfway = [(Decimal(x) + Decimal(np.nextafter(x, np.inf))) / 2 for x in values]
     texts = [f"{x:.{digits}e}" for x in values for digits in (2, 15, 16, 18)]
     texts += [f"{x:.18e}" for x in halfway] + [str(2**53 + i) for i in range(9)] + ["0", "-0.0"]
-    parsed = np.empty(len(texts))
-    cell_parser.numbers(np.array(texts, "U32").view(np.uint32).reshape(-1, 1, 32), 0, ".", parsed)
-    assert parsed.tobytes() == np.array([float(text) for text in texts]).tobytes()
+    mdp = read(HEADER + "".join(f"{state},0,0,1,{text}\n" for state, text in enumerate(texts)))
+    assert mdp.reward.tolist() == [float(text) for text in texts]
 
 
 @pytest.mark.parametrize(
@@ -243,9 +241,9 @@ def test_any_labels_and_rewards_round_trip(read, path, names, reward):
     text = io.StringIO()
     rows = [(name, f"a{action}", name, 1, reward) for action, name in enumerate(names)]
     csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
-    mdp = read(HEADER + text.getvalue())
+    mdp = read(HEADER + text.getvalue(), case_sensitive=True)
     mdp.to_csv(path)
-    assert MDP.from_csv(path, 0.9) == mdp
+    assert MDP.from_csv(path, 0.9, case_sensitive=True) == mdp
     assert (mdp.reward == reward).all()
 
 
@@ -309,7 +307,7 @@ def test_replace_takes_labels_as_from_csv_does(read):
 def test_no_episode_starts_already_ended(read, path):
     rows = "a,go,b,1,1,0\nb,go,end,1,2,1\n"
     flagged = f"{HEADER.strip()},terminated\n{rows}"
-    named = read(HEADER + "a,go,b,1,1\nb,go,end,1,2\nend,go,a,1,5\n", terminal="end")
+    named = read(HEADER + "a,go,b,1,1\nb,go,end,1,2\nend,go,a,1,0\n", terminal="end")
     for mdp in (named, read(flagged), read(flagged + "end,go,end,1,0,0")):
         assert mdp.initial.tolist() == [0.5, 0.5, 0]
     named.to_csv(path)
@@ -317,4 +315,4 @@ def test_no_episode_starts_already_ended(read, path):
     for goes_on in ("end,go,a,1,0,0", "end,go,end,1,3,1"):
         assert read(flagged + goes_on).initial.tolist() == [1 / 3] * 3
     assert read(flagged, initial="end").initial.tolist() == [0, 0, 1]
-    assert read(HEADER + "a,go,a,1,1", terminal="a").initial.tolist() == [1]
+    assert read(HEADER + "a,go,a,1,0", terminal="a").initial.tolist() == [1]

@@ -75,7 +75,7 @@ def test_five_ways_in_agree(tmp_path):
     (tmp_path / "model.csv").write_text("\n".join(lines))
     assert MDP.from_outcomes(*columns(), 0.9) == REFERENCE
     assert MDP.from_toolbox(P.swapaxes(0, 1), R.swapaxes(0, 1), 0.9) == REFERENCE
-    assert MDP.from_gymnasium(env, 0.9) == REFERENCE
+    assert MDP.from_gymnasium(env, 0.9, initial=REFERENCE.initial) == REFERENCE
     assert MDP.from_csv(tmp_path / "model.csv", 0.9) == REFERENCE
 
 

@@ -1,4 +1,4 @@
-"""Read the models of other libraries: pymdptoolbox's arrays and Gymnasium's tables."""
+"""Read the models of other libraries: the arrays of pymdptoolbox and QuantEcon."""
 
 from __future__ import annotations
 
@@ -6,29 +6,53 @@ from typing import Any
 
 import numpy as np
 
-from ptql._mdp import outcome_table
+from ptql._mdp import labels, outcome_table
+from ptql._mdp.outcome_table import Reading
 from ptql._mdp.readers import matrix_form
+from ptql._mdp.readers.terminal import Terminal
 from ptql._util import checks
 
-# Any other wrapper could change states, actions or rewards behind the table's back.
-_NEUTRAL_WRAPPERS = {
-    "Autoreset",
-    "HumanRendering",
-    "OrderEnforcing",
-    "PassiveEnvChecker",
-    "RecordEpisodeStatistics",
-    "RecordVideo",
-    "RenderCollection",
-    "TimeLimit",
-}
 
-
-def from_toolbox(transitions: Any, rewards: Any) -> outcome_table.OutcomeTable:
+def from_toolbox(
+    transitions: Any, rewards: Any, terminal: Terminal, terminal_rewards: bool | None
+) -> Reading:
     """Read one (S, S) matrix for each action."""
-    transitions = _by_state("P", transitions)
+    states = None
+    if _holds_matrices(transitions):
+        states = labels.carried_by([*transitions, rewards], 0, np.shape(transitions[0])[0])
+    transitions = _by_state("P", transitions, states)
     if _holds_matrices(rewards):
-        rewards = _by_state("R", rewards)
-    return matrix_form.read(transitions, rewards, None)
+        rewards = _by_state("R", rewards, states)
+    return matrix_form.read(transitions, rewards, None, terminal, terminal_rewards, states)
+
+
+def from_quantecon(rewards: Any, transitions: Any, state: Any, action: Any) -> Reading:
+    """Read the product form, or with `state` and `action` one row for each available pair."""
+    if state is None and action is None:
+        return matrix_form.read(transitions, rewards)
+    from scipy.sparse import csr_array
+
+    if not matrix_form.is_sparse(transitions):
+        transitions = checks.floats("Q", transitions)
+    if transitions.ndim != 2:
+        raise ValueError(f"Q must have shape (pairs, states), got {transitions.shape}")
+    rows = matrix_form.canonical_csr("Q", csr_array(transitions))
+    count, states = rows.shape
+    state = checks.indices("s_indices", state, states)
+    action = checks.indices("a_indices", action, outcome_table.MOST_ACTIONS)
+    reward = checks.floats("R", rewards)
+    for name, column in ("R", reward), ("s_indices", state), ("a_indices", action):
+        checks.shaped(name, column, (count,), "(pairs,)")
+    actions = int(action.max(initial=0)) + 1
+    outcome_table.check_size(states, actions, rows.nnz)
+    pair = state * actions + action
+    if (listings := np.bincount(pair, minlength=states * actions)).max() > 1:
+        twice = divmod(int(listings.argmax()), actions)
+        raise ValueError(f"s_indices and a_indices list the pair {twice} more than once")
+    placing = csr_array((np.ones(count), (pair, np.arange(count))), (states * actions, count))
+    by_pair = np.zeros((states, actions))
+    by_pair[state, action] = reward
+    return matrix_form.read(placing @ rows, by_pair, listings.reshape(states, actions))
 
 
 def _holds_matrices(given: Any) -> bool:
@@ -36,7 +60,7 @@ def _holds_matrices(given: Any) -> bool:
     return listed and len(given) > 0 and np.ndim(given[0]) == 2
 
 
-def _by_state(name: str, matrices: Any) -> Any:
+def _by_state(name: str, matrices: Any, order: Any) -> Any:
     """Turn (A, S, S) into dense (S, A, S) or sparse (S * A, S)."""
     wanted = f"{name} must be one (states, states) matrix for each action"
     if not _holds_matrices(matrices):
@@ -45,6 +69,7 @@ def _by_state(name: str, matrices: Any) -> Any:
     for action, matrix in enumerate(matrices):
         if np.shape(matrix) != (states, states):
             raise ValueError(f"{wanted}, got shape {np.shape(matrix)} for action {action}")
+    matrices = [labels.align(name, matrix, order, order) for matrix in matrices]
     if not any(map(matrix_form.is_sparse, matrices)):
         return np.stack([checks.numeric(name, matrix) for matrix in matrices], axis=1)
     from scipy.sparse import csr_array, vstack
@@ -55,46 +80,3 @@ def _by_state(name: str, matrices: Any) -> Any:
     ]
     stacked = vstack([matrix_form.canonical_csr(name, block) for block in blocks], format="csr")
     return stacked[np.arange(states * actions).reshape(actions, states).T.ravel()]
-
-
-def from_gymnasium(env: Any) -> tuple[outcome_table.OutcomeTable, Any]:
-    """Return the outcomes and the start distribution of an environment, or of its id."""
-    import gymnasium
-
-    if isinstance(env, str):
-        with gymnasium.make(env) as made:
-            return from_gymnasium(made)
-    base = checks.instance("env", env, gymnasium.Env).unwrapped
-    name = base.spec.id if base.spec else type(base).__name__
-    if not hasattr(base, "P"):
-        raise ValueError(f"{name} has no transition table P; learn it with an Agent instead")
-    if getattr(base, "fickle_passenger", False):
-        raise ValueError(f"{name} with fickle_passenger=True does not follow its transition table")
-    while env is not base:
-        if type(env).__name__ not in _NEUTRAL_WRAPPERS:
-            raise ValueError(
-                f"the table of {name} may not describe its wrapper {type(env).__name__}; "
-                "pass env.unwrapped to read the table as it is"
-            )
-        env = env.env
-    spaces = base.observation_space, base.action_space
-    if not all(isinstance(s, gymnasium.spaces.Discrete) and s.start == 0 for s in spaces):
-        raise ValueError(f"{name} must have Discrete spaces that start at 0, got {spaces}")
-    rows = [
-        (state, action, *outcome)
-        for state, choices in _entries(base.P)
-        for action, outcomes in _entries(choices)
-        for outcome in outcomes
-    ]
-    if {len(row) for row in rows} != {6}:
-        raise ValueError(f"P of {name} must list (probability, next state, reward, terminated)")
-    state, action, probability, next_state, reward, terminated = zip(*rows, strict=True)
-    labels = range(spaces[0].n), range(spaces[1].n)
-    table = outcome_table.from_columns(
-        state, action, next_state, probability, reward, terminated, labels
-    )
-    return table, getattr(base, "initial_state_distrib", None)
-
-
-def _entries(table: Any) -> Any:
-    return table.items() if hasattr(table, "items") else enumerate(table)

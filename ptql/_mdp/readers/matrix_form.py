@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,27 +10,72 @@ from numpy.typing import ArrayLike, NDArray
 
 from ptql._kernels.mdp import assembly
 from ptql._mdp import labels, outcome_table
+from ptql._mdp.outcome_table import Reading
+from ptql._mdp.readers import terminal as terminals
 from ptql._util import checks
-from ptql._util.types import Booleans, Floats, Integers
+from ptql._util.types import Booleans, Floats, Integers, Label
 
 _Rows: TypeAlias = tuple[Integers, NDArray[np.int32], Floats]  # offsets, next states, chances
 
 
-def read(transitions: Any, rewards: Any, available: ArrayLike | None) -> outcome_table.OutcomeTable:
+def read(
+    transitions: Any,
+    rewards: Any,
+    available: ArrayLike | None = None,
+    terminal: terminals.Terminal = (),
+    terminal_rewards: bool | None = None,
+    state_labels: Sequence[Label] | None = None,
+) -> Reading:
     """Read dense (S, A, S) or sparse (S * A, S) transitions."""
     sparse = is_sparse(transitions)
     if not sparse:
         transitions = checks.numeric("transitions", transitions)
     states, actions = _model_shape(transitions.shape, sparse)
     outcome_table.check_size(states, actions, 0)
+    axes = (
+        state_labels or labels.carried_by((rewards, available), 0, states),
+        labels.carried_by((rewards, available), 1, actions),
+    )
     allowed = np.ones((states, actions), bool)
     if available is not None:
-        allowed = checks.booleans("available", available).copy()
+        allowed = checks.booleans("available", labels.align("available", available, *axes)).copy()
         checks.shaped("available", allowed, (states, actions), "(states, actions)")
+    rewards = labels.align("rewards", rewards, *axes)
     offsets, next_state, probability = (_sparse if sparse else _dense)(transitions, allowed)
+    if terminals.is_given(terminal):
+        rows = offsets, next_state, probability
+        return _with_terminal(rows, rewards, allowed, axes, terminal, terminal_rewards)
     reward = _rewards(rewards, allowed, offsets, next_state)
     reward += 0.0  # turns -0.0 into 0.0, so that equal models have equal bits
-    return outcome_table.from_rows(offsets, next_state, probability, reward, allowed)
+    return Reading(outcome_table.from_rows(offsets, next_state, probability, reward, allowed, axes))
+
+
+def _with_terminal(
+    rows: _Rows,
+    rewards: Any,
+    allowed: Booleans,
+    axes: tuple[Sequence[Label], Sequence[Label]],
+    terminal: terminals.Terminal,
+    terminal_rewards: bool | None,
+) -> Reading:
+    (offsets, target, chance), (states, actions) = rows, allowed.shape
+    pair = np.repeat(np.arange(allowed.size), np.diff(offsets))
+    never_left = np.bincount(pair // actions, target != pair // actions, states) == 0
+    final = terminals.select(terminal, axes[0], never_left)
+    # An empty row stays put: surely in a terminal state, and elsewhere never, which is an error.
+    empty = np.flatnonzero(allowed.ravel() & (np.diff(offsets) == 0))
+    pair = np.insert(pair, offsets[empty], empty)
+    target = np.insert(target, offsets[empty], empty // actions)
+    chance = np.insert(chance, offsets[empty], final[empty // actions])
+    offsets = outcome_table.offsets_of(np.bincount(pair, minlength=allowed.size))
+    reward = _rewards(rewards, allowed, offsets, target)
+    outcomes = terminals.Outcomes(
+        *np.divmod(pair, actions), target.astype(np.int64), chance,
+        reward if reward.ndim == 1 else reward.ravel()[pair], np.zeros(len(pair), bool),
+    )  # fmt: skip
+    outcomes = terminals.end_at(final, outcomes, axes[0], terminal_rewards)
+    table = outcome_table.from_columns(*outcomes, axes)
+    return Reading(table, terminals.default_start(table, final))
 
 
 def with_rewards(
@@ -58,6 +104,8 @@ def _model_shape(shape: tuple[int, ...], sparse: bool) -> tuple[int, int]:
     wanted = "(states * actions, states)" if sparse else "(states, actions, states)"
     toolbox = len(shape) == 3 and shape[1] == shape[2]
     hint = "; for (actions, states, states) use MDP.from_toolbox" if toolbox else ""
+    if len(shape) == 2 and shape[0] > shape[1]:
+        hint = "; for one row for each available pair use MDP.from_quantecon"
     raise ValueError(f"transitions must have shape {wanted}, got {shape}{hint}")
 
 

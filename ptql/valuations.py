@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, overload
 
@@ -76,6 +76,21 @@ class Valuation(Part):
         """The sorted points at which u or one of its derivatives is not smooth."""
         return np.empty(0)
 
+    @property
+    def kink(self) -> float | None:
+        """The point at which u' jumps or has no bound, if there is one."""
+        return None
+
+    @property
+    def cancellation(self) -> float:
+        """The size of any terms that cancel in computing u, whose rounding error it inherits."""
+        return 0.0
+
+    def one_sided_slopes(self, x: Floats, rounding: Floats) -> tuple[Floats, Floats]:
+        """Return u' from the left and from the right. Within `rounding` of a kink, x is on it."""
+        slopes = self.derivative(x)
+        return slopes, slopes
+
     @cached_property
     def _native(self) -> curves.Curve:
         if not hasattr(self, "_kind"):
@@ -138,6 +153,10 @@ class Logistic(Valuation):
     def limits(self) -> tuple[float, float]:
         return self.floor, self.floor + self.height
 
+    @property
+    def cancellation(self) -> float:
+        return abs(float(self.floor))
+
 
 @dataclass(frozen=True, eq=False)
 class TverskyKahneman(Valuation):
@@ -179,6 +198,16 @@ class TverskyKahneman(Valuation):
     @property
     def breakpoints(self) -> Floats:
         return np.array([self.reference])
+
+    @property
+    def kink(self) -> float:
+        return self.reference
+
+    def one_sided_slopes(self, x: Floats, rounding: Floats) -> tuple[Floats, Floats]:
+        left = replace(self, gain_exponent=self.loss_exponent).derivative(self.reference)
+        limits = self.loss_aversion * left, self.derivative(self.reference)
+        on_kink, slopes = np.abs(x - self.reference) <= rounding, self.derivative(x)
+        return np.where(on_kink, limits[0], slopes), np.where(on_kink, limits[1], slopes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -268,6 +297,10 @@ class Table(Valuation):
     def breakpoints(self) -> Floats:
         return self.x
 
+    @property
+    def cancellation(self) -> float:
+        return float(np.abs(self.y).max())
+
     @cached_property
     def _native(self) -> curves.Curve:
         return tabulate.compile_points(self.x, self.y)
@@ -299,6 +332,16 @@ class Compiled(Valuation):
             signature = checks.instance(name, getattr(self, name), LowLevelCallable).signature
             allowed = ("double (double)", "double (double, void *)")
             checks.choice(f"the signature of {name}", signature, allowed)
+
+    @cached_property
+    def cancellation(self) -> float:
+        return float(np.nan_to_num(np.abs(self([-1, 1])), posinf=0).max())
+
+    def one_sided_slopes(self, x: Floats, rounding: Floats) -> tuple[Floats, Floats]:
+        step = rounding + 2e-5 * (1 + np.abs(x))  # clear of the difference quotient's own step
+        left, middle, right = (self.derivative(x + side * step) for side in (-1, 0, 1))
+        jumps = np.abs(right - left) > 0.01 * middle
+        return np.where(jumps, left, middle), np.where(jumps, right, middle)
 
     @cached_property
     def _native(self) -> curves.Curve:

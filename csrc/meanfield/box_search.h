@@ -1,133 +1,28 @@
-/* Find every fixed point of a small monotone map in a box, by pruning and bisecting it.
+/* Find every fixed point of a small map in a box, by pruning and bisecting it.
  *
- * The map is G(x) = collect(z(table(x))), where table and collect are affine and non-negative. A
- * box goes when monotonicity or an affine expansion of G shows it empty, or when Krawczyk's test
- * shows that it holds exactly one fixed point. */
+ * A box goes when monotonicity or an affine expansion shows it empty, or when Krawczyk's test shows
+ * that it holds exactly one fixed point. It is undecided once only rounding stands in the way. */
 #ifndef PTQL_BOX_SEARCH_H
 #define PTQL_BOX_SEARCH_H
 
-#include "meanfield/relaxation.h"
+#include "meanfield/expansion.h"
 
-#define MOST_UNKNOWNS 40
-#define SQUARE (MOST_UNKNOWNS * MOST_UNKNOWNS)
-
-typedef struct {
-    double low[MOST_UNKNOWNS], high[MOST_UNKNOWNS];
-} box;
-
-typedef struct {
-    perception p;
-    ptrdiff_t size, states, outlooks;
-    const int64_t *state;
-    const double *shift;
-    const double *offset, *inner;  /* table(x) = offset + inner x */
-    const double *constant, *outer; /* collect(z) = constant + outer z, or z if these are NULL */
-    double slack;                   /* the error of G */
-    double *q, *reach;              /* scratch, for each pair */
-    double *gradient, *bounds;      /* scratch: one, and BOUNDS_PER_ACTION, for each action */
-} problem;
+#define NEGLIGIBLE_SIZE 1e-150 /* an unknown below this counts as 0 */
+#define WIDE_RATIO 1e3         /* a side whose ends differ by more is split on a log scale */
 
 enum { EMPTY, SPLIT, FOUND, UNDECIDED };
-
-static void fill_table(const problem *s, const double *x) {
-    for (ptrdiff_t pair = 0, n = s->size; pair < s->states * s->p.actions; pair++)
-        s->q[pair] = s->offset[pair] + inner_product(s->inner + pair * n, x, n);
-}
-
-/* Add outlook i's `width` numbers to each row of `rows` that it feeds. */
-PTQL_INLINE void collect(const problem *s, ptrdiff_t i, const double *numbers, ptrdiff_t width,
-                         double *rows) {
-    if (!s->outer) memcpy(rows + i * width, numbers, width * sizeof(double));
-    else for (ptrdiff_t row = 0; row < s->size; row++)
-        if (s->outer[row * s->outlooks + i] > 0)
-            add_scaled(rows + row * width, s->outer[row * s->outlooks + i], numbers, width);
-}
-
-static void start_image(const problem *s, double *image) {
-    if (s->outer) memcpy(image, s->constant, s->size * sizeof(double));
-}
-
-static void apply(const problem *s, const double *x, double *image) {
-    fill_table(s, x);
-    start_image(s, image);
-    for (ptrdiff_t i = 0; i < s->outlooks; i++) {
-        double z = expect(&s->p, s->q + s->state[i] * s->p.actions, s->shift[i], s->gradient, NULL);
-        collect(s, i, &z, 1, image);
-    }
-}
-
-/* At a fixed point centre + d, with |d| <= radius, G is within `doubt` of image + slope d. */
-typedef struct {
-    double centre[MOST_UNKNOWNS], radius[MOST_UNKNOWNS], image[MOST_UNKNOWNS];
-    double doubt[MOST_UNKNOWNS], slope[SQUARE];
-} expansion;
-
-static void start_expansion(const problem *s, const box *b, double margin, expansion *e) {
-    ptrdiff_t n = s->size;
-    for (ptrdiff_t i = 0; i < n; i++) {
-        e->centre[i] = (b->low[i] + b->high[i]) / 2;
-        e->radius[i] = (b->high[i] - b->low[i]) / 2 + margin;
-        e->doubt[i] = 0;
-    }
-    fill_table(s, e->centre);
-    for (ptrdiff_t pair = 0; pair < s->states * s->p.actions; pair++)
-        s->reach[pair] = inner_product(s->inner + pair * n, e->radius, n);
-    start_image(s, e->image);
-    if (s->outer) memset(e->slope, 0, n * n * sizeof(double));
-}
-
-PTQL_INLINE moving_row row_of(const problem *s, const expansion *e, ptrdiff_t outlook) {
-    ptrdiff_t first = s->state[outlook] * s->p.actions, n = s->size;
-    return (moving_row){s->q + first, s->reach + first, s->inner + first * n, e->radius, n};
-}
-
-/* Expand G by the mean value theorem, with bounds on its Jacobian over the box. */
-static void expand_by_slopes(const problem *s, expansion *e) {
-    ptrdiff_t n = s->size;
-    for (ptrdiff_t i = 0; i < s->outlooks; i++) {
-        moving_row row = row_of(s, e, i);
-        double z = expect(&s->p, row.q, s->shift[i], s->gradient, NULL), doubt = 0;
-        double rows[4 * MOST_UNKNOWNS];
-        bound_gradient(&s->p, &row, s->shift[i], s->gradient, s->bounds, rows);
-        for (ptrdiff_t j = 0; j < n; j++) {
-            doubt += (fabs(rows[n + j] - rows[j]) / 2 + 1e-10 * rows[n + j]) * e->radius[j];
-            rows[j] = (rows[j] + rows[n + j]) / 2;
-        }
-        collect(s, i, &z, 1, e->image);
-        collect(s, i, &doubt, 1, e->doubt);
-        collect(s, i, rows, n, e->slope);
-    }
-}
-
-/* Expand G by affine bands, and fill `range` with bounds on it. */
-static void expand_by_bands(const problem *s, const box *b, expansion *e, box *range) {
-    start_image(s, range->low);
-    start_image(s, range->high);
-    for (ptrdiff_t i = 0; i < s->outlooks; i++) {
-        double coefficients[MOST_UNKNOWNS], scratch[MOST_UNKNOWNS];
-        band z = {0, 0, -HUGE_VAL, HUGE_VAL, coefficients};
-        if (!s->outer) z.low = b->low[i] - s->slack, z.high = b->high[i] + s->slack;
-        moving_row row = row_of(s, e, i);
-        relax_outlook(&s->p, &row, s->shift[i], scratch, &z);
-        collect(s, i, &z.centre, 1, e->image);
-        collect(s, i, &z.error, 1, e->doubt);
-        collect(s, i, &z.low, 1, range->low);
-        collect(s, i, &z.high, 1, range->high);
-        collect(s, i, coefficients, s->size, e->slope);
-    }
-}
 
 #define BLOCK 8 /* rows of an inverse are padded to whole blocks, which vectorise without a tail */
 
 PTQL_INLINE ptrdiff_t padded(ptrdiff_t n) { return (n + BLOCK - 1) / BLOCK * BLOCK; }
 
-/* Solve (I - slope) inverse = I by Gauss-Jordan elimination, if that is regular. */
-PTQL_INLINE void invert_body(ptrdiff_t n, const double *slope, double *inverse, int *regular) {
+/* Invert a matrix whose rows have a size near 1 by Gauss-Jordan elimination, if it is regular. */
+PTQL_INLINE void invert_body(ptrdiff_t n, const double *matrix, double *inverse, int *regular) {
     ptrdiff_t half = padded(n), width = 2 * half;
     double a[2 * SQUARE], row[BLOCK];
     memset(a, 0, n * width * sizeof(double));
     for (ptrdiff_t i = 0; i < n; i++) {
-        for (ptrdiff_t j = 0; j < n; j++) a[i * width + j] = (i == j) - slope[i * n + j];
+        for (ptrdiff_t j = 0; j < n; j++) a[i * width + j] = matrix[i * n + j];
         a[i * width + half + i] = 1;
     }
     for (ptrdiff_t k = 0; k < n; k++) {
@@ -149,54 +44,71 @@ PTQL_INLINE void invert_body(ptrdiff_t n, const double *slope, double *inverse, 
     for (ptrdiff_t i = 0; i < n; i++)
         for (ptrdiff_t j = 0; j < n; j++) inverse[i * n + j] = a[i * width + half + j];
 }
-DISPATCH(invert, (ptrdiff_t n, const double *slope, double *inverse, int *regular),
-         (n, slope, inverse, regular))
+DISPATCH(invert, (ptrdiff_t n, const double *matrix, double *inverse, int *regular),
+         (n, matrix, inverse, regular))
 
+PTQL_INLINE double flushed(double x) { return fabs(x) < NEGLIGIBLE_SIZE ? 0 : x; }
+
+/* A NaN cuts nothing. Return whether anything is left. */
 PTQL_INLINE int cut(box *b, ptrdiff_t i, double low, double high) {
-    b->low[i] = greater(b->low[i], low);
-    b->high[i] = lesser(b->high[i], high);
+    b->low[i] = flushed(greater(b->low[i], low));
+    b->high[i] = flushed(lesser(b->high[i], high));
     return b->low[i] <= b->high[i];
 }
 
 /* G maps a box into [G(low), G(high)]. Return whether anything is left. */
 static int prune_by_order(const problem *s, box *b) {
-    double low[MOST_UNKNOWNS], high[MOST_UNKNOWNS];
-    apply(s, b->low, low);
+    double image[MOST_UNKNOWNS];
+    bound_image(s, b->low, -1, image);
     for (ptrdiff_t i = 0; i < s->size; i++)
-        if (!cut(b, i, low[i] - s->slack, HUGE_VAL)) return 0;
-    apply(s, b->high, high);
+        if (!cut(b, i, image[i], HUGE_VAL)) return 0;
+    bound_image(s, b->high, 1, image);
     for (ptrdiff_t i = 0; i < s->size; i++)
-        if (!cut(b, i, -HUGE_VAL, high[i] + s->slack)) return 0;
+        if (!cut(b, i, -HUGE_VAL, image[i])) return 0;
     return 1;
 }
 
-/* Far out, a steep curve overflows, and its expansion then says nothing. */
-static int overflowed(const problem *s, const expansion *e) {
-    double sum = 0;
-    for (ptrdiff_t i = 0; i < s->size; i++) sum += fabs(e->image[i]) + fabs(e->doubt[i]);
-    return !(sum < 1e280);
+/* How far G(x) - x can be from its expansion, in row i. */
+PTQL_INLINE double error_of(const expansion *e, ptrdiff_t i) {
+    return e->remainder[i] + e->rounding[i] + 4 * DBL_EPSILON * (fabs(e->centre[i]) + e->radius[i]);
 }
 
-/* Cut the box down to Krawczyk's. Return FOUND if that lies inside the expansion's box. */
-static int prune_by_newton(const problem *s, const expansion *e, box *b) {
+/* Cut the box down to Krawczyk's, and fill `needed` with the radius that would hold all of that.
+ * Return FOUND if the expansion's own radius does. */
+static int prune_by_newton(const problem *s, const expansion *e, box *b, double *needed) {
     ptrdiff_t n = s->size;
-    double inverse[SQUARE], drift[MOST_UNKNOWNS], doubt[MOST_UNKNOWNS];
-    int regular = 0;
-    if (overflowed(s, e)) return SPLIT;
-    for (ptrdiff_t k = 0; k < n * n; k++) /* at a kink of u: rounding would ruin the inverse */
-        if (fabs(e->slope[k]) > 1e8) return SPLIT;
-    invert(s->p.path, n, e->slope, inverse, &regular);
+    double matrix[SQUARE], inverse[SQUARE], drift[MOST_UNKNOWNS], error[MOST_UNKNOWNS];
+    int regular = 0, inside = 1, left = 1, stuck = 0;
+    for (ptrdiff_t i = 0; i < n; i++) { /* in units of the radius, with rows of size 1 */
+        double size = 0, *row = matrix + i * n;
+        for (ptrdiff_t j = 0; j < n; j++) {
+            row[j] = ((i == j) - e->slope[i * n + j]) * e->radius[j];
+            size += fabs(row[j]);
+        }
+        size += e->radius[i];
+        drift[i] = e->image[i] - e->centre[i], error[i] = error_of(e, i);
+        needed[i] = size + fabs(drift[i]) + error[i];
+        if (e->radius[i] > 0) {
+            stuck |= !(needed[i] < 1e280); /* far out, a steep curve overflows */
+            for (ptrdiff_t j = 0; j < n; j++) row[j] /= size;
+            drift[i] /= size, error[i] = error[i] / size + 1e-13;
+        } else { /* this unknown is a single number, and G must leave it so */
+            inside &= (needed[i] = flushed(needed[i])) == 0;
+            memset(row, 0, n * sizeof(double));
+            row[i] = 1, drift[i] = error[i] = 0;
+        }
+    }
+    if (!stuck) invert(s->p.path, n, matrix, inverse, &regular);
     if (!regular) return SPLIT;
     for (ptrdiff_t i = 0; i < n; i++) {
-        drift[i] = e->image[i] - e->centre[i];
-        doubt[i] = e->doubt[i] + 1e-13 * e->radius[i] + s->slack;
-    }
-    int inside = 1, left = 1;
-    for (ptrdiff_t i = 0; i < n; i++) {
-        double step = inner_product(inverse + i * n, drift, n), error = 0;
-        for (ptrdiff_t j = 0; j < n; j++) error += fabs(inverse[i * n + j]) * doubt[j];
-        inside &= fabs(step) + error < e->radius[i];
-        left &= cut(b, i, e->centre[i] + step - error, e->centre[i] + step + error);
+        if (!(e->radius[i] > 0)) continue;
+        double step = inner_product(inverse + i * n, drift, n), spread = 0;
+        for (ptrdiff_t j = 0; j < n; j++)
+            spread += fabs(inverse[i * n + j]) * (error[j] + 1e-13 * fabs(drift[j]));
+        inside &= fabs(step) + spread < 1;
+        step *= e->radius[i], spread = spread * e->radius[i] + 2 * DBL_EPSILON * fabs(e->centre[i]);
+        needed[i] = fabs(step) + spread;
+        left &= cut(b, i, e->centre[i] + (step - spread), e->centre[i] + (step + spread));
     }
     return !left ? EMPTY : inside ? FOUND : SPLIT;
 }
@@ -206,85 +118,161 @@ static int prune_by_rows(const problem *s, const expansion *e, box *b) {
     ptrdiff_t n = s->size;
     for (ptrdiff_t i = 0; i < n; i++) {
         double row[MOST_UNKNOWNS], level = e->image[i] - e->centre[i];
-        double room = e->doubt[i] + s->slack;
+        double room = error_of(e, i) + NEGLIGIBLE_SIZE;
         for (ptrdiff_t j = 0; j < n; j++) {
             row[j] = e->slope[i * n + j] - (i == j);
             level += row[j] * ((b->low[j] + b->high[j]) / 2 - e->centre[j]);
-            room += fabs(row[j]) * (b->high[j] - b->low[j]) * (0.5 + 1e-13);
+            room += fabs(row[j]) * ((b->high[j] - b->low[j]) / 2 +
+                                    1e-15 * (100 * e->radius[j] + fabs(e->centre[j])));
         }
         double spare = room - fabs(level); /* how far the row may be from its most favourable */
+        if (!(room < 1e280 && fabs(level) < 1e280)) continue;
         if (spare < 0) return 0;
         for (ptrdiff_t j = 0; j < n; j++) {
             if (!(fabs(row[j]) * (b->high[j] - b->low[j]) > spare)) continue;
-            if (row[j] * level > 0) b->high[j] = b->low[j] + spare / fabs(row[j]);
-            else b->low[j] = b->high[j] - spare / fabs(row[j]);
+            if (row[j] * copysign(1, level) > 0) cut(b, j, -HUGE_VAL, b->low[j] + spare / fabs(row[j]));
+            else cut(b, j, b->high[j] - spare / fabs(row[j]), HUGE_VAL);
         }
     }
     return 1;
 }
 
-static int prune_by_bands(const problem *s, box *b, expansion *e) {
+static int prune_by_bands(const problem *s, box *b, expansion *e, double *terms) {
     box range;
-    start_expansion(s, b, 0, e);
-    expand_by_bands(s, b, e, &range);
-    if (overflowed(s, e)) return 1;
+    double needed[MOST_UNKNOWNS];
+    expand_by_bands(s, b, e, &range, terms);
     for (ptrdiff_t i = 0; i < s->size; i++)
-        if (!cut(b, i, range.low[i] - s->slack, range.high[i] + s->slack)) return 0;
-    return prune_by_rows(s, e, b) && prune_by_newton(s, e, b) != EMPTY;
+        if (!cut(b, i, range.low[i], range.high[i])) return 0;
+    return prune_by_rows(s, e, b) && prune_by_newton(s, e, b, needed) != EMPTY;
 }
 
-static double girth(const problem *s, const box *b) {
-    double sum = 0;
-    for (ptrdiff_t i = 0; i < s->size; i++) sum += b->high[i] - b->low[i];
-    return sum / (double)s->size;
+/* Whether G is affine on the box to within rounding, so that no split can tell more. */
+static int is_affine(const problem *s, const expansion *e) {
+    for (ptrdiff_t i = 0; i < s->size; i++)
+        if (!(e->remainder[i] <= 4 * e->rounding[i] && e->rounding[i] < 1e280)) return 0;
+    return 1;
 }
 
-/* Run Krawczyk's test while it shrinks the box. On FOUND, the box is a tight enclosure. */
-static int isolate(const problem *s, box *b, expansion *e) {
-    double before, width = girth(s, b);
-    int verdict;
-    do {
-        before = width;
+/* Whether the sides together shrank to `total` of their length, or one of them to `each`. */
+static int shrank(const problem *s, const box *before, const box *b, double total, double each) {
+    double was = 0, is = 0;
+    for (ptrdiff_t i = 0; i < s->size; i++) {
+        double old = before->high[i] - before->low[i], side = b->high[i] - b->low[i];
+        if (side < each * old && old > 1e3 * DBL_EPSILON * fabs(b->low[i])) return 1;
+        was += old, is += side;
+    }
+    return is < total * was;
+}
+
+/* Make the box a tight enclosure of the one fixed point that the expansion has proved. */
+static void tighten(const problem *s, box *b, expansion *e) {
+    double needed[MOST_UNKNOWNS];
+    for (ptrdiff_t i = 0; i < s->size; i++) /* it may lie outside the box */
+        b->low[i] = e->centre[i] - e->radius[i], b->high[i] = e->centre[i] + e->radius[i];
+    prune_by_newton(s, e, b, needed);
+    for (int round = 0; round < 3000; round++) {
+        box before = *b;
+        cover(s, b, e);
+        expand_by_slopes(s, e);
+        if (prune_by_newton(s, e, b, needed) == EMPTY) *b = before;
+        if (!shrank(s, &before, b, 0, is_affine(s, e) ? 0.01 : 0.99)) break;
+    }
+}
+
+/* Run Krawczyk's test while it shrinks the box. It starts from a wider box, so that it can succeed
+ * for a fixed point on a wall, and widens that up to `tries` times where rounding needs room. */
+static int isolate(const problem *s, box *b, expansion *e, int tries) {
+    double needed[MOST_UNKNOWNS] = {0};
+    for (;;) {
+        box before = *b;
         if (!prune_by_order(s, b)) return EMPTY;
-        /* The margin lets the test succeed for a fixed point on the box's wall. */
-        start_expansion(s, b, 0.02 * girth(s, b) + 64 * s->slack, e);
+        cover(s, b, e);
+        for (ptrdiff_t i = 0; i < s->size; i++)
+            e->radius[i] = greater(1.04 * e->radius[i] + 64 * VALUE_ERROR * fabs(e->centre[i]),
+                                   lesser(1.5 * needed[i], 1e6 * (e->radius[i] + e->rounding[i])));
         expand_by_slopes(s, e);
-        verdict = prune_by_newton(s, e, b);
-        width = girth(s, b);
-    } while (verdict == SPLIT && width < 0.7 * before);
-    if (verdict != FOUND) return verdict;
-    for (ptrdiff_t i = 0; i < s->size; i++) b->low[i] = -HUGE_VAL, b->high[i] = HUGE_VAL;
-    prune_by_newton(s, e, b); /* the fixed point may lie in the margin */
-    for (before = HUGE_VAL; (width = girth(s, b)) < 0.99 * before && width > 64 * s->slack;) {
-        before = width;
-        start_expansion(s, b, 0, e);
-        expand_by_slopes(s, e);
-        prune_by_newton(s, e, b);
+        int verdict = prune_by_newton(s, e, b, needed);
+        if (verdict == FOUND) tighten(s, b, e);
+        if (verdict != SPLIT) return verdict;
+        if (shrank(s, &before, b, 0.7, 0.01)) memset(needed, 0, sizeof needed);
+        else if (tries-- <= 0) return SPLIT;
     }
-    return FOUND;
 }
 
-/* Shrink a box as far as it pays. On SPLIT, `which` is the side to halve. */
-static int examine(const problem *s, box *b, double finest, ptrdiff_t *which) {
-    expansion e;
-    double before, width = girth(s, b);
-    do {
-        before = width;
-        if (!prune_by_bands(s, b, &e)) return EMPTY;
-        width = girth(s, b);
-    } while (width < 0.8 * before && width > finest);
-    /* Bands treat the noise as an interval, and prove no existence. */
-    int verdict = width < 50 * s->p.half_width + 1e4 * finest ? isolate(s, b, &e) : SPLIT;
-    if (verdict != SPLIT) return verdict;
-    double best = -1;
-    *which = -1;
-    for (ptrdiff_t j = 0; j < s->size; j++) {
-        double weight = 1, side = b->high[j] - b->low[j]; /* by its effect on G */
-        for (ptrdiff_t i = 0; i < s->size; i++)
-            weight += lesser(100, fabs(e.slope[i * s->size + j]));
-        if (side > finest && weight * side > best) best = weight * side, *which = j;
+PTQL_INLINE double far_end(const box *b, ptrdiff_t j) {
+    return b->high[j] > -b->low[j] ? b->high[j] : b->low[j];
+}
+
+PTQL_INLINE double least_size(const box *b, ptrdiff_t j) {
+    return greater(0, greater(b->low[j], -b->high[j]));
+}
+
+/* Where to split side j: in the middle, unless it runs from the unit to far beyond, or from well
+ * below the unit to 0. */
+static double split_point(const problem *s, const box *b, ptrdiff_t j) {
+    double far = far_end(b, j), near = least_size(b, j), inner = greater(near, s->unit);
+    if (fabs(far) > WIDE_RATIO * inner) return copysign(sqrt(fabs(far)) * sqrt(inner), far);
+    if (WIDE_RATIO * fabs(far) < s->unit && WIDE_RATIO * near < fabs(far)) return far / 16;
+    return (b->low[j] + b->high[j]) / 2;
+}
+
+/* The side with the most effect on G, or -1 if each is as short as rounding lets it matter. */
+static ptrdiff_t side_to_split(const problem *s, const box *b, const expansion *e,
+                               const double *terms) {
+    ptrdiff_t n = s->size, which = -1;
+    double best = 0, least[MOST_UNKNOWNS] = {0}, effect[MOST_UNKNOWNS] = {0}, size[MOST_UNKNOWNS];
+    for (ptrdiff_t j = 0; j < n; j++)
+        least[j] = least_size(b, j), size[j] = greater(fabs(far_end(b, j)), s->unit);
+    fill_table(s, least, NULL);
+    for (ptrdiff_t pair = 0; pair < s->states * s->p.actions; pair++) {
+        double per_rounding = 1 / greater(s->rounding[pair], 1e-200);
+        for (ptrdiff_t j = 0; j < n; j++)
+            effect[j] = greater(effect[j], s->inner[pair * n + j] * per_rounding);
     }
-    return *which < 0 ? UNDECIDED : SPLIT;
+    for (ptrdiff_t j = 0; j < n; j++) {
+        double weight = 1, side = b->high[j] - b->low[j];
+        if (side * effect[j] <= 16 || side <= 16 * VALUE_ERROR * greater(terms[j], least[j])) continue;
+        for (ptrdiff_t i = 0; i < n; i++)
+            weight += lesser(1e100, fabs(e->slope[i * n + j]) * (size[j] / size[i]));
+        if (weight * side / size[j] > best) best = weight * side / size[j], which = j;
+    }
+    return which;
+}
+
+/* Shrink a box as far as it pays. On SPLIT, `which` is the side to split. */
+static int examine(const problem *s, box *b, ptrdiff_t *which) {
+    expansion e;
+    box before;
+    double terms[MOST_UNKNOWNS];
+    int narrow = 1, vast = 0;
+    for (ptrdiff_t j = 0; j < s->size; j++)
+        vast |= fabs(far_end(b, j)) > WIDE_RATIO * greater(least_size(b, j), s->unit);
+    do { /* over a vast box, rounding blurs the bands but not the corners */
+        before = *b;
+        if (vast && !prune_by_order(s, b)) return EMPTY;
+        if (!prune_by_bands(s, b, &e, terms)) return EMPTY;
+    } while (shrank(s, &before, b, 0.8, 0.01));
+    /* Bands treat the noise as an interval, and prove no existence. */
+    for (ptrdiff_t j = 0; j < s->size; j++)
+        narrow &= b->high[j] - b->low[j] < 50 * s->p.half_width + 1e-4 * greater(least_size(b, j), s->unit);
+    *which = !vast && is_affine(s, &e) ? -1 : side_to_split(s, b, &e, terms);
+    if (!narrow && *which >= 0) return SPLIT;
+    int verdict = isolate(s, b, &e, *which < 0 ? 6 : 0);
+    if (verdict == SPLIT && *which >= 0 && is_affine(s, &e))
+        *which = -1, verdict = isolate(s, b, &e, 6);
+    if (verdict != SPLIT) return verdict;
+    if (*which < 0) return UNDECIDED;
+    ptrdiff_t side = side_to_split(s, b, &e, terms);
+    *which = side < 0 ? *which : side;
+    return SPLIT;
+}
+
+/* Split b[0] at side j into b[0] and b[1], with the part nearer to the unit in b[1]. */
+static void split(const problem *s, box *b, ptrdiff_t j) {
+    double point = split_point(s, b, j);
+    int lower_first = (point > 0) == (fabs(point) > s->unit);
+    b[1] = b[0];
+    b[lower_first].high[j] = b[!lower_first].low[j] = point;
 }
 
 #endif

@@ -15,48 +15,53 @@ cdef extern from "meanfield/box_search.h" nogil:
         double high[MOST_UNKNOWNS]
     ctypedef struct problem:
         perception p
-        Py_ssize_t size, states, outlooks
+        Py_ssize_t size, states, expectations
         const int64_t *state
         const double *shift
         const double *offset
         const double *inner
         const double *constant
         const double *outer
-        double slack
+        double unit, cancellation
         double *q
         double *reach
+        double *rounding
+        double *row
         double *gradient
         double *bounds
-    int examine(const problem *, box *, double, Py_ssize_t *)
+    int examine(const problem *, box *, Py_ssize_t *)
+    void split(const problem *, box *, Py_ssize_t)
 
 cdef enum:
-    DEPTH = 40 * MOST_UNKNOWNS  # no side is halved 40 times
+    DEPTH = 64 * MOST_UNKNOWNS
     RESULTS = 512
 
 
 def advance(
     Outlooks outlooks not None,
+    const int64_t[::1] state,
+    const double[::1] shift,
     const double[::1] offset,
     const double[:, :, ::1] inner,
     const double[::1] constant,
     const double[:, ::1] outer,
-    double slack,
-    double finest,
+    double unit,
+    double cancellation,
     const double[:, :, :] boxes,
 ):
     """Work on a stack of boxes, of shape (count, 2, size), for about 20 ms.
 
-    Return the stack that is left, boxes that hold one fixed point each, and boxes too small to
-    split that no test could settle.
+    Return the stack that is left, boxes that hold one fixed point each, and boxes that no test
+    can settle for rounding.
     """
     cdef problem s
-    s.states, s.size, s.outlooks = inner.shape[0], inner.shape[2], outlooks.state.shape[0]
+    s.states, s.size, s.expectations = inner.shape[0], inner.shape[2], state.shape[0]
     cdef Py_ssize_t actions = inner.shape[1], pairs = offset.shape[0]
     _scratch = outlooks.prepare(&s.p, actions)
-    cdef double[::1] work = np.empty(2 * pairs + (1 + BOUNDS_PER_ACTION) * actions)
-    s.q, s.reach = &work[0], &work[pairs]
-    s.gradient, s.bounds = &work[2 * pairs], &work[2 * pairs + actions]
-    s.state, s.shift, s.slack = &outlooks.state[0], &outlooks.shift[0], slack
+    cdef double[::1] work = np.empty(3 * pairs + (2 + BOUNDS_PER_ACTION) * actions)
+    s.q, s.reach, s.rounding, s.row = &work[0], &work[pairs], &work[2 * pairs], &work[3 * pairs]
+    s.gradient, s.bounds = s.row + actions, s.row + 2 * actions
+    s.state, s.shift, s.unit, s.cancellation = &state[0], &shift[0], unit, cancellation
     s.offset, s.inner, s.constant, s.outer = &offset[0], &inner[0, 0, 0], NULL, NULL
     if outer is not None:
         s.constant, s.outer = &constant[0], &outer[0, 0]
@@ -70,16 +75,15 @@ def advance(
     cdef box *settled = <box *> &results_view[0, 0, 0]
     cdef box *top
     cdef int verdict, count = 0
-    cdef int batch = 1 + 256 // (s.outlooks * actions)
+    cdef int batch = 1 + 256 // (s.expectations * actions)
     cdef clock_t deadline = clock() + CLOCKS_PER_SEC // 50
     with nogil:
         while depth and front < back and (count % batch or not count or clock() < deadline):
             count += 1
             top = pending + depth - 1
-            verdict = examine(&s, top, finest, &side)
+            verdict = examine(&s, top, &side)
             if verdict == SPLIT and depth < DEPTH:
-                top[1] = top[0]
-                top[0].low[side] = top[1].high[side] = (top.low[side] + top.high[side]) / 2
+                split(&s, top, side)
                 depth += 1
                 continue
             depth -= 1

@@ -15,6 +15,7 @@ static const double FEW_NODE[FEW] = {-0.6813642890290962, -0.24225020993008717,
 #define OUTER_WEIGHT 0.08877064828188609
 #define INNER_WEIGHT 0.4112293517181139
 
+#define LARGEST 1e300 /* stands for an overflow, so that a weight of 0 still removes it */
 #define SCRATCH_PER_ACTION (3 * FEW + NODES + 4)
 
 typedef struct {
@@ -44,9 +45,10 @@ static inline perception perceive(const ptql_valuation *f, double scale, double 
     return p;
 }
 
-/* The weights b of each action's own law and 1 - r b of the maximum's, and the best action. */
+/* The weights b of each action's own law and 1 - r b of the maximum's, their sum, and the best
+ * action. */
 typedef struct {
-    double each, top;
+    double each, top, greedy;
     ptrdiff_t best;
 } mixture;
 
@@ -57,7 +59,7 @@ static inline mixture mix(const perception *p, const double *q) {
         best = q[w] > q[best] ? w : best;
     }
     double each = available > 1 ? p->epsilon / (double)(available - 1) : 0;
-    return (mixture){each, 1 - each * (double)available, best};
+    return (mixture){each, 1 - each * (double)available, available > 1 ? 1 - p->epsilon : 1, best};
 }
 
 /* 0 * inf is 0 here: an action that is never chosen counts for nothing. */
@@ -158,19 +160,21 @@ static double expect(const perception *p, const double *q, double shift, double 
     centre[0] = 0;
     for (ptrdiff_t w = 0; w < actions; w++) {
         int available = q[w] > -HUGE_VAL;
-        sum += available ? weigh(m.each, value[w]) : 0;
+        value[w] = available ? ptql_clamp(value[w], -LARGEST, LARGEST) : 0;
+        sum += w != m.best ? m.each * value[w] : 0;
         gradient[w] = available ? weigh(m.each * p->scale, slope[w]) : 0;
         if (contends(p, q, w, m.best)) centre[count++] = (q[w] - q[m.best]) / p->half_width;
     }
     if (count == 1 || !(reach > 0)) { /* ties are broken uniformly */
-        double chance = greater(m.each + m.top / (double)count, 0);
+        double chance = (m.greedy + m.each * (double)(count - 1)) / (double)count;
         for (ptrdiff_t w = 0; w < actions; w++)
             if (w == m.best || (count > 1 && contends(p, q, w, m.best)))
                 gradient[w] = weigh(chance * p->scale, slope[w]);
-        return sum + weigh(m.top, value[m.best]);
+        return sum + m.greedy * value[m.best];
     }
     contest c = {&p->f, p->path, 0, reach, count, centre, won + actions, won + 3 * actions, won};
-    sum += weigh(m.top, settle_contest(&c, q, shift + p->scale * q[m.best], law));
+    double maximum = settle_contest(&c, q, shift + p->scale * q[m.best], law);
+    sum += fabs(maximum) < LARGEST ? m.each * value[m.best] + m.top * maximum : value[m.best];
     count = 1;
     for (ptrdiff_t w = 0; w < actions; w++)
         if (w == m.best || contends(p, q, w, m.best))

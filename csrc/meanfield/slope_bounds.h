@@ -4,14 +4,19 @@
 #ifndef PTQL_SLOPE_BOUNDS_H
 #define PTQL_SLOPE_BOUNDS_H
 
+#include <float.h>
+
 #include "meanfield/expectation.h"
 
 #define BOUNDS_PER_ACTION 3
-#define STEEPEST 1e30
+#define STEEPEST 1e200
+#define VALUE_ERROR 1.6e-13 /* of an expectation, relative to its terms */
+#define SLOPE_ERROR 1e-10
 
-/* Action w has the value q[w] + inner[w] . d, with |d| <= radius, so it moves by reach[w]. */
+/* Action w has the value q[w] + inner[w] . d, with |d| <= radius, and an error of
+ * rounding[w]. In all it moves by reach[w]. */
 typedef struct {
-    const double *q, *reach, *inner, *radius;
+    const double *q, *reach, *rounding, *inner, *radius;
     ptrdiff_t size;
 } moving_row;
 
@@ -35,32 +40,35 @@ PTQL_INLINE double argument(const perception *p, const moving_row *row, double s
 /* How far the lead of the best action over w can change, or -1 if w can never win. */
 PTQL_INLINE double sway_of(const perception *p, const moving_row *row, ptrdiff_t w, ptrdiff_t best) {
     const double *own = row->inner + w * row->size, *leader = row->inner + best * row->size;
-    double sway = 0, lead = row->q[best] - row->q[w] - 1e-14 * fabs(row->q[best]);
+    double sway = 0, lead = row->q[best] - row->q[w] - row->rounding[best] - row->rounding[w];
     for (ptrdiff_t j = 0; j < row->size; j++) sway += fabs(own[j] - leader[j]) * row->radius[j];
     return lead - sway <= 2 * p->half_width ? sway : -1;
 }
 
 /* Whichever action wins, with any slope in its range. */
 static inline void bound_by_ranges(const perception *p, const moving_row *row, mixture m,
-                                   const double *slope, const double *sway, int side,
-                                   double *restrict bound) {
+                                   const double *slope, const double *sway, int contested,
+                                   int side, double *restrict bound) {
     ptrdiff_t n = row->size;
-    for (ptrdiff_t j = 0; j < n; j++) bound[j] = -HUGE_VAL;
+    for (ptrdiff_t j = 0; j < n; j++) bound[j] = contested ? -HUGE_VAL : 0;
     for (ptrdiff_t w = 0; w < p->actions; w++)
-        for (ptrdiff_t j = 0; j < n && sway[w] >= 0; j++)
+        for (ptrdiff_t j = 0; j < n && contested && sway[w] >= 0; j++)
             bound[j] = greater(bound[j], side * m.top * slope[w] * row->inner[w * n + j]);
     for (ptrdiff_t j = 0; j < n; j++) bound[j] *= side;
-    for (ptrdiff_t w = 0; w < p->actions; w++) /* the nudge outlasts cancellation */
-        add_scaled(bound, (1 + side * 1e-14) * m.each * slope[w], row->inner + w * n, n);
+    for (ptrdiff_t w = 0; w < p->actions; w++) { /* the nudge outlasts cancellation */
+        double chance = w == m.best && !contested ? m.greedy : m.each;
+        add_scaled(bound, (1 + side * 1e-14) * chance * slope[w], row->inner + w * n, n);
+    }
 }
 
 /* Fill rows[0 .. size) and rows[size .. 2 size) with the least and the greatest gradient by the
- * unknowns, given the one by q at the centre. `rows` has room for 4 size. */
-static void bound_gradient(const perception *p, const moving_row *row, double shift,
-                           const double *gradient, double *scratch, double *rows) {
+ * unknowns, given the one by q at the centre. `rows` has room for 4 size. Return how far the
+ * row's rounding can move the expectation. */
+static double bound_gradient(const perception *p, const moving_row *row, double shift,
+                             const double *gradient, double *scratch, double *rows) {
     ptrdiff_t n = row->size;
     double *least = scratch, *most = least + p->actions, *sway = most + p->actions;
-    double c = p->half_width, contenders = 0, all_sways = 0;
+    double c = p->half_width, contenders = 0, all_sways = 0, carried = 0;
     mixture m = mix(p, row->q);
     for (ptrdiff_t w = 0; w < p->actions; w++) {
         least[w] = most[w] = 0, sway[w] = -1;
@@ -71,10 +79,11 @@ static void bound_gradient(const perception *p, const moving_row *row, double sh
         most[w] = p->scale * lesser(STEEPEST, slopes.most);
         sway[w] = sway_of(p, row, w, m.best);
         if (sway[w] >= 0) contenders += 1, all_sways += sway[w];
+        carried += (sway[w] >= 0 ? 1 : m.each) * most[w] * row->rounding[w];
     }
-    bound_by_ranges(p, row, m, least, sway, -1, rows);
-    bound_by_ranges(p, row, m, most, sway, 1, rows + n);
-    if (!(row->reach[m.best] < c || (all_sways > 0 && all_sways < c))) return;
+    bound_by_ranges(p, row, m, least, sway, contenders > 1, -1, rows);
+    bound_by_ranges(p, row, m, most, sway, contenders > 1, 1, rows + n);
+    if (!(row->reach[m.best] < c || (all_sways > 0 && all_sways < c))) return carried;
 
     /* The noise's density is at most 1 / c, so moving it by d changes a law by d / c in all. */
     memset(rows + 2 * n, 0, 2 * n * sizeof(double));
@@ -94,6 +103,7 @@ static void bound_gradient(const perception *p, const moving_row *row, double sh
         rows[j] = greater(rows[j], rows[2 * n + j]);
         rows[n + j] = lesser(rows[n + j], rows[3 * n + j]);
     }
+    return carried;
 }
 
 #endif

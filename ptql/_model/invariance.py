@@ -10,6 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ptql._util import checks
 from ptql._util.types import Floats
@@ -112,6 +113,14 @@ def _terminal_targets(model: Model) -> Floats:
     return _target(model, np.array([rewards.min(), rewards.max()]), np.zeros(2))
 
 
+def extreme_target(model: Model, x: ArrayLike, side: int) -> Floats:
+    """Return the least (side -1) or the greatest (1) target of a table that is x everywhere."""
+    seen = checks.floats("x", x) + side * model.half_width
+    going_on = side * _target(model, model.mdp.reward_range[side > 0], seen)
+    ending = (side * _terminal_targets(model)).max(initial=-math.inf)
+    return np.asarray(side * np.maximum(going_on, ending), float)[()]
+
+
 def _lemma(model: Model) -> tuple[Box, list[Hypothesis]]:
     (least, most), discount = model.mdp.reward_range, model.mdp.discount
     top = most / (1 - discount) if discount < 1 else math.inf
@@ -155,14 +164,12 @@ def box(model: Model) -> Box:
 def _outer_bound(model: Model, side: int) -> float:
     """Return the outermost x that no target passes; for `side` -1, on the mirrored line."""
     reward = model.mdp.reward_range[side > 0]
-    terminal = (side * _terminal_targets(model)).max(initial=-math.inf)
 
     def furthest_target(x: Floats) -> Floats:
-        targets = side * _target(model, reward, side * (x + model.half_width))
-        return np.asarray(np.maximum(targets, terminal))
+        return side * extreme_target(model, side * x, side)
 
     # Going outward, find the last point where targets stop passing x, and narrow it down.
-    grid, bound, near = _ladder(), math.inf, _trusted_ties(model)
+    grid, bound, near = ladder(), math.inf, _trusted_ties(model)
     if isinstance(model.valuation, TverskyKahneman) and model.mdp.discount:
         peaks = _peaks(model.valuation, model.mdp.discount)
         seen = peaks if model.distort == "future" else (peaks - reward) / model.mdp.discount
@@ -170,7 +177,9 @@ def _outer_bound(model: Model, side: int) -> float:
     for _ in range(6):
         targets = furthest_target(grid)
         # Far out, x + reward rounds to x: a tie there is no proof of invariance.
-        held = (targets < grid) | ((targets == grid) & (np.abs(grid) < near))
+        far = np.abs(grid) >= near
+        targets = np.where(far & (np.abs(targets - grid) <= 1e-13 * np.abs(grid)), grid, targets)
+        held = (targets < grid) | ((targets == grid) & ~far)
         held[-1] |= bound < math.inf
         crossings = (held[1:] & (targets > grid)[:-1]).nonzero()[0]
         if not len(crossings):
@@ -183,7 +192,7 @@ def _outer_bound(model: Model, side: int) -> float:
 
 
 @cache
-def _ladder() -> Floats:
+def ladder() -> Floats:
     """Return points all along the line, 4% apart up to 2**64."""
     rungs = np.exp2(np.append(np.arange(-40, 64, 1 / 16), np.arange(64, 500)))
     return np.concatenate([-rungs[::-1], [0], rungs])
@@ -193,7 +202,7 @@ def _peaks(u: TverskyKahneman, discount: float) -> Floats:
     """Return the kink, and where u' = 1 / discount: a target can pass x in a narrow span there."""
     exponents = np.array([u.loss_exponent, u.gain_exponent])
     with np.errstate(all="ignore"):
-        gaps = (discount * exponents * [u.loss_aversion, 1]) ** (1 / (1 - exponents))
+        gaps = u.unit * (discount * exponents * [u.loss_aversion, 1]) ** (1 / (1 - exponents))
     return np.asarray(u.reference + np.append(0, np.minimum(gaps, 1e150) * [-1, 1]))
 
 

@@ -12,6 +12,7 @@ from ptql._model import invariance
 from ptql._model.choice import ChoiceRule, EpsilonGreedy
 from ptql._model.learner import UNCHANGED, Learner, as_learner
 from ptql._model.noise import Noise
+from ptql._model.outer_box import outer_box
 from ptql._util import checks
 from ptql.valuations import Valuation
 
@@ -111,9 +112,7 @@ class Model:
     @cached_property
     def outer_box(self) -> invariance.Box:
         """`box`, widened until it holds every equilibrium. A side with no bound is infinite."""
-        from ptql.meanfield._confinement import enclosing
-
-        return enclosing(self, self.box)
+        return self.box if self.learner.rule == "utility_q_learning" else outer_box(self)
 
     def check(self) -> invariance.Report:
         """Return each hypothesis of the theory, whether it holds, and the numbers that decide it.

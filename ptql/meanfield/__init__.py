@@ -6,7 +6,7 @@ equilibrium is a table with F(q) = q.
 
 from ptql.meanfield._basins import Basins, Shares, basins, shares
 from ptql.meanfield._branches import Branch, Branches, Fold, branches
-from ptql.meanfield._enumeration import Equilibria, equilibria
+from ptql.meanfield._enumeration import Equilibria, equilibria, nearest
 from ptql.meanfield._equilibrium import Equilibrium
 from ptql.meanfield._extremes import maximal, minimal
 from ptql.meanfield._flow import Trajectory, flow
@@ -31,6 +31,7 @@ __all__ = [
     "jacobian",
     "maximal",
     "minimal",
+    "nearest",
     "operator",
     "regions",
     "shares",

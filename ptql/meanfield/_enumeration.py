@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
 from typing import overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ptql._kernels.meanfield import box_search
 from ptql._model.invariance import Box
 from ptql._model.model import Model
+from ptql._model.outer_box import bound
 from ptql._util import checks
+from ptql._util.errors import Interrupted
 from ptql._util.types import Floats
-from ptql.meanfield import _inputs, _saddles
+from ptql.meanfield import _deadline, _inputs, _saddles
+from ptql.meanfield._approach import NoExtremeError, extreme
 from ptql.meanfield._catalogue import Catalogue
-from ptql.meanfield._confinement import enclosing
-from ptql.meanfield._equilibrium import Equilibrium, describe, newton
-from ptql.meanfield._extremes import NoExtremeError, extreme
-from ptql.meanfield._field import ROUNDING, SMALL, Field, Point
+from ptql.meanfield._deadline import OutOfTimeError
+from ptql.meanfield._equilibrium import Equilibrium, ordered
+from ptql.meanfield._exhaustive import ExhaustiveSearch
+from ptql.meanfield._field import SMALL, Field
+from ptql.valuations import Compiled
 
 _FRUITLESS_STARTS = 40
-_VAST = 300  # unknowns this many times the tables' size blur the search; its square voids a proof
 _FEW = 8  # unknowns, up to which searching is quicker than first asking whether the extremes meet
+_SHORTEST_LIMIT = 0.25  # seconds
+_LATE = "the time_limit ran out"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,18 +41,21 @@ class Equilibria(Sequence[Equilibrium]):
     ----------
     found : tuple of Equilibrium
     complete : bool
-        Whether any other equilibrium in `box` was ruled out, in floating-point arithmetic.
+        Whether there is no other equilibrium: anywhere, or in the box if one was given. It is
+        checked in floating point, and equilibria that agree to rounding count as one.
     box : Box
-        Where the search looked.
+        Where the search looked: ``model.outer_box``, unless one was given.
     confined : bool
-        Whether the model is known to have no equilibrium outside `box`. The model's own box holds
-        every run that starts in it, but a valuation can have more equilibria beyond it.
+        Whether `box` is finite and known to hold every equilibrium.
+    reason : str
+        Why the list is not `complete`; empty if it is.
     """
 
     found: tuple[Equilibrium, ...]
     complete: bool
     box: Box
     confined: bool = True
+    reason: str = ""
 
     @property
     def stable(self) -> tuple[Equilibrium, ...]:
@@ -71,7 +79,7 @@ class Equilibria(Sequence[Equilibrium]):
 
     def __repr__(self) -> str:
         where = "" if self.confined else " within [{:.6g}, {:.6g}]".format(*self.box)
-        verdict = f"complete{where}" if self.complete else "incomplete, there may be others"
+        verdict = f"complete{where}" if self.complete else f"incomplete: {self.reason}"
         return f"Equilibria({len(self):,} found, {len(self.stable):,} stable; {verdict})"
 
 
@@ -82,17 +90,22 @@ def equilibria(
 
     The search is exhaustive for up to 40 unknowns (states, for ``distort="future"``), and its
     cost can grow exponentially with their number. A larger model is complete if its minimal and
-    maximal equilibria coincide. Otherwise, and at an exact fold, the result is marked incomplete.
-    It then holds the two extremes, what Newton's method finds from many starts, and an unstable
-    point between ordered stable ones (which can elude it on large, sparse, random chains).
+    maximal equilibria coincide. Otherwise the result is marked incomplete, and says why. It then
+    holds the two extremes, what Newton's method finds from many starts, and an unstable point
+    between ordered stable ones (which can elude it on large, sparse, random chains).
 
     Parameters
     ----------
     model : Model
     box : (low, high), optional
-        Where to look, instead of ``model.box``. It is needed if that has an infinite side.
+        List only the equilibria with all their entries in this interval.
     time_limit : float
-        In seconds. The extremes, and a first search between them, take however long they take.
+        In seconds; the search gets at least a quarter of one.
+
+    Raises
+    ------
+    Interrupted
+        On Ctrl-C, with what was found as its ``.result``.
 
     Examples
     --------
@@ -101,130 +114,165 @@ def equilibria(
     Equilibria(9 found, 4 stable; complete)
     """
     region, time_limit = _inputs.box(model, box), checks.real("time_limit", time_limit, 0)
-    start, field = time.monotonic(), Field(model, region)
-    catalogue = Catalogue(field, region, max(-region.low, region.high))
+    confined = _is_confined(model, region)
+    try:
+        found, doubt = enumerate_in(model, region, time_limit)
+    except Interrupted as stop:
+        partial = Equilibria(stop.result, False, region, confined, "Ctrl-C stopped the search")
+        raise Interrupted(partial) from None
+    reason = "; ".join(filter(None, [_inputs.why_unbounded(region), doubt]))
+    return Equilibria(found, not reason, region, confined, reason)
+
+
+def nearest(model: Model, q: ArrayLike) -> Equilibrium | None:
+    """Return the equilibrium that Newton's method reaches from a table, or None if it fails.
+
+    From the table of a run that has settled, that is the equilibrium at which it rests.
+
+    Examples
+    --------
+    >>> import ptql
+    >>> nearest(ptql.Model(ptql.MDP([[[1]]], [0], 0.99), ptql.TverskyKahneman()), 0).stable
+    False
+    """
+    table = _inputs.table(model, "q", q)
+    field = Field(model, _inputs.reach(model, table))
+    catalogue = Catalogue(field, Box(-math.inf, math.inf), field.unit)
     with np.errstate(all="ignore"):
-        complete = _fill(catalogue, start, time_limit)
-    return Equilibria(catalogue.by_mean(), complete, region, enclosing(model, region) == region)
+        return catalogue.found[0] if catalogue.add_near(field.reduce(table)) else None
 
 
-def _fill(catalogue: Catalogue, start: float, time_limit: float) -> bool:
-    """Find the equilibria, and return whether any other was ruled out."""
-    ends = _extremes(catalogue) if catalogue.field.size > _FEW else None
-    searchable = catalogue.field.size <= SMALL and not (ends and coincide(ends))
-    if searchable and _exhaust(catalogue, start + 0.8 * time_limit):
-        return True
-    ends = _extremes(catalogue) if ends is None else ends
-    for end in ends:
-        if catalogue.is_new(end.q):
-            catalogue.extend([end])
-    if coincide(ends):
-        return len(catalogue.found) == 1
-    _explore(catalogue, ends, start + time_limit)
-    return False
+def _is_confined(model: Model, box: Box) -> bool:
+    if box == model.outer_box:
+        return math.isfinite(box.high - box.low)
+    low, high = _inputs.walls(box)
+    return low <= -bound(model, -1) and bound(model, 1) <= high
 
 
-def _exhaust(catalogue: Catalogue, deadline: float) -> bool:
-    """Run the exhaustive search, and return whether it settled every part of the box."""
-    field, boxes = catalogue.field, _walls(catalogue)[None]
-    if not np.isfinite(boxes).all():
-        return False
-    inner, outer = field.factors
-    offset = field.table(np.zeros(field.size)).ravel()
-    scale = max(np.abs(boxes).max(), catalogue.scale, 1e-200)
-    slack, found, settled = 8 * ROUNDING * scale, [], scale <= _VAST**2 * (catalogue.scale or scale)
-    while True:
-        boxes, new, undecided = box_search.advance(
-            field.kernel, offset, inner, field.base[field.pairs], outer, slack, 1e-8 * scale, boxes
-        )
-        found.append(new)
-        if len(undecided):
-            centres, settled = undecided.mean(axis=1), False
-            spots = np.unique((centres / (1e-4 * scale)).round(), axis=0, return_index=True)[1]
-            catalogue.leads.extend(centres[spots[:64]])
-        if not len(boxes) or time.monotonic() > deadline:
-            break
-    enclosures = _without_repeats(np.concatenate(found))
-    for first in range(0, len(enclosures), 1024):
-        bounds = enclosures[first : first + 1024].swapaxes(0, 1)
-        catalogue.extend(describe(field, _polish(field, bounds, slack), bounds))
-    return settled and not len(boxes)
+def enumerate_in(model: Model, box: Box, time_limit: float) -> tuple[tuple[Equilibrium, ...], str]:
+    """Return the equilibria that a float can hold in a box, and why there may be others."""
+    with _deadline.within(max(time_limit, _SHORTEST_LIMIT)), np.errstate(all="ignore"):
+        survey = _Survey(Field(model, box), box)
+        try:
+            doubt = survey.run()
+        except OutOfTimeError:
+            doubt = _LATE
+        except KeyboardInterrupt:
+            raise Interrupted(survey.collect().by_mean()) from None
+    return survey.collect().by_mean(), doubt
 
 
-def _walls(catalogue: Catalogue) -> Floats:
-    """Return the range of the unknowns, less what a steep curve adds far below any equilibrium."""
-    field, (low, high) = catalogue.field, catalogue.walls
-    if np.isfinite(high).all() and low.min() < -_VAST * catalogue.scale:
-        # No unknown can fall so far that it alone takes an entry of the table out of the box.
-        room = np.maximum(field.pack(field.table(high)) - catalogue.box.low, 0) + catalogue.scale
-        weights = field.factors[0].reshape(-1, field.size)[field.pairs]
-        low = np.fmax(low, high - (room[:, None] / weights).min(axis=0))
-    return np.array([low, high])
+class _Survey:
+    """The stages of a search, each of which keeps what it finds."""
+
+    def __init__(self, field: Field, box: Box) -> None:
+        self.field, self.box = field, box
+        self.catalogue = Catalogue(field, box, field.unit)
+        self.search: ExhaustiveSearch | None = None
+        self.ends: list[Equilibrium] = []
+        # An infinite side is searched to the end only as far as rounding leaves the rewards clear.
+        far = 1e6 * max([field.unit, *(abs(end) for end in box if math.isfinite(end))])
+        self.nearby = Box(*np.nan_to_num(box, posinf=far, neginf=-far).tolist())
+
+    def collect(self) -> Catalogue:
+        """Move all that is known into the catalogue."""
+        if self.search:
+            self.catalogue.extend(self.search.found)
+        for end in self.ends:
+            if self.catalogue.is_new(end.q):
+                self.catalogue.extend([end])
+        self.search, self.ends = None, []
+        return self.catalogue
+
+    def run(self) -> str:
+        """Return why there may be other equilibria, or nothing."""
+        field, search = self.field, None
+        if field.size <= SMALL:
+            self.search = search = ExhaustiveSearch(field, _inputs.walls(self.nearby))
+            if field.size <= _FEW:
+                search.advance()
+        if not (search and search.done and not len(search.leads)):
+            self.find_extremes(0.5 if search else 1)
+            if coincide(self.ends):
+                self.search, self.ends = None, self.ends[:1]
+                return ""
+        with suppress(OutOfTimeError), _deadline.within(0.8 * _deadline.remaining()):
+            while search and not search.done:
+                _deadline.check()
+                search.advance()
+        if search and search.done and not len(search.leads):
+            self.ends = []
+            if self.nearby != self.box:
+                self.look_far_out(search)
+            return ""
+        ends, catalogue = self.ends, self.collect()
+        with suppress(OutOfTimeError):
+            if search and search.exhausted:
+                for lead in search.leads:
+                    if catalogue.is_new(field.table(lead), 1e-3):
+                        catalogue.add_near(lead)
+            else:
+                _explore(catalogue, ends, search.leads if search else ())
+        if isinstance(field.model.valuation, Compiled):
+            return "the slopes of a Compiled valuation are unknown; tabulate it to be sure"
+        if search is None:
+            late = f"{_LATE}, and " * (_deadline.remaining() < 0)
+            return f"{late}with more than {SMALL} unknowns only a lone equilibrium can be proved"
+        if search.done:
+            return "at a fold or along a continuum, rounding hides how many equilibria there are"
+        return _LATE
+
+    def look_far_out(self, search: ExhaustiveSearch) -> None:
+        """Add what a brief search of the rest of an infinite box proves."""
+        search.restart(_inputs.walls(self.box))
+        for _ in range(3):
+            if not search.done:
+                search.advance()
+
+    def find_extremes(self, share: float) -> None:
+        """Find those of the two extremes that the box has, in a share of the time left."""
+        with suppress(OutOfTimeError), _deadline.within(share * _deadline.remaining()):
+            for heading in (-1, 1):
+                with suppress(NoExtremeError):
+                    self.ends.insert(0, extreme(self.field, self.box, heading))
 
 
-def _without_repeats(boxes: Floats) -> Floats:
-    """Drop boxes that meet an earlier one: a point on a wall is found from both sides."""
-    weights = np.sqrt(np.arange(2, boxes.shape[2] + 2) + np.pi)
-    boxes = boxes[np.argsort(boxes[:, 0] @ weights)]
-    ends = np.searchsorted(boxes[:, 0] @ weights, boxes[:, 1] @ weights, "right")
-    kept = np.ones(len(boxes), bool)
-    for i in np.flatnonzero(ends > np.arange(len(boxes)) + 1):
-        later = slice(i + 1, ends[i])
-        kept[later] &= ((boxes[later, 0] > boxes[i, 1]) | (boxes[later, 1] < boxes[i, 0])).any(1)
-    return boxes[kept]
-
-
-def _polish(field: Field, bounds: Floats, slack: float) -> Point:
-    """Return the centre of each enclosure, or a better point inside it."""
-    point = field.point(bounds.mean(axis=0))
-    allowed = np.minimum(slack, 1e-11 * np.abs(point.x).max(axis=1))  # tiny ones keep their digits
-    for i in np.flatnonzero(np.abs(point.drift).max(axis=1) > allowed):
-        better = newton(field, point.x[i])
-        if better and ((bounds[0, i] <= better.x) & (better.x <= bounds[1, i])).all():
-            for column, value in zip(point, better, strict=True):
-                column[i] = value
-    return point
-
-
-def _extremes(catalogue: Catalogue) -> list[Equilibrium]:
-    """Return the minimal and the maximal equilibrium, or those of them that the box has."""
-    ends = []
-    for heading in (1, -1):
-        with suppress(NoExtremeError):
-            ends.append(extreme(catalogue.field, catalogue.box, heading))
-    return ends
-
-
-def _explore(catalogue: Catalogue, ends: list[Equilibrium], deadline: float) -> None:
+def _explore(catalogue: Catalogue, ends: list[Equilibrium], leads: Iterable[Floats]) -> None:
     """Look for more equilibria, without proof that none is missed."""
-    if len(ends) == 2:
-        _saddles.divide(catalogue, ends[0], ends[1], (deadline + time.monotonic()) / 2)
-    for lead in catalogue.leads:
-        catalogue.add_near(lead)
-        if time.monotonic() > deadline:
-            break
-    fruitless, starts, halfway = 0, _starts(catalogue, ends), (deadline + time.monotonic()) / 2
-    while fruitless < _FRUITLESS_STARTS and time.monotonic() < halfway:
-        fruitless = 0 if catalogue.add_near(next(starts)) else fruitless + 1
-    stable = [equilibrium for equilibrium in catalogue.found if equilibrium.stable]
-    for pair in combinations(stable, 2):
-        if time.monotonic() > deadline:
-            break
+    with suppress(OutOfTimeError), _deadline.within(_deadline.remaining() / 2):
+        if len(ends) == 2 and len(catalogue.found) > 1:
+            _saddles.divide(catalogue, ends[0], ends[1])
+    with suppress(OutOfTimeError), _deadline.within(_deadline.remaining() / 2):
+        for lead in leads:
+            catalogue.add_near(lead)
+        fruitless, starts = 0, _starts(catalogue, ends)
+        while fruitless < _FRUITLESS_STARTS:
+            new = catalogue.add_near(next(starts))  # a continuum would yield new ones for ever
+            fruitless = (
+                0 if new and abs(catalogue.found[-1].perron_root - 1) > 1e-5 else fruitless + 1
+            )
+    for pair in combinations([each for each in catalogue.found if each.stable], 2):
+        _deadline.check()
         for low, high in (pair, pair[::-1]):
-            if _saddles.ordered(low, high):
-                _saddles.divide(catalogue, low, high, deadline)
+            if ordered(low, high):
+                _saddles.divide(catalogue, low, high)
 
 
 def coincide(ends: Sequence[Equilibrium]) -> bool:
-    """Return whether the enclosures of the two extremes show that they are one point."""
-    enclosures = [end.enclosure for end in ends if end.enclosure is not None]
-    return len(enclosures) == 2 and bool((enclosures[0][1] >= enclosures[1][0]).all())
+    """Return whether the minimal and the maximal equilibrium are shown to be one point."""
+    if len(ends) < 2:
+        return False
+    low, high = ends
+    checked = low.enclosure is not None and high.enclosure is not None
+    return ordered(high, low) if checked else np.array_equal(low.q, high.q)
 
 
 def _starts(catalogue: Catalogue, ends: list[Equilibrium]) -> Iterator[Floats]:
     """Yield points between the extremes: random mixtures and corners, some iterated a little."""
     field, generator = catalogue.field, np.random.default_rng(0)
-    low, high = [field.reduce(end.q) for end in ends] if len(ends) == 2 else catalogue.walls
+    typical = np.clip(10 * field.unit * np.array([-1, 1]), *catalogue.box)
+    tables = [end.q for end in ends] if len(ends) == 2 else field.constant(typical)
+    low, high = map(field.reduce, tables)
     while True:
         for iterations in (0, 2, 20):
             share = generator.random(field.size)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ptql._util.types import Floats, Integers
-from ptql.meanfield import _linear
+from ptql.meanfield import _linear, _stability
 from ptql.meanfield._field import SMALL, STEEPEST, Field, Point
 
 
@@ -23,8 +23,8 @@ class Equilibrium:
     probabilities : ndarray of shape (S, A)
         The chance of each action, with noise and exploration.
     perron_root : float
-        The largest eigenvalue of the Jacobian of F. Where actions tie without noise, it is the
-        largest over the ways to break the ties.
+        The largest eigenvalue of the Jacobian of F. At a kink of F, where actions tie without
+        noise or u has a kink, it is that of the worse side.
     row_sums : tuple of float
         The least and the greatest row sum of the Jacobian, between which the root lies.
     stable : bool
@@ -58,23 +58,44 @@ class Equilibrium:
         )
 
 
+def ordered(low: Equilibrium, high: Equilibrium) -> bool:
+    """Return whether one table lies below another, where entries may agree but for rounding."""
+    if low.enclosure is not None and high.enclosure is not None:
+        return bool((low.enclosure[0] <= high.enclosure[1]).all())
+    return bool((low.q <= high.q + 1e-9 * np.abs(high.q[high.q > -np.inf]).max()).all())
+
+
 def newton(field: Field, x: Floats, iterations: int = 40) -> Point | None:
     """Return the equilibrium that Newton's method reaches from x, with steps halved as needed."""
     with np.errstate(all="ignore"):
         point = field.point(x)
         for _ in range(iterations):
-            size = np.abs(point.drift).max()
-            if not size > field.slack(point) / 16:
+            noise = field.slack(point) / 16  # in a large entry, it must not mask a small one
+            if not (misfit := _misfit(point, noise)) > 0:
                 break
             step = _linear.solve(field.matrix(point.gradients), point.drift)
             for share in (1, 1 / 2, 1 / 4, 1 / 16, 1 / 128):
                 trial = field.point(point.x + share * step)
-                if np.linalg.norm(trial.drift) < np.linalg.norm(point.drift):
+                if _misfit(trial, noise) < misfit:
                     point = trial
                     break
             else:
                 break
-        return point if np.abs(point.drift).max() <= 2 * field.slack(point) < np.inf else None
+        slack = field.slack(point)
+        return point if (np.abs(point.drift) <= 2 * slack).all() and slack.max() < np.inf else None
+
+
+def _misfit(point: Point, noise: Floats) -> float:
+    return float(np.hypot.reduce(np.maximum(np.abs(point.drift) - noise, 0)))
+
+
+def is_resolved(field: Field, point: Point) -> bool:
+    """Return whether a drift of 0 means an equilibrium, and not just that q + 1 rounds to q."""
+    slack, rewards = field.slack(point), np.abs(field.pack(field.model.mdp.expected_reward))
+    if slack.max() <= 1e-4 * rewards.min(where=rewards > 0, initial=np.inf):
+        return True
+    error = _linear.solve(field.matrix(point.gradients), slack)
+    return bool(np.abs(error).max() <= 1e-3 * np.abs(point.x).max() + 1e-100)
 
 
 def barrier(field: Field, point: Point, side: int) -> Floats | None:
@@ -86,11 +107,12 @@ def barrier(field: Field, point: Point, side: int) -> Floats | None:
     row_sum = field.collect_change(point.gradients.sum(axis=1)).max() * field.gain
     for attempt in range(10):  # Newton's method on G(x) + 3 * side * slack = x
         push = point.drift + 3 * side * slack
-        if attempt == 0 and row_sum < 0.9:
+        if attempt == 0 and row_sum < 0.9 and field.size > SMALL:
             step = np.full(field.size, side * np.abs(push).max() / (1 - row_sum))
         else:
             step = _linear.solve(field.matrix(point.gradients), push)
-        if not (side * (point.x + step - start) >= 0).all():
+        distance = side * (point.x + step - start)
+        if not ((distance >= 0) & (distance <= 1e9 * slack + 1e-100)).all():
             return None
         point = field.point(point.x + step)
         if (side * point.drift <= -slack).all():
@@ -100,33 +122,28 @@ def barrier(field: Field, point: Point, side: int) -> Floats | None:
 
 def describe(field: Field, point: Point, bounds: Floats) -> list[Equilibrium]:
     """Describe several equilibria. `bounds` has their enclosures as (2, count, size), or NaN."""
-    q, gradients, half_width = point.q, point.gradients, field.model.half_width
-    magnitudes = np.abs(field.pack(q)).max(axis=-1)
-    best = q.max(axis=-1, keepdims=True)
-    tied = best - q <= 1e-12 * magnitudes[:, None, None]  # rounding must not break a tie
-    if half_width == 0 and tied.sum() > best.size:
-        q = np.where(tied, best, q)
-        gradients = np.array([_least_stable_gradients(field, table) for table in q])
-    if field.size <= SMALL:
-        roots, directions = _linear.small_spectra(field.matrix(gradients))
-    else:
-        roots, directions = np.transpose([_linear.spectrum(field.matrix(g)) for g in gradients])
+    q, terms = np.where(np.abs(point.q) < 1e-140, 0, point.q), field.terms(point.x)
+    checked, margin = ~np.isnan(bounds[0, :, 0]), 4e-15 * terms + 1e-140
+    blur = field.table_change(np.fmin(bounds[1] - bounds[0], 1e4 * field.slack(point))) + margin
+    best, raised = q.max(axis=-1, keepdims=True), q + (blur + 1e-13 * terms)
+    tied = raised >= (q - (blur + 1e-13 * terms)).max(axis=-1, keepdims=True)
+    gradients, roots, directions = _stability.worst_side(field, point, tied, blur)
     row_sums = field.pack(field.spread(gradients.sum(axis=-1)))
     least, most = row_sums.min(axis=-1), row_sums.max(axis=-1)
     roots = np.clip(roots, least, most)
     roots, least, most = (np.where(x > STEEPEST**0.5, np.inf, x) for x in (roots, least, most))
-    residuals = np.abs(field.pack(field.targets(point.outlooks)) - field.pack(point.q)).max(axis=-1)
-    checked = ~np.isnan(bounds[0, :, 0])
-    margin = 2e-15 * magnitudes[:, None, None]
+    undecided = np.where(checked, 1e-12, 1e-5)  # so near to 1, rounding would decide
+    residuals = np.abs(field.pack(field.targets(point.outlooks)) - field.pack(q)).max(axis=-1)
     lower, upper = field.table(bounds[0]) - margin, field.table(bounds[1]) + margin
+    half_width = field.model.half_width
     columns = (
-        point.q,
+        q,
         tied.argmax(axis=-1),
-        field.choices(q, half_width),
+        field.choices(q if half_width else np.where(tied, best, q), half_width),
         roots.tolist(),
         zip(least.tolist(), most.tolist(), strict=True),
-        (roots < np.where(checked, 1, 1 - 1e-5)).tolist(),
-        np.where(checked | (roots > 1 + 1e-5), directions, 0).astype(int).tolist(),
+        (roots < 1 - undecided).tolist(),
+        np.where(roots > 1 + undecided, np.maximum(directions, 1), 0).astype(int).tolist(),
         residuals.tolist(),
         [(low, high) if ok else None for low, high, ok in zip(lower, upper, checked, strict=True)],
     )
@@ -146,21 +163,3 @@ def describe_one(
 def settle(field: Field, point: Point) -> Equilibrium:
     """Describe an equilibrium that Newton's method found, enclosing it if it is stable."""
     return describe_one(field, point, barrier(field, point, -1), barrier(field, point, 1))
-
-
-def _least_stable_gradients(field: Field, q: Floats) -> Floats:
-    """Break exact ties so as to amplify a disturbance most, by a power iteration on I + J."""
-    favour = np.where(field.favours_best, 1, -1)[:, None]
-    tied, vector = q == q.max(axis=1, keepdims=True), np.ones(field.size)
-    slopes = np.minimum(field.linearise(q)[1], STEEPEST)
-    chances = field.choices(q, 0)[field.state]
-    slopes = np.divide(slopes, chances, out=np.zeros_like(slopes), where=chances > 0)
-    for _ in range(300):
-        change = field.table_change(vector)
-        order = np.where(tied, favour * change, np.where(field.available, -2 * change.max() - 1, q))
-        gradients = slopes * field.choices(order, 0)[field.state]
-        previous, vector = vector, vector + field.product(gradients, vector)
-        vector /= vector.max()
-        if np.abs(vector - previous).max() < 1e-9:
-            break
-    return gradients

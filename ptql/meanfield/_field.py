@@ -21,9 +21,10 @@ from ptql._model.model import Model
 from ptql._model.noise import half_width_of
 from ptql._util import checks
 from ptql._util.types import Booleans, Floats
-from ptql.meanfield import _interpolation, _weights
+from ptql.meanfield import _deadline, _interpolation, _weights
 from ptql.meanfield._weights import Matrix
 
+NEGLIGIBLE = 1e-150  # an unknown below this counts as 0
 STEEPEST = 1e30  # stands for an infinite slope in linear algebra
 ROUNDING = 2e-14  # the relative error allowed for in G
 SMALL = 40  # unknowns, up to which everything is dense and the exhaustive search is tried
@@ -38,6 +39,7 @@ class Field:
     def __init__(self, model: Model, span: Box | None = None) -> None:
         self.model = checks.instance("model", model, Model)
         mdp, u = model.mdp, model.valuation
+        self.kink, self.cancellation = u.kink or 0.0, u.cancellation
         self.shape, self.available = mdp.available.shape, mdp.available
         column: Any
         going_on = ~mdp.terminated if mdp.episodic else slice(None)
@@ -54,6 +56,8 @@ class Field:
         self.state, self.shift = np.arange(mdp.states), np.zeros(mdp.states)
         if future:
             self.base += mdp.expected_reward.ravel()
+            if mdp.states <= 4 * SMALL and not np.isin(self.state, column).all():
+                self.state, self.shift, column = _weights.distinct(column, np.zeros(len(column)))
         elif panels is None:
             self.state, self.shift, column = _weights.distinct(column, mdp.reward[going_on])
         if panels is None:
@@ -71,8 +75,9 @@ class Field:
         if not model.learner.on_policy:
             raise ValueError(f"the mean field does not describe {model.learner.rule}")
         smooth, self.error = (panels.width, panels.error) if panels else (0.0, 0.0)
+        curve = u._native if self.gain and len(chance) else Curve()  # unused, it must not overflow
         self.kernel = Outlooks(
-            u._native, self.scale, model.half_width, model.epsilon, self.state, self.shift, smooth
+            curve, self.scale, model.half_width, model.epsilon, self.state, self.shift, smooth
         )
         self.by_outlook = len(self.state) <= len(self.pairs) and not self.interpolated
         self.size = len(self.state if self.by_outlook else self.pairs)
@@ -91,12 +96,14 @@ class Field:
 
     def outlooks(self, q: Floats) -> Floats:
         """Return z(q)."""
+        _deadline.check()
         values = np.empty((*q.shape[:-2], len(self.state)))
         self.kernel.evaluate(self._stack(q), values.ravel(), np.empty((1, self.shape[1])))
         return values
 
     def linearise(self, q: Floats) -> tuple[Floats, Floats]:
         """Return z(q), and the gradient of each outlook by its state's row of q."""
+        _deadline.check()
         values, actions = np.empty((*q.shape[:-2], len(self.state))), self.shape[1]
         checks.fits(32 * values.size * actions, "the Jacobian of this model")
         gradients = np.empty((*values.shape, actions))
@@ -118,7 +125,8 @@ class Field:
 
     def spread(self, outlooks: Floats) -> Floats:
         """Return W z as a table."""
-        sums: Floats = self.gain * (self.chances @ outlooks.T).T
+        rows = outlooks if outlooks.ndim < 3 else outlooks.reshape(-1, outlooks.shape[-1])
+        sums: Floats = self.gain * (self.chances @ rows.T).T
         return sums.reshape(*outlooks.shape[:-1], *self.shape)
 
     def targets(self, outlooks: Floats) -> Floats:
@@ -195,11 +203,33 @@ class Field:
         np.minimum(gradients, STEEPEST, out=gradients)
         return Point(x, q, outlooks, gradients, self.collect(outlooks) - x)
 
-    def slack(self, point: Point) -> float:
-        """Bound the error of G at a point, from rounding, quadrature and interpolation."""
-        steep = min(point.gradients.max() * self.shape[1], 16)
-        size = np.abs(point.x).max() + steep * np.abs(self.pack(point.q)).max()
-        return float(ROUNDING * size + self.error)
+    def terms(self, x: Floats) -> Floats:
+        """Return the size of the terms that add up to each entry of the table."""
+        own = np.abs(self.base, where=self.base > -np.inf, out=np.zeros(len(self.base)))
+        return own.reshape(self.shape) + self.table_change(np.abs(x))
+
+    def slack(self, point: Point) -> Floats:
+        """Bound the error of each entry of G, from rounding, quadrature and interpolation.
+
+        Iterative solvers make the errors of a large model relative to its largest entry.
+        """
+        if self.size > SMALL:
+            steep = min(point.gradients.max() * self.shape[1], 16)
+            size = np.abs(point.x).max() + steep * np.abs(self.pack(point.q)).max()
+            size += self.cancellation + np.abs(self.model.mdp.reward_range).max() * 1e-9
+            return np.full(self.size, ROUNDING * size + self.error + NEGLIGIBLE)
+        arguments = self.terms(point.x)[..., self.state, :] + self.model.half_width
+        arguments += np.abs(self.shift - self.kink)[:, None] / (self.scale or 1)
+        sizes = (np.minimum(point.gradients, 16) * arguments).sum(axis=-1)
+        sizes = self.collect_change(sizes + np.abs(point.outlooks) + self.cancellation)
+        own = 0 if self.by_outlook else np.abs(self.base[self.pairs])
+        return ROUNDING * (sizes + own) + NEGLIGIBLE
+
+    @cached_property
+    def unit(self) -> float:
+        """A typical size of the unknowns."""
+        sizes = np.abs([*self.model.mdp.reward_range, self.model.half_width, self.kink])
+        return float(sizes.max() / max(1 - self.model.mdp.discount, 0.01)) or 1.0
 
     @cached_property
     def factors(self) -> tuple[Floats, Floats | None]:
@@ -213,6 +243,7 @@ class Field:
         """Return the Jacobian of G. It takes several points only if `size` is at most SMALL."""
         if self.model.distort == "future" and isinstance(self.chances, np.ndarray):
             rows = self.chances.reshape(*self.shape, -1)
+            rows = rows if len(rows) == len(self.state) else rows[self.state]
             return self.gain * (gradients[..., None, :] @ rows)[..., 0, :]
         if self.size <= SMALL:
             inner, outer = self.factors

@@ -55,7 +55,7 @@ class Velocity:
         # Without noise the visits jump at a tie, along which the flow can slide: blur the tie.
         self.half_width = max(field.model.half_width, 1e-4 * scale)
         if weighted:
-            future = field.model.distort == "future"
+            future = field.model.distort == "future" and field.size == field.shape[0]
             self.moves: Matrix = field.chances if future else field.model.mdp.transition_matrix()
             if not isinstance(self.moves, np.ndarray) and field.shape[0] <= 150:
                 self.moves = self.moves.toarray()

@@ -14,6 +14,8 @@ from ptql._model.model import Model
 from ptql._util import checks
 from ptql._util.types import Floats
 
+FURTHEST = 1e150  # an entry of q; beyond it a run has diverged
+
 
 def table(model: Model, name: str, q: ArrayLike) -> Floats:
     """Return a number or an (S, A) table as a new table with -inf where unavailable."""
@@ -33,20 +35,32 @@ def tables(model: Model, name: str, given: Floats) -> Floats:
     return result
 
 
-def box(model: Model, given: Sequence[float] | None, sides: str = "low high") -> Box:
-    """Return the user's box or else the model's, whose named sides must be finite."""
+def box(model: Model, given: Sequence[float] | None) -> Box:
+    """Return the user's box, or else one that holds every equilibrium and may be infinite."""
     checks.instance("model", model, Model)
-    if given is not None:
-        ends = checks.shaped("box", checks.finite("box", given), (2,), "(low, high)")
-        result = Box(float(ends[0]), checks.real("the top of box", ends[1], ends[0]))
-        invariance.check_domain(model, *result)
-        return result
-    if not all(math.isfinite(getattr(model.box, side)) for side in sides.split()):
-        raise ValueError(
-            f"the model's box is [{model.box.low:g}, {model.box.high:g}], so its equilibria have "
-            "no known bound; say where to look with box=(low, high)"
-        )
-    return model.box
+    if given is None:
+        return model.outer_box
+    ends = checks.shaped("box", checks.floats("box", given), (2,), "(low, high)")
+    checks.every("box", ends, ends * [-1, 1] > -math.inf, "a number, or infinite on its own side")
+    if ends[0] > ends[1]:
+        checks.real("the top of box", ends[1], ends[0])
+    invariance.check_domain(model, *ends)
+    return Box(*ends.tolist())
+
+
+def why_unbounded(box: Box) -> str:
+    """Say why a box has an infinite side; nothing if it has none."""
+    sides = [side for side, end in zip(("below", "above"), box, strict=True) if math.isinf(end)]
+    return bool(sides) * (
+        f"no bound on the equilibria is known {' or '.join(sides)}, since far out a target can "
+        "keep up with the value that it comes from"
+    )
+
+
+def walls(box: Box) -> Box:
+    """Return where a search of a box begins: at finite points, beyond the rounding of its ends."""
+    low, high = np.clip(box, -FURTHEST, FURTHEST).tolist()
+    return Box(low - 1e-9 * abs(low) - 1e-140, high + 1e-9 * abs(high) + 1e-140)
 
 
 def extent(q: Floats) -> Box:

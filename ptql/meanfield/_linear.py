@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ptql._util.types import Floats
+from ptql.meanfield import _deadline
 from ptql.meanfield._weights import Matrix
 
 _MOST_DIRECT = 600  # unknowns that are factorised whatever their fill-in
@@ -53,11 +54,22 @@ def orientation(jacobian: Matrix) -> float:
     return float(np.linalg.slogdet(np.eye(len(jacobian)) - jacobian)[0])
 
 
+def _operator(jacobian: Matrix, product: Callable[[Floats], Floats]) -> Matrix:
+    """Return a product as an operator through which SciPy's iterations keep the deadline."""
+    from scipy.sparse.linalg import LinearOperator
+
+    def timed(vector: Floats) -> Floats:
+        _deadline.check()
+        return product(vector)
+
+    return LinearOperator(jacobian.shape, timed, dtype=float)
+
+
 def _krylov(jacobian: Matrix, right: Floats, x: Floats, iterations: int) -> tuple[Floats, bool]:
-    from scipy.sparse.linalg import LinearOperator, bicgstab
+    from scipy.sparse.linalg import bicgstab
 
     unit = np.abs(right).max() or 1
-    system: Any = LinearOperator(jacobian.shape, lambda v: v - jacobian @ v, dtype=float)
+    system: Any = _operator(jacobian, lambda v: v - jacobian @ v)
     with np.errstate(all="ignore"):
         x = unit * bicgstab(system, right / unit, x0=x / unit, rtol=1e-11, maxiter=iterations)[0]
         return x, bool(np.abs(system @ x - right).max() < 1e-8 * unit)
@@ -67,6 +79,7 @@ def _factorise(jacobian: Matrix) -> Callable[[Floats], Floats]:
     from scipy.sparse import csc_array, identity
     from scipy.sparse.linalg import splu
 
+    _deadline.check()
     system = csc_array(identity(jacobian.shape[0])) - csc_array(jacobian)
     inverse: Callable[[Floats], Floats] = splu(system, diag_pivot_thresh=0.01).solve
     return inverse
@@ -90,8 +103,14 @@ def _can_factorise(matrix: Matrix) -> bool:
 
 def small_spectra(jacobians: Floats) -> tuple[Any, Any]:
     """Return the Perron root of each dense matrix, and its eigenvalues to the right of 1."""
+    if jacobians.max() > 1e6:  # between classes, a vast slope changes only the rounding
+        linked = (jacobians > 0) + np.eye(jacobians.shape[-1])
+        for _ in range(jacobians.shape[-1].bit_length()):
+            linked = np.minimum(linked @ linked, 1)
+        jacobians = jacobians * linked * linked.swapaxes(-1, -2)
     parts = np.linalg.eigvals(jacobians).real
-    return np.maximum(parts.max(axis=-1), 0), (parts > 1).sum(axis=-1)
+    infinite = jacobians.max(axis=(-1, -2)) > 1e20  # on a cycle, however long
+    return np.where(infinite, np.inf, np.maximum(parts.max(axis=-1), 0)), (parts > 1).sum(axis=-1)
 
 
 def spectrum(jacobian: Matrix) -> tuple[float, int]:
@@ -123,6 +142,7 @@ def _amplifying_blocks(jacobian: Matrix) -> list[Matrix]:
 
 
 def _unstable_directions(jacobian: Matrix) -> int:
+    _deadline.check()
     size = jacobian.shape[0]
     if size <= _MOST_DIRECT or isinstance(jacobian, np.ndarray):
         return int(small_spectra(jacobian @ np.eye(size))[1])
@@ -160,8 +180,8 @@ def _rightmost(jacobian: Matrix, count: int) -> Floats:
     scale = (jacobian @ start).max()
     try:
         values = eigs(
-            jacobian / scale, count, which="LR", v0=start, tol=1e-10 if count == 1 else 1e-4,
-            maxiter=100, return_eigenvectors=False,
+            _operator(jacobian, lambda v: jacobian @ v / scale), count, which="LR", v0=start,
+            tol=1e-10 if count == 1 else 1e-4, maxiter=100, return_eigenvectors=False,
         )  # fmt: skip
     except ArpackError as error:
         values = getattr(error, "eigenvalues", np.empty(0, complex))

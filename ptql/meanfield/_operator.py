@@ -38,7 +38,8 @@ def operator(model: Model, q: ArrayLike) -> Floats:
     [[18.55, 19.55]]
     """
     table = _inputs.table(model, "q", q)
-    return Field(model, _inputs.extent(table)).operator(table)
+    image = Field(model, _inputs.extent(table)).operator(table)
+    return np.where(np.abs(image) > 1e280, np.copysign(np.inf, image), image)  # u overflowed
 
 
 def jacobian(model: Model, q: ArrayLike, *, form: str = "auto") -> Any:

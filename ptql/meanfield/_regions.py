@@ -10,15 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptql._model import invariance
-from ptql._model.invariance import Box
+from ptql._model.invariance import Box, extreme_target
 from ptql._model.model import Model
 from ptql._util import checks
 from ptql._util.types import Floats
 from ptql.meanfield import _inputs, _shape
+from ptql.meanfield._approach import first_from_wall
 from ptql.meanfield._enumeration import coincide
-from ptql.meanfield._extremes import extreme_target, first_from_wall
 from ptql.meanfield._field import Field
 from ptql.valuations import Compiled
+
+_FAR = 1e12  # stands for an infinite side of the box
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,7 @@ class Regions:
         return "\n".join([", ".join(shown), *map(str, self)])
 
 
+@np.errstate(all="ignore")  # far out, a steep curve overflows
 def regions(model: Model, *, box: Sequence[float] | None = None) -> Regions:
     """Return the stable and unstable regions, and a verdict on each result of the theory.
 
@@ -111,7 +114,7 @@ def regions(model: Model, *, box: Sequence[float] | None = None) -> Regions:
     ----------
     model : Model
     box : (low, high), optional
-        Instead of ``model.box``. It is needed if that has an infinite side.
+        Instead of ``model.outer_box``, which holds every equilibrium.
 
     Examples
     --------
@@ -156,6 +159,7 @@ class _Theory:
     """The points and regions of one model, and each result as a method."""
 
     def __init__(self, field: Field, box: Box) -> None:
+        unbounded, box = _inputs.why_unbounded(box), Box(*np.clip(box, -_FAR, _FAR).tolist())
         self.field, self.model, self.box = field, field.model, box
         u, discount = self.model.valuation, self.model.mdp.discount
         self.looks = Box(*invariance.arguments(self.model, *box))
@@ -171,9 +175,12 @@ class _Theory:
         episodic = self.model.mdp.episodic  # whose rows sum to less than the slope
         self.unstable = self.within(*self.steeper) if self.steeper and not episodic else None
         images = [field.pack(field.operator(field.constant(end))) for end in box]
-        slack = invariance.rounding(self.model, max(-box.low, box.high))
+        slack = invariance.rounding(self.model, max(-box.low, box.high) + u.cancellation)
         held = images[0].min() >= box.low - slack and images[1].max() <= box.high + slack
-        self.invariant: dict[str, object] = {"F leads out of the box": held}
+        self.invariant: dict[str, object] = {
+            unbounded: not unbounded,
+            "F leads out of the box": held,
+        }
         known = not isinstance(u, Compiled)
         self.basics = self.invariant | {"the slopes of a Compiled valuation are unknown": known}
 

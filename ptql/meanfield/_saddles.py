@@ -2,22 +2,13 @@
 
 from __future__ import annotations
 
-import time
-
 import numpy as np
 
 from ptql._util.types import Floats
 from ptql.meanfield import _linear
 from ptql.meanfield._catalogue import Catalogue
-from ptql.meanfield._equilibrium import Equilibrium
+from ptql.meanfield._equilibrium import Equilibrium, ordered
 from ptql.meanfield._field import Field
-
-_ATTEMPTS = 25  # that are made however late it is
-
-
-def ordered(low: Equilibrium, high: Equilibrium) -> bool:
-    """Return whether one table lies below another, where entries may agree but for rounding."""
-    return bool((low.q <= high.q + 1e-9 * np.abs(high.q[high.q > -np.inf]).max()).all())
 
 
 def _shore(field: Field, x: Floats, reach: float) -> Floats:
@@ -32,7 +23,7 @@ def _shore(field: Field, x: Floats, reach: float) -> Floats:
     return shore
 
 
-def divide(catalogue: Catalogue, low: Equilibrium, high: Equilibrium, deadline: float) -> None:
+def divide(catalogue: Catalogue, low: Equilibrium, high: Equilibrium) -> None:
     """Find an unstable point between two ordered equilibria, on the edge of the lower basin.
 
     Two points that straddle the edge are drawn together by bisection and then iterated. They slide
@@ -62,8 +53,8 @@ def divide(catalogue: Catalogue, low: Equilibrium, high: Equilibrium, deadline: 
                 break
         return False
 
-    for attempt in range(1000):
-        if lies_between() or (attempt >= _ATTEMPTS and time.monotonic() > deadline):
+    for attempt in range(200):
+        if lies_between():
             return
         gap = span * max(1e-3 * 0.7**attempt, 1e-8)
         while np.abs(above - below).max() > gap:

@@ -275,7 +275,7 @@ def test_just_past_a_fold_there_is_no_ghost(build, gap, monkeypatch):
         x, steps = reward + 0.8 * u(x), steps + 1
     assert x == pytest.approx(touch, abs=2e-3)
     truth = optimize.brentq(lambda x: reward + 0.8 * u(x) - x, 5, 10, xtol=1e-14)
-    monkeypatch.setattr("ptql.meanfield._extremes._MOST_STEPS", 100)
+    monkeypatch.setattr("ptql.meanfield._approach._MOST_STEPS", 100)
     assert steps > 500
     assert meanfield.minimal(build(None, [reward], u, c=0)).q == pytest.approx(truth, abs=1e-11)
     before = meanfield.minimal(build(None, [reward - 2 * gap], u, c=0))

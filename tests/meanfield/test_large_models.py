@@ -28,6 +28,14 @@ def assert_enclosed(model, point):
     assert np.all(meanfield.operator(model, high) <= high + 1e-13 * size)
 
 
+def extremes_and_between(model):
+    """The search without its random starts, and so without a limit that a slow machine can hit."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ptql.meanfield._enumeration._FRUITLESS_STARTS", 0)
+        patch.setattr("ptql.meanfield._enumeration.SMALL", 0)
+        return meanfield.equilibria(model, time_limit=600)
+
+
 def assert_consistent(mdp, valuation, distort):
     model = ptql.Model(mdp, valuation, noise=NOISE, distort=distort)
     least, greatest = meanfield.minimal(model), meanfield.maximal(model)
@@ -37,7 +45,7 @@ def assert_consistent(mdp, valuation, distort):
         for _ in range(60):  # plain iteration from a wall never passes the extreme
             q = meanfield.operator(model, q)
         assert np.all(q <= end.q + 1e-7) if end is least else np.all(end.q <= q + 1e-7)
-    found = meanfield.equilibria(model, time_limit=0)
+    found = extremes_and_between(model)
     assert found[0].q == pytest.approx(least.q)
     assert found[-1].q == pytest.approx(greatest.q)
     assert len(found) == 1 or not all(point.stable for point in found)
@@ -76,7 +84,7 @@ def test_public_models(shared_data, name, distort):
 
 
 def test_a_discount_of_0_999_takes_few_steps(monkeypatch):
-    monkeypatch.setattr("ptql.meanfield._extremes._MOST_STEPS", 60)
+    monkeypatch.setattr("ptql.meanfield._approach._MOST_STEPS", 60)
     mdp = ptql.mdps.random(60, 4, 0.999, rewards=(1, 2), successors=3, seed=0)
     (point,) = found = meanfield.equilibria(rational(mdp))
     assert found.complete
@@ -88,7 +96,7 @@ def test_a_discount_of_0_999_takes_few_steps(monkeypatch):
 def test_a_long_cycle_has_its_roots_on_a_circle(states):
     ring = sparse.csr_array((np.ones(states), (np.arange(states), np.roll(np.arange(states), 1))))
     model = ptql.Model(ptql.MDP(ring, np.linspace(1.99, 2, states), 0.8), ptql.Logistic(10, 2, 6))
-    found = meanfield.equilibria(model, time_limit=0)
+    found = extremes_and_between(model)
     for point in found:
         slopes = 0.8 * model.valuation.derivative(point.q)
         assert point.perron_root == pytest.approx(np.exp(np.log(slopes).mean()), rel=1e-7)
@@ -100,7 +108,7 @@ def test_a_long_cycle_has_its_roots_on_a_circle(states):
 def test_an_unstable_point_lies_between_the_extremes(shape, distort):
     mdp = ptql.mdps.random(*shape[:2], rewards=(1, 2), successors=shape[2], seed=0)
     model = ptql.Model(mdp, CURVE, noise=NOISE, distort=distort)
-    found = meanfield.equilibria(model, time_limit=0)
+    found = extremes_and_between(model)
     assert len(found.stable) == 2
     assert found.complete or "incomplete" in repr(found)
     for point in found[1:-1]:
@@ -171,13 +179,14 @@ def test_a_curve_that_overflows_far_below_hides_no_equilibrium(low):
     assert (found.complete, found.confined) == (True, False)
 
 
-def test_equilibria_beyond_the_box_are_not_denied(build):
+def test_a_box_limits_the_list(build):
     model = build(None, [1], (20, 2, 10))
-    inside, everywhere = meanfield.equilibria(model), meanfield.equilibria(model, box=(1, 17))
+    inside, everywhere = meanfield.equilibria(model, box=(1, 5)), meanfield.equilibria(model)
     assert (len(inside), inside.confined) == (1, False)
     assert repr(inside).endswith("complete within [1, 5])")
     assert (len(everywhere), everywhere.confined) == (3, True)
-    assert meanfield.equilibria(replace(model, valuation=ptql.Identity())).confined
+    assert meanfield.equilibria(model, box=(1, 17)).confined
+    assert len(meanfield.equilibria(model, box=(5, np.inf))) == 2
 
 
 def test_extremes_on_either_side_of_a_kink():
@@ -198,19 +207,19 @@ def test_unstable_directions_add_up_over_separate_parts():
 
 
 def test_a_model_without_an_equilibrium(build):
-    with pytest.raises(ValueError, match=r"diverges, so the box .* holds no equilibrium"):
+    with pytest.raises(ValueError, match="has no equilibrium: the iteration from above diverges"):
         meanfield.maximal(build(None, [-3, 0.1], ptql.Exponential(1), epsilon=0.5))
-
-
-def test_an_unbounded_model_needs_a_box(build):
-    model = build(None, [-1], ptql.Exponential(-1), discount=0.5, c=0)
-    found = meanfield.equilibria(model, box=(-5, 5))
-    assert found.complete
-    assert [point.stable for point in found] == [True, False]
-    with pytest.raises(ValueError, match="leaves the box"):
-        meanfield.maximal(model, box=(-5, 5))
-    with pytest.raises(ValueError, match=r"say where to look with box="):
+    with pytest.raises(ValueError, match="has no equilibrium"):
         meanfield.maximal(build(None, [5], ptql.Exponential(-1), discount=0.5))
+
+
+@pytest.mark.parametrize("box", [None, (-5, 5)])
+def test_an_extreme_can_repel(build, box):
+    model = build(None, [-1], ptql.Exponential(-1), discount=0.5, c=0)
+    found = meanfield.equilibria(model, box=box)
+    assert found.complete == (box is not None) != ("no bound" in found.reason)
+    assert [point.stable for point in found] == [True, False]
+    assert meanfield.maximal(model, box=box).q == pytest.approx(found[1].q)
 
 
 def test_bad_input_is_named(nine):

@@ -16,7 +16,6 @@ from ptql.cli import _agent, _policy, _source
 from ptql.cli._report import Columns, Report
 from ptql.cli._source import Source
 from ptql.cli._waiting import waiting
-from ptql.meanfield._confinement import enclosing
 
 _MOST_POLICIES = 6  # side by side
 
@@ -65,7 +64,7 @@ def _widest(model: Model) -> Box:
     """Return the model's box, with each side moved out to a bound on the equilibria, if any."""
     if not np.isfinite(model.box).all():
         return model.box
-    bounds = enclosing(model, model.box)
+    bounds = model.outer_box
     wide = Box(*np.where(np.isfinite(bounds), bounds, model.box).tolist())
     try:
         check_domain(model, *wide)
@@ -88,7 +87,7 @@ def _verdict(found: meanfield.Equilibria) -> str:
 
 def _beyond(model: Model, box: Box) -> str:
     """Say how to look for the equilibria that the box may leave out."""
-    bounds, step = np.array(enclosing(model, box)), 10 * max(-box.low, box.high, 1)
+    bounds, step = np.array(model.outer_box), 10 * max(-box.low, box.high, 1)
     wider = np.where(np.isfinite(bounds), bounds, np.add(box, [-step, step]))
     low, high = (f"{x:.0f}" for x in (np.floor(wider[0]), np.ceil(wider[1])))
     advice = "holds them all" if np.isfinite(bounds).all() else "looks further; no bound is known"

@@ -19,6 +19,7 @@ from ptql.meanfield._equilibrium import Equilibrium, barrier, describe_one, is_r
 from ptql.meanfield._field import NEGLIGIBLE, SMALL, Field, Point
 
 _MOST_STEPS = 1_000_000
+_DIVERGED = _inputs.FURTHEST / 1e9
 
 
 def first_from_wall(model: Model, box: Box, heading: int) -> Equilibrium:
@@ -61,6 +62,7 @@ def extreme(field: Field, box: Box, heading: int) -> Equilibrium:
 def _approach(field: Field, x: Floats, walls: Box, heading: int) -> tuple[Point, bool]:
     """Return the point at which G stops leading on, and whether plain steps were slow."""
     previous, radius, wait, failures = math.inf, 0.0, 3, 0
+    cost = 1.5 if field.size <= SMALL else 30  # of a leap, in plain steps
     near_wall, far_wall = (heading * wall for wall in walls[::heading])
     for _ in range(_MOST_STEPS):
         point = field.point(x)
@@ -69,9 +71,7 @@ def _approach(field: Field, x: Floats, walls: Box, heading: int) -> tuple[Point,
         if not values.max() <= far_wall:
             break
         if (rise <= slack / 2).all():
-            if (rise < -1e3 * slack).any() or values.min() < max(
-                near_wall, -_inputs.FURTHEST / 1e9
-            ):
+            if (rise < -1e3 * slack).any() or values.min() < max(near_wall, -_DIVERGED):
                 break
             return point, radius > 0
         # x + drift would lose an image that is far smaller than x, and rounding could overshoot.
@@ -80,8 +80,8 @@ def _approach(field: Field, x: Floats, walls: Box, heading: int) -> tuple[Point,
         size, wait = rise.max(where=rise > slack / 2, initial=0), wait - 1
         if wait <= 0 and size > previous / 2 and (rise >= -4 * slack).all():
             leap, radius = _leap(field, point, heading, radius or 4 * size)
-            failures = 0 if leap.max() > 1.5 * size else failures + 1
-            wait = failures**2 // 4  # where leaps gain nothing, try them ever more rarely
+            failures = 0 if leap.max() > cost * size else failures + 1
+            wait = failures**2 // 4  # where leaps do not pay, try them ever more rarely
             ahead, size = np.maximum(ahead, heading * x + leap), 0 if failures == 0 else size
         x, previous = heading * ahead, size
     else:
@@ -90,7 +90,7 @@ def _approach(field: Field, x: Floats, walls: Box, heading: int) -> tuple[Point,
             "valuation is Compiled, tabulate it with Table.from_function, which allows leaps)"
         )
     start = "below" if heading > 0 else "above"
-    if np.abs(values).max() < _inputs.FURTHEST / 1e9:
+    if np.abs(values).max() < _DIVERGED:
         raise NoExtremeError(f"the iteration from {start} leaves [{walls[0]:g}, {walls[1]:g}]")
     raise NoExtremeError(f"the iteration from {start} diverges")
 

@@ -69,7 +69,7 @@ def test_a_flow_that_diverges(build):
     with pytest.raises(ValueError, match="cannot be followed"):
         meanfield.flow(model, -100)
     result = meanfield.basins(model, [-100, 0])
-    assert result.index.tolist() == [-1, 0]
+    assert result.index.tolist() == [-1, 1]
     assert result.equilibria[0].q == pytest.approx(5)
     assert "no equilibrium" in repr(result)
 
@@ -96,7 +96,7 @@ def test_only_a_start_on_a_saddle_stays_there(nine):
 def test_a_start_outside_the_box_may_miss_the_only_equilibrium_in_it(build):
     model = build(None, [1], ptql.TverskyKahneman(0, 1, 1, 1.5), c=0)
     assert model.box == pytest.approx((1, 5))
-    assert meanfield.basins(model, [1, 5, -100]).index.tolist() == [0, 0, -1]
+    assert meanfield.basins(model, [1, 5, -100]).index.tolist() == [1, 1, -1]
 
 
 def test_shares_have_exact_intervals(nine):

@@ -12,6 +12,9 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ptql._util import checks
 
 _DELIMITERS = ",;\t|"
@@ -97,25 +100,27 @@ class Delimited:
     def _lines(self, start: int) -> Iterator[str]:
         return chain.from_iterable(io.StringIO(chunk, "") for chunk in self._chunks(start))
 
-    def _reader(self, start: int) -> Any:
-        """Read from `start` on, and then a blank row, which an open quote would swallow."""
-        lines = chain(self._lines(start), ["\n", self.delimiter])
+    def _reader(self) -> Any:
+        """Read the rows, and then a blank row, which an open quote would swallow."""
+        lines = chain(self._lines(self._body), ["\n", self.delimiter])
         return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
 
+    def records(self, kinds: list[str], mark: str) -> Iterator[NDArray[Any]]:
+        """Yield the rows in these dtypes, by NumPy; or raise ValueError at a quote or an odd row.
+
+        With a decimal comma, the commas in texts come back as points.
+        """
+        record = np.dtype([("", kind) for kind in kinds])
+        for chunk in self._chunks(self._body):
+            if '"' in chunk or (mark == "," and ("." in chunk or self.delimiter == ",")):
+                raise ValueError("the rows need the csv module")
+            if not chunk.isspace():
+                lines = chunk.replace(mark, ".").split("\n")
+                yield np.loadtxt(lines, record, comments=None, delimiter=self.delimiter, ndmin=1)
+
     def blocks(self, columns: list[int]) -> Iterator[list[Sequence[str]]]:
-        """Yield the cells of these columns, some rows at a time."""
-        start, width, done = self._body, len(self.header), 0
-        for chunk in self._chunks(start):  # while there is no quote and no odd row, split will do
-            text = chunk.replace("\r\n", "\n").removesuffix("\n") + "\n"
-            cells = text.replace("\n", f"{self.delimiter}\n{self.delimiter}").split(self.delimiter)
-            block: list[Sequence[str]] = [cells[column : -1 : width + 1] for column in columns]
-            rows = text.count("\n")
-            is_even = cells[width :: width + 1] == ["\n"] * rows
-            if '"' in text or "\r" in text or not (is_even and all(map(str.strip, block[0]))):
-                break
-            yield block
-            start, done = start + len(chunk), done + rows
-        reader, last = self._reader(start), []
+        """Yield the cells of these columns in any file, some rows at a time."""
+        reader, width, done, last = self._reader(), len(self.header), 0, []
         try:
             while listed := list(islice(reader, 1 + 2000 // width)):
                 last = listed[-1]
@@ -145,7 +150,7 @@ class Delimited:
 
     def error(self, row: int | None, cause: str) -> ValueError:
         """Return an error with the line on which `row` starts, or else the first unreadable row."""
-        reader, passed, count = self._reader(self._body), 0, 0
+        reader, passed, count = self._reader(), 0, 0
         with suppress(csv.Error):
             for cells in reader:
                 if _is_filled(cells):

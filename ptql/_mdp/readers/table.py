@@ -90,19 +90,60 @@ class Table:
     def _read_file(self, source: Any, numbers: Collection[str], encoding: str) -> None:
         file = self._file = Delimited(*read_text(source, encoding), self._lacking)
         columns = self._locate(file.header, f"{file.title}, line {file.header_line}")
+        used = list(columns.values())
+        if (first := next(file.blocks(used), None)) is None:
+            raise ValueError(f"{file.title} has no rows below its header")
+        sample = [cells for name, cells in zip(columns, first, strict=True) if name in numbers]
+        marks = map(spelling.shown_mark, chain(*sample))
+        mark = self._decimal or ("." if file.delimiter == "," else next(filter(None, marks), ""))
+        for label_kind in ("S8", "O") if mark and sample else ():
+            with suppress(ValueError):
+                return self._read_records(file, columns, numbers, label_kind, mark)
         self._texts = {name: [] for name in columns if name in numbers}
         coders = {name: _Coder() for name in columns if name not in numbers}
         self.rows = 0
-        for block in file.blocks(list(columns.values())):
+        for block in file.blocks(used):
             self.rows += len(block[0])
             for name, cells in zip(columns, block, strict=True):
                 if name in coders:
                     coders[name].add(cells)
                 else:
                     self._texts[name].append("\0".join(cells))
-        if not self.rows:
-            raise ValueError(f"{file.title} has no rows below its header")
         self._coded = {name: coder.result() for name, coder in coders.items()}
+
+    def _read_records(
+        self,
+        file: Delimited,
+        columns: dict[str, int],
+        numbers: Collection[str],
+        label_kind: str,
+        mark: str,
+    ) -> None:
+        """Read a file of plain numbers and even rows, which is quicker, or raise ValueError."""
+        kinds = {i: "f8" if name in numbers else label_kind for name, i in columns.items()}
+        if len(kinds) < len(columns):
+            raise ValueError("a column is read twice")
+        parts: dict[str, list[Any]] = {name: [] for name in columns}
+        coders = {name: _Coder() for name in columns if kinds[columns[name]] == "O"}
+        for records in file.records([kinds.get(i, "U1") for i in range(len(file.header))], mark):
+            for name, i in columns.items():
+                if name in coders:
+                    coders[name].add(records[f"f{i}"].tolist())
+                    continue
+                parts[name].append(part := records[f"f{i}"].copy())
+                if name not in numbers and part.view(np.uint8)[7::8].any():
+                    raise ValueError("a label may have been cut short")
+        for name in columns:
+            if name in numbers:
+                self._numbers[name] = np.concatenate(parts[name])
+                self.rows = len(self._numbers[name])
+                continue
+            if name in coders:
+                cells, codes = coders[name].result()
+            else:  # eight bytes sort as one number
+                keys, codes = np.unique(np.concatenate(parts[name]).view("u8"), return_inverse=True)
+                cells = [key.decode("latin-1") for key in keys.view("S8").tolist()]
+            self._coded[name] = [cell.replace(".", mark) for cell in cells], codes
 
     def _read_frame(self, frame: Any, numbers: Collection[str]) -> None:
         if frames.is_pandas(frame) and (named := set(frame.index.names) - {None, *frame.columns}):

@@ -42,16 +42,16 @@ static inline int lists_every_state(const int32_t *next, int32_t states) {
     return !differences;
 }
 
-/* Blocks keep the rounding of a long row close to that of a short one. What will be read next lies
-   `ahead` of p and next, unless that is 0. */
+/* Blocks keep the rounding of a long row close to that of a short one. It prefetches `lead` entries
+   past p and next, unless that is 0. */
 PTQL_INLINE double lane_sum(const double *p, const int32_t *next, const double *v, ptrdiff_t n,
-                            ptrdiff_t ahead, int dense) {
+                            ptrdiff_t lead, int dense) {
     double total[ROW_LANES] = {0};
     for (ptrdiff_t j = 0; j < n;) {
         double part[ROW_LANES] = {0};
         for (ptrdiff_t stop = n - j < ROW_BLOCK ? n : j + ROW_BLOCK; j < stop; j += ROW_LANES) {
-            if (ahead) PREFETCH(p, j + ahead), PREFETCH(p, j + ahead + 8);
-            if (ahead && !dense) PREFETCH(next, j + ahead);
+            if (lead) PREFETCH(p, j + lead), PREFETCH(p, j + lead + 8);
+            if (lead && !dense) PREFETCH(next, j + lead);
 /* GCC keeps the sums in registers only if it unrolls this loop after vectorising it. */
 #pragma GCC unroll 8
             for (int k = 0; k < ROW_LANES; k++)
@@ -70,14 +70,5 @@ PTQL_INLINE void add_scaled_body(double *restrict y, double a, const double *res
 }
 DISPATCH(add_scaled, (double *restrict y, double a, const double *restrict x, ptrdiff_t n),
          (y, a, x, n))
-
-PTQL_INLINE void inner_product_body(const double *x, const double *y, ptrdiff_t n, double *out) {
-    ptrdiff_t whole = n - n % ROW_LANES;
-    double sum = lane_sum(x, NULL, y, whole, 0, 1);
-    for (ptrdiff_t j = whole; j < n; j++) sum += x[j] * y[j];
-    *out = sum;
-}
-DISPATCH(inner_product, (const double *x, const double *y, ptrdiff_t n, double *out),
-         (x, y, n, out))
 
 #endif

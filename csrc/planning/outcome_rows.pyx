@@ -11,53 +11,12 @@ from ptql._kernels.planning.bellman cimport AHEAD, Packer, add_scaled, prefetch
 from ptql._kernels.common.pacing cimport pace
 
 cdef extern from "planning/double_double.h" nogil:
-    ctypedef struct twofold:
+    ctypedef struct double_double:
         double high, low
 
-    twofold add_term(twofold, double)
-    twofold add_product(twofold, double, double)
-    void add_products(int, twofold *, const double *, const double *, Py_ssize_t)
-
-cdef double ROUNDING = 2.0**-50  # chances whose sum is this close to 1 keep their bits
-
-
-def sure_pairs(const int64_t[::1] policy, const uint8_t[:, ::1] available):
-    """Return the pair of each state's action, or None if one is out of range or unavailable."""
-    cdef Py_ssize_t s, action, actions = available.shape[1]
-    result = np.empty(policy.shape[0], np.int64)
-    cdef int64_t[::1] pairs = result
-    for s in range(policy.shape[0]):
-        action = policy[s]
-        if not (0 <= action < actions and available[s, action]):
-            return None
-        pairs[s] = s * actions + action
-    return result
-
-
-def likely_pairs(const double[:, ::1] policy, const uint8_t[:, ::1] available, double tolerance):
-    """Return the pairs with a chance, and the chances normalised; or None if they are faulty."""
-    cdef Py_ssize_t s, a, i, begin, actions = policy.shape[1], n = 0
-    cdef double work = 0, chance, total
-    cdef twofold running
-    cdef bint good = True
-    pairs_array, weights_array = np.empty(policy.size, np.int64), np.empty(policy.size)
-    cdef int64_t[::1] pairs = pairs_array
-    cdef double[::1] weights = weights_array
-    with nogil:
-        for s in range(policy.shape[0]):
-            begin, running = n, twofold(0, 0)
-            for a in range(actions):
-                chance = policy[s, a]
-                good &= (chance == 0) | ((chance > 0) & (available[s, a] != 0))
-                pairs[n], weights[n], running = s * actions + a, chance, add_term(running, chance)
-                n += chance > 0
-            total = running.high + running.low
-            good &= fabs(total - 1) <= tolerance
-            if fabs(total - 1) > ROUNDING:
-                for i in range(begin, n):
-                    weights[i] /= total
-            pace(&work, 2 * actions)
-    return (pairs_array[:n], weights_array[:n]) if good else None
+    double_double add_term(double_double, double)
+    double_double add_product(double_double, double, double)
+    void add_products(int, double_double *, const double *, const double *, Py_ssize_t)
 
 
 def mix(mdp, const int64_t[::1] pairs, const double[::1] weights):
@@ -146,7 +105,7 @@ def advantages(
 ):
     """Return r + discount * P values - base at the sorted `pairs`, in twice the precision.
 
-    With `weights`, their sum for each state is returned instead. Also returns a bound on the sum
+    With `weights`, their mean for each state is returned instead. Also returns a bound on the sum
     of the terms' magnitudes. No pair may have more than `widest` outcomes.
     """
     cdef const int64_t[::1] offsets = mdp.offsets
@@ -156,21 +115,21 @@ def advantages(
     cdef const double[::1] chances = mdp.probability
     cdef const double[::1] rewards = mdp.reward if by_outcome else mdp.expected_reward.ravel()
     cdef Py_ssize_t i, j, n, pair, first, state = 0, actions = mdp.actions
-    cdef double work = 0, size, most = 0, largest = 0, discount = mdp.discount
-    cdef twofold future, total, mixed = twofold(0, 0)
+    cdef double work = 0, mass = 0, size, most = 0, largest = 0, discount = mdp.discount
+    cdef double_double future, total, row_sum, mixed = double_double(0, 0)
     cdef bint weighted = weights is not None
     cdef int path = cpu_path()
     result = np.empty(values.shape[0] if weighted else pairs.shape[0])
-    cdef double[::1] out = result, onward = np.empty(widest)
+    cdef double[::1] out = result, onward = np.empty(widest), ones = np.ones(widest)
     with nogil:
         for i in range(values.shape[0]):
             largest = max(largest, fabs(values[i]), fabs(base[i]))
         for i in range(pairs.shape[0]):
             pair = pairs[i]
             while pair >= (state + 1) * actions:
-                state, mixed = state + 1, twofold(0, 0)
+                state, mixed, mass = state + 1, double_double(0, 0), 0
             first, n = offsets[pair], offsets[pair + 1] - offsets[pair]
-            future, total, size = twofold(0, 0), twofold(-base[state], 0), 0
+            future, total, size = double_double(0, 0), double_double(-base[state], 0), 0
             if distinct and n == values.shape[0]:
                 add_products(path, &future, &chances[first], &values[0], n)
             else:
@@ -182,13 +141,17 @@ def advantages(
                 for j in range(first, first + n):
                     size += fabs(chances[j] * rewards[j])
             else:
-                total, size = add_term(total, rewards[pair]), fabs(rewards[pair])
+                row_sum, size = double_double(0, 0), fabs(rewards[pair])
+                add_products(path, &row_sum, &chances[first], &ones[0], n)
+                total = add_product(total, rewards[pair], row_sum.high)
+                total.low += rewards[pair] * row_sum.low
             total = add_product(total, discount, future.high)
             total.low += discount * future.low
             if weighted:
                 mixed = add_product(mixed, weights[i], total.high)
                 mixed.low += weights[i] * total.low
-                out[state] = mixed.high + mixed.low
+                mass += weights[i]
+                out[state] = (mixed.high + mixed.low) / mass
             else:
                 out[i] = total.high + total.low
             most = max(most, size)

@@ -23,34 +23,34 @@ PTQL_INLINE double short_sum(const double *p, const int32_t *next, const double 
     return sum;
 }
 
-PTQL_INLINE double expectation(const rows *m, ptrdiff_t pair, ptrdiff_t ahead, const double *v,
+PTQL_INLINE double expectation(const rows *m, ptrdiff_t pair, ptrdiff_t lead, const double *v,
                                int wide) {
     const double *p = m->probability + m->first[pair];
     const int32_t *next = m->next_state + m->first[pair];
     ptrdiff_t n = m->last[pair] - m->first[pair], whole = wide ? n & -ROW_LANES : 0;
     /* Scattered reads of v crowd out the hardware's own prefetching. */
-    PREFETCH(p, whole + ahead), PREFETCH(next, whole + ahead);
+    PREFETCH(p, whole + lead), PREFETCH(next, whole + lead);
     double sum = short_sum(p + whole, next + whole, v, n - whole);
     if (!whole) return sum;
     if (m->dense && n == m->states) /* read in sequence, these are best left to the hardware */
-        return sum + lane_sum(p, NULL, v, whole, ahead == STREAM_AHEAD ? 0 : ahead, 1);
-    return sum + lane_sum(p, next, v, whole, ahead, 0);
+        return sum + lane_sum(p, NULL, v, whole, lead == STREAM_AHEAD ? 0 : lead, 1);
+    return sum + lane_sum(p, next, v, whole, lead, 0);
 }
 
-PTQL_INLINE double action_value(const rows *m, ptrdiff_t pair, ptrdiff_t ahead, const double *v,
+PTQL_INLINE double action_value(const rows *m, ptrdiff_t pair, ptrdiff_t lead, const double *v,
                                 int wide) {
-    return m->reward[pair] + m->discount * expectation(m, pair, ahead, v, wide);
+    return m->reward[pair] + m->discount * expectation(m, pair, lead, v, wide);
 }
 
 /* The arguments are copies, which stores to the arrays cannot alias. */
 PTQL_INLINE void only_actions(rows m, sweep w, ptrdiff_t start, ptrdiff_t stop, int wide) {
     for (ptrdiff_t s = start; s < stop; s++) {
-        ptrdiff_t ahead = STREAM_AHEAD;
+        ptrdiff_t lead = STREAM_AHEAD;
         if (wide) { /* long rows lie scattered among those of the other actions */
             ptrdiff_t later = s + (m.last[s] - m.first[s] < STREAM_AHEAD ? ROWS_AHEAD : 1);
-            ahead = m.first[later < m.states ? later : 0] - m.first[s];
+            lead = m.first[later < m.states ? later : 0] - m.first[s];
         }
-        w.out[s] = (m.reward[s] + w.bias) + m.discount * expectation(&m, s, ahead, w.values, wide);
+        w.out[s] = (m.reward[s] + w.bias) + m.discount * expectation(&m, s, lead, w.values, wide);
     }
 }
 
@@ -93,9 +93,9 @@ PTQL_INLINE void contenders(rows m, sweep w, ptrdiff_t start, ptrdiff_t stop, in
             }
             if (i < 0) continue;
             ptrdiff_t state = batch[i] / (uint32_t)m.actions, base = state * m.actions;
-            ptrdiff_t ahead = 0;
-            if (wide && i + 1 < count) ahead = m.first[batch[i + 1]] - m.first[batch[i]];
-            double q = action_value(&m, batch[i], ahead, w.values, wide);
+            ptrdiff_t lead = 0;
+            if (wide && i + 1 < count) lead = m.first[batch[i + 1]] - m.first[batch[i]];
+            double q = action_value(&m, batch[i], lead, w.values, wide);
             w.q[batch[i]] = q - w.drift;
             if (q > w.out[state]) {
                 w.q[base + w.policy[state]] = w.out[state] - w.drift;

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -531,6 +531,13 @@ class MDP:
             f"MDP(states={self.states}, actions={self.actions}, "
             f"outcomes={len(self.probability)}, discount={self.discount:g})"
         )
+
+
+class HasMDP(Protocol):
+    """A `Model`."""
+
+    @property
+    def mdp(self) -> MDP: ...
 
 
 def as_mdp(given: object) -> MDP:

@@ -1,18 +1,20 @@
 """Check a user's policy, and build the Markov chain that it induces."""
 
-from collections.abc import Sequence, Sized
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, is_dataclass
 from itertools import compress
-from typing import Any, NoReturn, Protocol, TypeAlias
+from typing import Any, NamedTuple, NoReturn, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql._kernels.planning import outcome_rows
-from ptql._mdp import outcome_table
+from ptql._mdp import endings, labels, outcome_table
 from ptql._mdp.mdp import MDP
-from ptql._util import checks
-from ptql._util.types import Booleans, Floats, Integers
+from ptql._util import checks, frames
+from ptql._util.types import Floats, Integers, Label
+
+_ROUNDING = 2.0**-50  # chances whose sum is this close to 1 keep their bits
 
 
 class HasPolicy(Protocol):
@@ -34,6 +36,22 @@ class Timed(Changing):
     actions: NDArray[np.int32]
 
 
+class Tracking(Changing):
+    """One that depends on the rewards so far for its first `steps`, and is then `afterwards`."""
+
+    @property
+    @abstractmethod
+    def steps(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def afterwards(self) -> Timed: ...
+
+    @abstractmethod
+    def expected_return(self, mdp: MDP, steps: int, after: Floats) -> Floats:
+        """Return it from each state, if these first steps are followed by the values `after`."""
+
+
 class HasChangingPolicy(Protocol):
     """A plan or an optimum."""
 
@@ -41,19 +59,34 @@ class HasChangingPolicy(Protocol):
     def policy(self) -> Changing: ...
 
 
-Policy: TypeAlias = ArrayLike | HasPolicy
+Policy: TypeAlias = ArrayLike | Mapping[Any, Any] | HasPolicy
 AnyPolicy: TypeAlias = Policy | Changing | HasChangingPolicy
 
 
 @dataclass(frozen=True)
-class _Steps(Timed):
+class Steps(Timed):
     actions: NDArray[np.int32]
-    horizon: int
+    horizon: int | None
+
+
+class Choice(NamedTuple):
+    """The pairs s * A + a that a policy may take, in order, and the chance of each.
+
+    The `weights` are the chances as they were `given`, divided by their sum in float64.
+    """
+
+    pairs: Integers
+    weights: Floats
+    given: Floats
+
+    @classmethod
+    def sure(cls, pairs: Integers) -> "Choice":
+        return cls(pairs, ones := np.ones(len(pairs)), ones)
 
 
 def several(given: Any) -> Sequence[Any] | NDArray[Any] | None:
     """Return the members of an argument that holds several policies, or None if it is one."""
-    if isinstance(given, np.ndarray):
+    if isinstance(given, np.ndarray) or _is_labelled(given):
         return None
     if isinstance(given, Sequence):
         first = given[0] if len(given) else None
@@ -64,21 +97,96 @@ def several(given: Any) -> Sequence[Any] | NDArray[Any] | None:
     return None
 
 
-def single(given: Any) -> NDArray[Any] | Changing:
+def single(mdp: MDP, given: Any) -> NDArray[Any] | Changing:
     """Return the one policy that an argument is or has, as an unchecked array if it is fixed.
 
     Only the result knows whether the rows of its policy are runs, steps or states.
     """
     if (members := several(given)) is not None:
         _refuse_several(given, members)
+    if _is_labelled(given):
+        return _by_label(mdp, given)
     policy = getattr(given, "policy", given)
     if isinstance(policy, Changing):
         return policy
     if is_dataclass(first := policy[0] if isinstance(policy, Sequence) and policy else policy):
         raise TypeError(f"policy cannot be a {type(first).__name__}, which keeps no tables")
-    array = checks.numeric("policy", policy)
+    is_flat = isinstance(policy, (list, tuple)) or getattr(policy, "ndim", 0) == 1
+    if is_flat and len(policy) == mdp.states and _names_actions(mdp, policy):
+        return _indices(mdp, np.fromiter(policy, object), mdp.action_labels)
+    array = translated(mdp, given, checks.numeric("policy", policy))
     horizon = getattr(given, "horizon", None)
-    return _Steps(array, horizon) if horizon and array.ndim == 2 else array
+    return Steps(array, horizon) if horizon and array.ndim == 2 else array
+
+
+def _is_labelled(given: object) -> bool:
+    return isinstance(given, Mapping) or frames.is_pandas(given)
+
+
+def _names_actions(mdp: MDP, entries: Any) -> bool:
+    if getattr(entries, "dtype", np.dtype(object)).kind in "biuf":
+        return False
+    kinds = (str, tuple) if isinstance(mdp.action_labels[-1], tuple) else str
+    return any(issubclass(kind, kinds) for kind in set(map(type, entries)))
+
+
+def _by_label(mdp: MDP, given: Any) -> NDArray[Any]:
+    """Read actions or their chances by state. States where the episode is over may be left out."""
+    states, actions = mdp.state_labels, mdp.action_labels
+    if getattr(given, "ndim", 0) == 2 and given.shape[1] == mdp.states:
+        columns = given.columns.tolist()
+        are_actions = len(given) == mdp.states and labels.find(columns, actions).min() >= 0
+        if not are_actions and labels.find(columns, states).min() >= 0:  # rows of actions
+            return checks.numeric("policy", labels.align("policy", given.T, states)).T
+    entries = labels.align("policy", given, states, actions, fill=np.nan)
+    if entries.ndim > 1:
+        chances = checks.floats("policy", entries)
+        return np.where(np.isnan(chances), 0, chances)
+    if isinstance(given, Mapping) or _names_actions(mdp, entries):
+        return _indices(mdp, entries, actions)
+    # A Series of numbers could hold the labels of actions, or their indices.
+    numbers = [number for number in set(entries.tolist()) if number == number]
+    by_label, by_index = (labels.find(numbers, each) for each in (actions, range(mdp.actions)))
+    if (by_label < 0).any() or (labels.find(given.index.tolist(), states) < 0).any():
+        return _indices(mdp, entries, range(mdp.actions))
+    if (by_index >= 0).all() and (by_index != by_label).any():
+        raise ValueError(
+            "policy could hold the labels of actions or their indices; pass its .to_dict() for "
+            "labels, or an array in the order of mdp.state_labels for indices"
+        )
+    return _indices(mdp, entries, actions)
+
+
+def _indices(mdp: MDP, entries: NDArray[Any], actions: Sequence[Label]) -> Integers:
+    """Return the index of each state's action. Where the episode is over, any entry will do."""
+    found = labels.find(listed := entries.tolist(), actions)
+    for state in np.flatnonzero(found < 0):
+        where = f"policy at state {mdp.state_labels[state]!r}"
+        if endings.over(mdp)[state]:
+            found[state] = mdp.available[state].argmax()
+        elif listed[state] is None or listed[state] != listed[state]:
+            raise ValueError(f"{where} is missing")
+        else:
+            found[state] = labels.place(where, listed[state], actions, "actions")
+    return found
+
+
+def translated(mdp: MDP, result: Any, policy: NDArray[Any]) -> NDArray[Any]:
+    """Return the `policy` of a result in the indices of `mdp`, if its own MDP has other labels."""
+    own = getattr(getattr(result, "model", None), "mdp", mdp)
+    for axis, kind in enumerate(("state", "action")):
+        ours, theirs = getattr(mdp, f"{kind}_labels"), getattr(own, f"{kind}_labels")
+        if ours is theirs or ours == theirs:
+            continue
+        wanted, known = (theirs, ours) if axis else (ours, theirs)
+        if (found := labels.find(wanted, known)).min() >= 0:
+            policy = found[policy] if axis else policy[..., found]
+        elif not (isinstance(ours, range) or isinstance(theirs, range)):
+            raise ValueError(
+                f"policy comes from a model with other labels: {kind} {wanted[found.argmin()]!r} "
+                "is in only one; to read it by position, pass its .policy"
+            )
+    return policy
 
 
 def _refuse_several(given: Any, members: Sequence[Any] | NDArray[Any]) -> NoReturn:
@@ -86,7 +194,7 @@ def _refuse_several(given: Any, members: Sequence[Any] | NDArray[Any]) -> NoRetu
     field = ".policy" if hasattr(given, "policy") else ".policies"
     first = f"{kind.lower()}{field * (not hasattr(given, '__getitem__'))}[0]"
     if several(members[0]) is not None:
-        count += f" ensembles; pass one run, such as {first}[0], or to regret one ensemble"
+        count += f" ensembles; pass one run, such as {first}[0]"
     else:
         count += f"; pass one of them, such as {first}"
     raise ValueError(f"policy must be one policy, but this {kind} holds {count}")
@@ -94,11 +202,10 @@ def _refuse_several(given: Any, members: Sequence[Any] | NDArray[Any]) -> NoRetu
 
 def refuse_changing(policy: Changing) -> NoReturn:
     """Say what evaluates a policy that the caller cannot."""
-    cause, call = "the rewards so far", "risk_planning.return_distribution(mdp, policy).mean"
-    if isinstance(policy, Timed):
-        cause, call = "the step", "planning.evaluate(mdp, policy)"
+    cause = "the step" if isinstance(policy, Timed) else "the rewards so far"
     raise ValueError(
-        f"policy depends on {cause}, which is not allowed here; for its expected return, use {call}"
+        f"policy depends on {cause}, which is not allowed here; for its expected return, use "
+        "planning.evaluate(mdp, policy)"
     )
 
 
@@ -128,35 +235,35 @@ def probabilities(mdp: MDP, policy: Policy) -> Floats:
 
     `policy` is an action for each state, an (S, A) array of chances, or has such a ``.policy``.
     """
-    pairs, weights = choices(mdp, policy)
+    pairs, weights, _ = choices(mdp, policy)
     chances = np.zeros(mdp.states * mdp.actions)
     chances[pairs] = weights
     return chances.reshape(mdp.states, mdp.actions)
 
 
-def choices(mdp: MDP, policy: Policy) -> tuple[Integers, Floats]:
-    """Return the pairs s * A + a that `policy` may take, in order, and the chance of each."""
-    checks.instance("mdp", mdp, MDP)
-    if isinstance(given := single(policy), Changing):
+def choices(mdp: MDP, policy: Policy) -> Choice:
+    """Check a policy that depends on the state alone."""
+    if isinstance(given := single(mdp, policy), Changing):
         refuse_changing(given)
     if given.shape == (mdp.states,):
-        if given.dtype.kind == "f":
+        if given.dtype.kind == "f" or not 0 <= given.min() <= given.max() < mdp.actions:
             _check_actions(mdp, given)
-        pairs = outcome_rows.sure_pairs(given.astype(np.int64), mdp.available)
-        if pairs is None:
-            _check_actions(mdp, given)
-            _refuse_unavailable(mdp, given[:, None] == np.arange(mdp.actions))
-        return pairs, np.ones(mdp.states)
-    if given.shape != mdp.available.shape:
+        pairs = np.arange(0, mdp.available.size, mdp.actions) + given.astype(np.int64)
+        choice = Choice.sure(pairs)
+    elif given.shape == mdp.available.shape:
+        choice = _mixed(mdp, checks.floats("policy", given))
+    else:
         raise ValueError(
             f"policy must have shape (states,) = {(mdp.states,)} or (states, actions) = "
             f"{mdp.available.shape}, got {given.shape}"
         )
-    chances = checks.floats("policy", given)
-    choice = outcome_rows.likely_pairs(chances, mdp.available, outcome_table.ROW_SUM_TOLERANCE)
-    if choice is None:
-        _check_chances(mdp, chances)
-        _refuse_unavailable(mdp, chances > 0)
+    if not (allowed := mdp.available.take(choice.pairs)).all():
+        pair = int(choice.pairs[allowed.argmin()])
+        options = list(compress(mdp.action_labels, mdp.available[pair // mdp.actions]))
+        raise ValueError(
+            f"policy takes an unavailable action at {mdp._table.name_pair(pair)}; "
+            f"the available ones are {options}"
+        )
     return choice
 
 
@@ -166,26 +273,27 @@ def _check_actions(mdp: MDP, actions: NDArray[Any]) -> None:
     checks.every("policy", actions, good, allowed, lambda s: f"state {mdp.state_labels[s]!r}")
 
 
-def _check_chances(mdp: MDP, chances: Floats) -> None:
-    good = outcome_table.are_probabilities(chances)
-    checks.every("policy", chances, good, "a probability in [0, 1]", mdp._table.name_pair)
-    sums = chances.sum(axis=1)
-    checks.every(
-        "the sum of a row of policy",
-        sums,
-        np.abs(sums - 1) <= outcome_table.ROW_SUM_TOLERANCE - 1e-9,  # the kernel rounds otherwise
-        "1 (within 0.001)",
-        lambda s: f"state {mdp.state_labels[s]!r}",
-    )
-
-
-def _refuse_unavailable(mdp: MDP, taken: Booleans) -> NoReturn:
-    pair = int(np.argmax(taken & ~mdp.available))
-    options = list(compress(mdp.action_labels, mdp.available[pair // mdp.actions]))
-    raise ValueError(
-        f"policy takes an unavailable action at {mdp._table.name_pair(pair)}; "
-        f"the available ones are {options}"
-    )
+def _mixed(mdp: MDP, chances: Floats) -> Choice:
+    if not 0 <= chances.min() <= chances.max() <= 1:
+        good = outcome_table.are_probabilities(chances)
+        checks.every("policy", chances, good, "a probability in [0, 1]", mdp._table.name_pair)
+    sums = np.einsum("sa->s", chances)
+    if (excess := np.abs(sums - 1)).max() > _ROUNDING:
+        if (idle := sums == 0).any() and endings.over(mdp)[idle].any():
+            chances, idle = chances.copy(), idle & endings.over(mdp)
+            chances[idle, mdp.available[idle].argmax(axis=1)] = 1
+            return _mixed(mdp, chances)
+        checks.every(
+            "the sum of a row of policy", sums, excess <= outcome_table.ROW_SUM_TOLERANCE,
+            "1 (within 0.001)", lambda s: f"state {mdp.state_labels[s]!r}",
+        )  # fmt: skip
+        pairs = np.flatnonzero(chances)
+        given = chances.take(pairs)
+        return Choice(
+            pairs, given / np.where(excess > _ROUNDING, sums, 1)[pairs // mdp.actions], given
+        )
+    pairs = np.flatnonzero(chances > 0)
+    return Choice(pairs, given := chances.take(pairs), given)
 
 
 def follow(mdp: MDP, policy: Policy) -> MDP:
@@ -193,7 +301,7 @@ def follow(mdp: MDP, policy: Policy) -> MDP:
 
     Outcomes that differ in reward or termination stay apart.
     """
-    pairs, weights = choices(mdp, policy)
+    pairs, weights, _ = choices(mdp, policy)
     counts = mdp.offsets[pairs + 1] - mdp.offsets[pairs]
     ends = np.cumsum(counts)
     outcomes = np.arange(ends[-1]) + np.repeat(mdp.offsets[pairs + 1] - ends, counts)

@@ -8,8 +8,8 @@ its own way, and one last sweep then measures d and adds all that rounding could
 
 from ptql.planning._evaluate import Evaluation, bellman, evaluate
 from ptql.planning._regret import Regret, regret
-from ptql.planning._search import ConvergenceWarning
 from ptql.planning._solve import Solution, solve
+from ptql.planning._stopping import ConvergenceWarning
 
 __all__ = [
     "ConvergenceWarning",

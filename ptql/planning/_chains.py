@@ -6,8 +6,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from operator import itemgetter
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,72 +17,72 @@ from ptql._util import checks
 from ptql._util.types import Floats
 from ptql.planning import _graphs, _sweeps
 from ptql.planning._problem import LONG_ROW
-from ptql.planning._search import Search
+from ptql.planning._stopping import StoppingRule
 
 Solver: TypeAlias = Callable[[Rows], Floats]
 
-FEW_STATES = 64  # elimination costs less than a few calls of anything else
+FEW_STATES = 64  # a factorisation costs less than a few calls of anything else
+_DENSE_STATES = 200  # and less than a sparse one, or than a Krylov method
 _FIRST_ROUND = 1000  # sweeps before BiCGSTAB first restarts
 _BRIEF = 200  # sweeps that are worth spending to save ordering the states
 
 
-def automatic(chain: Rows, values: Floats, search: Search) -> Floats:
-    """Sweep while that is fast; then eliminate if that is cheap, or else try BiCGSTAB."""
+def automatic(chain: Rows, values: Floats, rule: StoppingRule) -> Floats:
+    """Sweep while that is fast, and then go on as for a chain that mixes slowly."""
     if chain.states <= FEW_STATES or chain.widest <= 1 or chain.solvers:
-        return direct(chain, values, search)
+        return direct(chain, values, rule)
     try:
-        return _sweeps.iterate_while_fast(chain, values, search)
+        return _sweeps.iterate_while_fast(chain, values, rule)
     except _sweeps.SlowMixingError as slow:
         if slow.progress is not None:  # if only a few states lag behind, order is no help
             with suppress(_sweeps.SlowMixingError):
-                return briefly(chain, slow.progress, search)
-        elimination = _Elimination(chain)
-    if elimination.is_cheap:
-        return elimination.solve(search)
-    return _from_the_end(chain, values, partial(slowly_mixing, search=search))
+                return briefly(chain, slow.progress, rule)
+    return _from_the_end(chain, values, partial(slowly_mixing, rule=rule))
 
 
-def slowly_mixing(chain: Rows, values: Floats, search: Search, most: float = math.inf) -> Floats:
-    """Use BiCGSTAB unless elimination looks sooner done, in the given order of states.
+def slowly_mixing(
+    chain: Rows, values: Floats, rule: StoppingRule, most: float = math.inf
+) -> Floats:
+    """Give BiCGSTAB as much work as a factorisation would take, and then factorise.
 
-    Raises `SlowMixingError` if both look like taking more than `most` sweeps.
+    That work is cubic in the separator. Raises `SlowMixingError` if `most` sweeps do for neither.
     """
-    if chain.widest <= 1:
-        return direct(chain, values, search)
-    elimination = _Elimination(chain)
-    if not elimination.is_cheap:
-        values, done = _bicgstab(chain, values, search, min(elimination.cost, most))
-        if done:
-            return values
-        if elimination.cost > most:
-            raise _sweeps.SlowMixingError(None)
-    return elimination.solve(search)
+    if chain.widest <= 1 or chain.states <= _DENSE_STATES:
+        return direct(chain, values, rule)
+    separator = _separator(chain)
+    sweeps = (4 if chain.mean_width < LONG_ROW else 1) * separator**3 / chain.outcomes
+    values, done = _bicgstab(chain, values, rule, min(sweeps, most))
+    if done:
+        return values
+    if sweeps > most:
+        raise _sweeps.SlowMixingError(None)
+    return _factorise(chain, separator, rule)
 
 
-def briefly(chain: Rows, values: Floats, search: Search) -> Floats:
-    return slowly_mixing(chain, values, search, _BRIEF)
+def briefly(chain: Rows, values: Floats, rule: StoppingRule) -> Floats:
+    return slowly_mixing(chain, values, rule, _BRIEF)
 
 
-def krylov(chain: Rows, values: Floats, search: Search) -> Floats:
-    return _from_the_end(chain, values, lambda rows, start: _bicgstab(rows, start, search)[0])
+def krylov(chain: Rows, values: Floats, rule: StoppingRule) -> Floats:
+    return _from_the_end(chain, values, lambda rows, start: _bicgstab(rows, start, rule)[0])
 
 
-def direct(chain: Rows, values: Floats, search: Search) -> Floats:
-    if chain.states <= FEW_STATES:
-        values = linear.eliminate(chain, chain.states**2)
-    elif chain.widest <= 1:
-        values = linear.trace(chain)
-    elif chain.solvers:
-        values = chain.solvers[0](chain)
-    else:
-        return _from_the_end(chain, values, lambda ordered, _: _Elimination(ordered).solve(search))
-    search.budget.spent += 1
-    return values
+def direct(chain: Rows, values: Floats, rule: StoppingRule) -> Floats:
+    if chain.widest <= 1 or chain.solvers:
+        rule.budget.spent += 1
+        return chain.solvers[0](chain) if chain.solvers else linear.trace(chain)
+    if chain.states <= _DENSE_STATES:
+        return _factorise(chain, chain.states, rule)
+    return _from_the_end(chain, values, lambda rows, _: _factorise(rows, _separator(rows), rule))
+
+
+def _separator(chain: Rows) -> int:
+    return chain.states // 2 if chain.mean_width > chain.states / 2 else linear.separator(chain)
 
 
 def _from_the_end(chain: Rows, values: Floats, method: Callable[[Rows, Floats], Floats]) -> Floats:
     """Run `method` with the states in the order in which news reaches them, if order can matter."""
-    if chain.mean_width >= LONG_ROW:
+    if chain.mean_width >= LONG_ROW or chain.states <= _DENSE_STATES:
         return method(chain, values)
     # With no choice to make, news comes from the end, whether it is good or bad.
     guide = chain.with_reward(np.full(chain.states, -1.0)) if chain.leaky else chain
@@ -101,61 +100,66 @@ def _solve_in_order(order: NDArray[np.int32], solver: Solver, chain: Rows) -> Fl
 
 
 def _bicgstab(
-    chain: Rows, values: Floats, search: Search, rival: float = math.inf
+    chain: Rows, values: Floats, rule: StoppingRule, most: float = math.inf
 ) -> tuple[Floats, bool]:
-    """Restart from the true residual until it is small, or `rival` sweeps prove too few."""
+    """Restart from the true residual until it is small, or `most` sweeps prove too few."""
     in_place = chain.mean_width < LONG_ROW  # Gauss-Seidel would scatter clustered eigenvalues
-    budget, length = search.budget, min(_FIRST_ROUND, 2 + rival / 3)
-    start, previous, fallback, sweeps = budget.spent, math.inf, values, 0
+    budget, length, stop = rule.budget, _FIRST_ROUND, rule.budget.spent + most
+    previous, best, sweeps = math.inf, values, 0
     while budget.left > 0:
         swept = values.copy()
         change = chain.sweep(swept if in_place else values, swept)
         residual = change.residual if math.isfinite(change.mean) else math.inf
-        if residual < math.inf and search.done(residual, change.size):
+        if residual < math.inf and rule.done(residual, change.size):
             return swept, True
-        aim, gain = search.aim(change.size) / 2 / residual, previous / residual
-        needed = sweeps * -math.log(aim) / math.log(gain) if gain > 1 and aim > 0 else math.inf
-        spent = budget.spent - start
-        if spent > 2 * rival or (spent > rival / 4 and needed > rival):
-            return fallback, False
-        if gain > 1:
-            previous, fallback, allowed = residual, swept, int(min(length, budget.left))
-            scaled = (swept - values) / residual
-            step, sweeps = linear.bicgstab(chain, in_place, scaled, aim, allowed)
+        if budget.spent + 2 > stop:
+            return best, False
+        if residual < previous:
+            previous, best = residual, swept
+            allowed = int(min(length, budget.left, stop - budget.spent))
+            aim = rule.aim(change.size) / 4 / residual
+            step, sweeps = _correction(chain, in_place, (swept - values) / residual, aim, allowed)
             values = values + residual * step if sweeps else swept
             length = max(length, 2 * sweeps)
         else:  # the round went astray, which plain sweeps cannot
-            values, previous, sweeps = fallback, math.inf, int(min(max(sweeps, 1), budget.left))
+            values, previous, sweeps = best, math.inf, int(min(max(sweeps, 1), budget.left))
             for _ in range(sweeps):
                 chain.sweep(values, values)
         budget.spent += sweeps
-    return fallback, True
+    return best, True
 
 
-class _Elimination:
-    """The quickest of three kinds of Gaussian elimination, and its cost in BiCGSTAB's sweeps."""
+def _correction(
+    chain: Rows, in_place: bool, residual: Floats, aim: float, most: int
+) -> tuple[Floats, int]:
+    """Solve x - (a sweep of x, without rewards) = `residual`; also return the sweeps spent."""
+    from scipy.sparse.linalg import LinearOperator, bicgstab
 
-    def __init__(self, chain: Rows) -> None:
-        products, entries = linear.envelope(chain)
-        states, outcomes = chain.states, chain.outcomes
-        separator = math.sqrt(products / states)  # states that cut the chain in two
-        # Times are in rough nanoseconds, and sizes in bytes.
-        sweep = outcomes * (0.15 if chain.widest == states else 0.4) + 2.3 * states
-        kinds: list[tuple[float, float, Callable[[Rows], Solver]]] = [
-            (products / 8, 8 * entries, lambda _: partial(linear.eliminate, entries=entries)),
-            (2e4 + 3 * states**2 + states**3 / 60, 8 * states**2, _by_lapack),
-            (2e5 + 600 * states + 80 * outcomes + 6 * separator**3, 24 * separator**2, _by_superlu),
-        ]
-        time, self._size, self._prepare = min(kinds, key=itemgetter(0))
-        self._chain, self.cost = chain, time / sweep
-        self.is_cheap = self.cost <= (20 if chain.mean_width >= LONG_ROW else 60)
+    unpaid, sweeps = chain.with_reward(np.zeros(chain.states)), 0
 
-    def solve(self, search: Search) -> Floats:
-        search.budget.spent += 1
-        what = f"a direct solution for {self._chain.states:,} states"
-        checks.fits(self._size, what, "use method='auto'")
-        self._chain.solvers.append(solver := self._prepare(self._chain))
-        return solver(self._chain)
+    def apply(x: Floats) -> Floats:
+        nonlocal sweeps
+        sweeps += 1
+        out = x.copy()
+        unpaid.sweep(out if in_place else x, out)
+        return np.subtract(x, out, out)
+
+    if most < 2:
+        return residual, 0
+    system: Any = LinearOperator((chain.states,) * 2, apply, dtype=float)  # type: ignore[call-overload]
+    with np.errstate(all="ignore"):  # it can blow up, which the caller's true residual shows
+        step = bicgstab(system, residual, rtol=aim, maxiter=most // 2)[0]
+    return step if np.abs(step).max() < 1e30 else residual, sweeps
+
+
+def _factorise(chain: Rows, separator: int, rule: StoppingRule) -> Floats:
+    """Solve by LU, and keep the factors for other rewards. A separator's states fill in."""
+    fills_in = 8 * separator > chain.states and chain.states**2 < 2000 * chain.outcomes
+    size = 8 * chain.states**2 if fills_in else 24 * separator**2
+    checks.fits(size, f"a direct solution for {chain.states:,} states", "use method='auto'")
+    chain.solvers.append(solver := (_by_lapack if fills_in else _by_superlu)(chain))
+    rule.budget.spent += 1
+    return solver(chain)
 
 
 def _by_lapack(chain: Rows) -> Solver:

@@ -12,21 +12,22 @@ from ptql._kernels.planning import rearrange
 from ptql._kernels.planning.bellman import Rows
 from ptql._mdp import outcome_table
 from ptql._mdp.mdp import MDP
+from ptql._mdp.policies import Choice
 from ptql._util.types import Booleans, Floats, Integers
 from ptql.planning import _chains, _graphs, _improve
 from ptql.planning._problem import LARGEST, Backup, Method, Problem
-from ptql.planning._search import ROUNDOFF, Budget, Search
+from ptql.planning._stopping import ROUNDOFF, Budget, StoppingRule
 
 _ADVICE = "use a discount below 1 or a horizon, or mark the outcomes that end as terminated"
 _FEES = (1e-6, 1e-10, 1e-13)  # for each step, relative to the rewards
 _BONUSES = 3  # tried in a proof, each far larger than the last
 
 
-def check_ending(mdp: MDP, choice: tuple[Integers, Floats]) -> Problem:
+def check_ending(mdp: MDP, choice: Choice) -> Problem:
     """Refuse a policy that may never end in a `closed` MDP, or else return its problem."""
     problem = Problem.of(mdp, choice)
     ends = np.zeros(mdp.states, bool)
-    ends[choice[0][_ending_chance(mdp)[choice[0]] > 0] // mdp.actions] = True
+    ends[choice.pairs[_ending_chance(mdp)[choice.pairs] > 0] // mdp.actions] = True
     if len(stuck := _graphs.unreached(problem.rows, ends)):
         raise ValueError(
             f"at discount 1 the policy must end, but from state {mdp.state_labels[stuck[0]]!r} "
@@ -35,12 +36,14 @@ def check_ending(mdp: MDP, choice: tuple[Integers, Floats]) -> Problem:
     return problem
 
 
-def policy_problem(mdp: MDP, choice: tuple[Integers, Floats]) -> Problem:
+def policy_problem(mdp: MDP, choice: Choice) -> Problem:
     """Return the problem of evaluating a policy, with the length of its episodes."""
     problem = check_ending(mdp, choice)
     # If (I - P) t >= c > 0 for some t >= 0, no episode is longer on average than max(t) / c.
     clock = replace(problem, rows=problem.rows.with_reward(np.ones(mdp.states)), reward_error=0)
-    times = _chains.automatic(clock.rows, np.zeros(mdp.states), Search(0.01, 0, math.inf, Budget()))
+    times = _chains.automatic(
+        clock.rows, np.zeros(mdp.states), StoppingRule(0.01, 0, math.inf, Budget())
+    )
     change = clock.backup(times).change
     least = 1 - change.residual - clock.sweep_error(change)
     if least > 0.1 and times.min() >= 0:
@@ -61,7 +64,7 @@ def solve(mdp: MDP, method: Method, tol: float, budget: Budget) -> tuple[Backup,
     for fee in fees:
         charged = replace(problem, rows=rows.with_reward(rows.reward - fee * size))
         if fee == fees[0] and method is not _improve.policy_iteration and budget.left > 0:
-            values = method(charged.rows, values, charged.search(tol, budget))
+            values = method(charged.rows, values, charged.stopping_rule(tol, budget))
             policy = endings.repair(charged.backup(values).policy, policy)[0]
         policy, values = endings.improve(charged, policy, values, fee * size / 4, budget)
     budget.spent += 1
@@ -95,7 +98,7 @@ class _Proof:
     def check(self, policy: Integers, tol: float) -> tuple[Floats, float]:
         """Return the values of `policy`, and how far they can be from the optimum."""
         mdp = self._problem.mdp
-        followed = policy_problem(mdp, (self._endings.first_pairs + policy, np.ones(mdp.states)))
+        followed = policy_problem(mdp, Choice.sure(self._endings.first_pairs + policy))
         result, bound = followed.solve(_chains.automatic, tol / 16, Budget())
         if bound == math.inf:
             return result.values, bound
@@ -191,8 +194,8 @@ class _Endings:
             budget.spent += 1
             reward = problem.rows.reward[self.first_pairs + policy]
             chain = self._chains.follow(policy).with_reward(reward)
-            search = Search(enough / 8, ROUNDOFF, math.inf, Budget())
-            new = _chains.automatic(chain, values.copy(), search)
+            rule = StoppingRule(enough / 8, ROUNDOFF, math.inf, Budget())
+            new = _chains.automatic(chain, values.copy(), rule)
             if not np.abs(new).max() < LARGEST:  # too slow to end for float64
                 return evaluated, values
             evaluated, values = policy, new

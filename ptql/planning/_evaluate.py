@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, repeat
@@ -10,14 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql._mdp import endings, policies
-from ptql._mdp.mdp import MDP
+from ptql._mdp import endings, labels, policies
+from ptql._mdp.mdp import MDP, HasMDP, as_mdp
 from ptql._mdp.policies import AnyPolicy, Changing, Policy
 from ptql._util import checks
 from ptql._util.types import Floats
 from ptql.planning import _chains, _episodic, _horizon, _sweeps
-from ptql.planning._problem import Backup, Method, Problem, check_range
-from ptql.planning._search import Budget
+from ptql.planning._problem import ROW_SUM_EXCESS, Backup, Method, Problem, check_range
+from ptql.planning._stopping import ROUNDOFF, Budget
 
 METHODS: dict[str, Method] = {
     "auto": _chains.automatic,
@@ -59,12 +60,14 @@ class Evaluation:
         )
 
 
-def bellman(mdp: MDP, values: ArrayLike, policy: Policy | None = None) -> Floats:
+def bellman(
+    mdp: MDP | HasMDP, values: ArrayLike | Mapping[Any, float], policy: Policy | None = None
+) -> Floats:
     """Apply the Bellman operator of `policy` to `values`, or the optimal one if there is no policy.
 
     Parameters
     ----------
-    mdp : MDP
+    mdp : MDP or Model
     values : array_like of shape (S,)
     policy : optional
         As for `evaluate`.
@@ -75,14 +78,15 @@ def bellman(mdp: MDP, values: ArrayLike, policy: Policy | None = None) -> Floats
     >>> bellman(mdps.forest(), [0, 0, 0]).tolist()
     [0.0, 1.0, 4.0]
     """
-    states = checks.instance("mdp", mdp, MDP).states
-    given = checks.shaped("values", checks.finite("values", values), (states,), "(states,)")
+    mdp = as_mdp(mdp)
+    given = checks.finite("values", labels.align("values", values, mdp.state_labels))
+    checks.shaped("values", given, (mdp.states,), "(states,)")
     choice = None if policy is None else policies.choices(mdp, policy)
     return Problem.of(mdp, choice).backup(given).values
 
 
 def evaluate(
-    mdp: MDP,
+    mdp: MDP | HasMDP,
     policy: AnyPolicy,
     *,
     tol: float = 1e-8,
@@ -94,9 +98,9 @@ def evaluate(
 
     Parameters
     ----------
-    mdp : MDP
+    mdp : MDP or Model
         At discount 1, and with no horizon, the policy must end.
-    policy : array_like of shape (S,) or (S, A), TimedPolicy, or a result with one ``.policy``
+    policy : array_like of shape (S,) or (S, A), mapping, Series, DataFrame, plan, or other result
         An action for each state, or the chance of each action. With a horizon, it may also be
         (horizon, S): the actions of each step. Where both shapes fit, give chances as floats.
     tol : float
@@ -121,13 +125,13 @@ def evaluate(
     """
     tol, budget = checks.positive("tol", tol), Budget.of(max_iterations)
     method = checks.choice("method", method, tuple(METHODS))
-    given = policies.single(policy)
+    given = policies.single(mdp := as_mdp(mdp), policy)
     horizon = policies.horizon_of(given, None) if horizon is None else horizon
     if horizon is not None:
         horizon = budget.spent = _horizon.checked(horizon, method, max_iterations)
-    result, bound = any_values(mdp, given, horizon, tol, budget, method)
-    initial_value, converged = float(mdp.initial @ result.values), budget.settle(bound, tol)
-    return Evaluation(result.values, initial_value, bound, converged, budget.spent, horizon)
+    values, bound = any_values(mdp, given, horizon, tol, budget, method)
+    initial_value, converged = float(mdp.initial @ values), budget.settle(bound, tol)
+    return Evaluation(values, initial_value, bound, converged, budget.spent, horizon)
 
 
 def policy_values(
@@ -150,34 +154,59 @@ def any_values(
     tol: float,
     budget: Budget,
     method: str = "auto",
-) -> tuple[Backup, float]:
-    """Return the values of a policy that may change with the step, and their error bound."""
+) -> tuple[Floats, float]:
+    """Return the values of a policy that may change on the way, and their error bound."""
     check_range(mdp, horizon)
-    early, last = _steps(mdp, policy, policies.horizon_of(policy, horizon))
+    horizon = policies.horizon_of(policy, horizon)
+    if isinstance(policy, policies.Tracking):
+        return _tracking_values(mdp, policy, horizon, tol, budget, method)
+    early, last = _steps(mdp, policy, horizon)
 
     def stage(policy: Policy) -> Problem:
         return Problem.of(mdp, policies.choices(mdp, policy))
 
     if horizon is not None:
         final, repeats = stage(last), horizon - len(early)
-        return _horizon.induct(
+        result, bound = _horizon.induct(
             mdp, lambda: chain(repeat(final, repeats), map(stage, early[::-1])), tol
         )
-    if not len(early):
-        return policy_values(mdp, last, tol, budget, method)
-    rest, bound = policy_values(mdp, last, tol / 2, budget, method)
-    budget.spent += len(early)
-    return _horizon.induct(mdp, partial(map, stage, early[::-1]), tol, after=(rest.values, bound))
+    else:
+        result, bound = policy_values(mdp, last, tol / 2 if len(early) else tol, budget, method)
+        if len(early):
+            budget.spent += len(early)
+            stages = partial(map, stage, early[::-1])
+            result, bound = _horizon.induct(mdp, stages, tol, after=(result.values, bound))
+    return result.values, bound
+
+
+def _tracking_values(
+    mdp: MDP,
+    policy: policies.Tracking,
+    horizon: int | None,
+    tol: float,
+    budget: Budget,
+    method: str,
+) -> tuple[Floats, float]:
+    steps, later = min(policy.steps, horizon or policy.steps), policy.afterwards.actions
+    after, bound = np.zeros(mdp.states), 0.0
+    if steps != horizon:
+        rest = policies.Steps(later[min(steps, len(later) - 1) :], horizon and horizon - steps)
+        after, bound = any_values(mdp, rest, None, tol / 2, budget, method)
+    weight = float(np.sum((mdp.discount * (1 + ROW_SUM_EXCESS)) ** np.arange(steps)))
+    size = weight * max(map(abs, mdp.reward_range)) + float(np.abs(after).max())
+    rounding = weight * (int(np.diff(mdp.offsets).max()) + 3) * ROUNDOFF * size
+    return policy.expected_return(mdp, steps, after), bound * (
+        1 + steps * ROW_SUM_EXCESS
+    ) + rounding
 
 
 def _steps(
     mdp: MDP, policy: NDArray[Any] | Changing, horizon: int | None
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return the actions of the early steps, and the policy of all that follow."""
-    if isinstance(policy, policies.Timed):
+    if isinstance(policy, Changing):
+        assert isinstance(policy, policies.Timed)
         policies.check_steps(mdp, rows := policy.actions[:horizon])
-    elif isinstance(policy, Changing):
-        policies.refuse_changing(policy)
     elif horizon is not None and is_stack(mdp, policy, horizon):
         rows = checks.shaped("policy", policy, (horizon, mdp.states), "(horizon, states)")
     else:

@@ -10,7 +10,7 @@ from ptql._mdp.mdp import MDP
 from ptql._util import checks
 from ptql._util.types import Floats, Integers
 from ptql.planning._problem import ROW_SUM_EXCESS, Backup, Problem
-from ptql.planning._search import ROUNDOFF
+from ptql.planning._stopping import ROUNDOFF
 
 MOST_STEPS = 10**8
 

@@ -12,18 +12,18 @@ import numpy as np
 from ptql._kernels.planning import outcome_rows
 from ptql._kernels.planning.bellman import Change, Rows
 from ptql._mdp.mdp import MDP, once_per_mdp
-from ptql._util import checks
+from ptql._mdp.policies import Choice
 from ptql._util.types import Floats, Integers
-from ptql.planning._search import ROUNDOFF, Budget, Search
+from ptql.planning._stopping import ROUNDOFF, Budget, StoppingRule
 
-Method: TypeAlias = Callable[[Rows, Floats, Search], Floats]
+Method: TypeAlias = Callable[[Rows, Floats, StoppingRule], Floats]
 
 LONG_ROW = 32  # from here on, rows are read where they lie: a packed copy is no faster
 ROW_SUM_EXCESS = 2e-12  # no row of an MDP, or mixture of rows, sums to more above 1
 LARGEST = 1e250  # leaves room for exact products, and for a Krylov method to stray
 _UNDERFLOW = 1e-300
 _REFINEMENTS = 4
-_WEIGHT_ROUNDINGS = 10  # by which the sum of a state's chances of acting may differ from 1
+_WEIGHT_ROUNDINGS = 10  # and one for each action: how far a state's chances may sum from 1
 
 
 class Backup(NamedTuple):
@@ -43,21 +43,26 @@ class Problem:
     """
 
     mdp: MDP
-    choice: tuple[Integers, Floats] | None
+    choice: Choice | None
     rows: Rows
     widest: int  # the most outcomes that the MDP stores for one of the pairs
     rounding: float
     reward_error: float
     amplification: float  # of a residual into an error: the greatest discounted episode length
+    row_excess: float = 0  # by this share, a pair's one reward can differ from its outcomes' sum
 
     @classmethod
-    def of(cls, mdp: MDP, choice: tuple[Integers, Floats] | None = None) -> Problem:
+    def of(cls, mdp: MDP, choice: Choice | None = None) -> Problem:
         if choice is None:
             rows = _all_rows(mdp)
             merging, widest = 0, rows.widest
         else:
-            rows, merging, widest = _policy_rows(mdp, *choice)
-        averaging = merging + (widest if mdp.rewards_vary else 0)
+            rows, merging, widest = _policy_rows(mdp, choice.pairs, choice.weights)
+        # A row is renormalised only if its computed sum is further from 1 than rounding explains.
+        row_excess = (14 + 3 * widest.bit_length()) * ROUNDOFF
+        averaging = merging + (
+            widest if mdp.rewards_vary else row_excess / ROUNDOFF * bool(merging)
+        )
         reward_size = max(map(abs, mdp.reward_range)) if averaging else 0
         margin = 1 - mdp.discount - mdp.discount * ROW_SUM_EXCESS
         return cls(
@@ -68,22 +73,25 @@ class Problem:
             (rows.depth + 3 + merging) * ROUNDOFF,
             averaging * ROUNDOFF * reward_size + min(reward_size, _UNDERFLOW),
             1 / margin if margin > 0 else math.inf,
+            0 if mdp.rewards_vary else row_excess,
         )
 
-    def search(self, tol: float, budget: Budget) -> Search:
+    def stopping_rule(self, tol: float, budget: Budget) -> StoppingRule:
         allowance = tol / self.amplification - self.reward_error
-        return Search(allowance, self.rounding, self.amplification, budget)
+        return StoppingRule(allowance, self.rounding, self.amplification, budget)
 
     def backup(self, values: Floats) -> Backup:
         rows, out = self.rows, np.empty(self.rows.states)
         if self.choice is not None:
-            return Backup(out, out, self.choice[0], rows.sweep(values, out))
+            return Backup(out, out, self.choice.pairs, rows.sweep(values, out))
         q, policy = np.empty(rows.states * rows.actions), np.zeros(rows.states, np.int64)
         return Backup(out, q, policy, rows.sweep(values, out, policy, q))
 
     def sweep_error(self, change: Change) -> float:
         size = change.size + change.residual
-        return self.rounding * size + self.reward_error + (_UNDERFLOW if size else 0)
+        reward = min(2 * size, max(map(abs, self.mdp.reward_range)))  # of the actions that count
+        error = self.rounding * size + self.reward_error + self.row_excess * reward
+        return error + (_UNDERFLOW if size else 0)
 
     def around(self, values: Floats, pairs: Integers, rough: Floats, base: Floats) -> Problem:
         """Return the problem whose sweep of x is that of values + x, less `base`.
@@ -91,7 +99,7 @@ class Problem:
         Its rewards are the advantages, free of the rounding of `values`: precise ones at `pairs`,
         and elsewhere those in `rough`.
         """
-        weights = None if self.choice is None else self.choice[1]
+        weights = None if self.choice is None else self.choice.given
         reward, size = outcome_rows.advantages(self.mdp, pairs, weights, values, base, self.widest)
         if weights is None:
             rough[pairs] = reward
@@ -104,20 +112,20 @@ class Problem:
             self.mdp, self.choice, rows, self.widest, rounding, error, self.amplification
         )
 
-    def beyond(self, values: Floats, rough: Backup, doubt: float) -> Problem:
-        """Return the problem `around` `values` and their `rough` backup, good to `doubt`."""
+    def beyond(self, values: Floats, rough: Backup, error: float) -> Problem:
+        """Return the problem `around` `values` and their `rough` backup, good to `error`."""
         if self.choice is not None:
-            return self.around(values, self.choice[0], rough.q, rough.values)
+            return self.around(values, self.choice.pairs, rough.q, rough.values)
         gaps = rough.q - np.repeat(rough.values, self.rows.actions)
         # An action further than this from the best is not optimal, whatever its rounding.
-        return self.around(values, (gaps >= -4 * doubt).nonzero()[0], gaps, rough.values)
+        return self.around(values, (gaps >= -4 * error).nonzero()[0], gaps, rough.values)
 
     def solve(self, method: Method, tol: float, budget: Budget) -> tuple[Backup, float]:
         """Return the fixed point and a bound on its error, refined if rounding is in the way."""
         result, bound = self._attempt(method, tol, budget)
         # Iteration counts on the gain of the last sweep. If that fell short, going on is cheap.
-        hasty = tol < bound < math.inf and self.choice is not None and budget.left > 0
-        if hasty and self.amplification * self.sweep_error(result.change) < tol / 2:
+        stopped_early = tol < bound < math.inf and self.choice is not None and budget.left > 0
+        if stopped_early and self.amplification * self.sweep_error(result.change) < tol / 2:
             again = self._attempt(method, tol, budget, result.values.copy())
             result, bound = again if again[1] < bound else (result, bound)
         for _ in range(_REFINEMENTS):
@@ -136,7 +144,7 @@ class Problem:
     ) -> tuple[Backup, float]:
         values = np.zeros(self.rows.states) if start is None else start
         if budget.left > 0:
-            values = method(self.rows, values, self.search(tol, budget))
+            values = method(self.rows, values, self.stopping_rule(tol, budget))
         budget.spent += 1
         result = self.backup(values)
         if self.amplification == math.inf or not math.isfinite(result.change.mean):
@@ -165,7 +173,7 @@ class Problem:
 
 def check_range(mdp: MDP, horizon: int | None = None) -> None:
     """Refuse rewards whose sum could overflow."""
-    low, high = checks.instance("mdp", mdp, MDP).reward_range
+    low, high = mdp.reward_range
     if max(-low, high) * (horizon or 1 / max(1 - mdp.discount, 1e-16)) > LARGEST:
         raise ValueError(
             f"rewards from {low:g} to {high:g} could sum past {LARGEST:g}; scale them down, "
@@ -193,7 +201,7 @@ def _policy_rows(mdp: MDP, pairs: Integers, weights: Floats) -> tuple[Rows, int,
     if len(pairs) == mdp.states:
         return outcome_rows.mix(mdp, pairs, np.ones(mdp.states))
     rows, merging, widest = outcome_rows.mix(mdp, pairs, weights)
-    return rows, merging + _WEIGHT_ROUNDINGS, widest
+    return rows, 2 * merging + _WEIGHT_ROUNDINGS, widest
 
 
 def _view(mdp: MDP, first: Integers, last: Integers, chances: Floats, reward: Floats) -> Rows:

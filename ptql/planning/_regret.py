@@ -12,22 +12,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptql._mdp import policies
-from ptql._mdp.mdp import MDP
+from ptql._mdp.mdp import MDP, HasMDP, as_mdp
 from ptql._mdp.policies import AnyPolicy, Changing, HasPolicy
 from ptql._util import checks
 from ptql._util.types import Floats
 from ptql.planning import _horizon
 from ptql.planning._evaluate import any_values, is_stack, policy_values
 from ptql.planning._problem import Problem
-from ptql.planning._search import ROUNDOFF, Budget
 from ptql.planning._solve import optimum
+from ptql.planning._stopping import ROUNDOFF, Budget
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Regret:
     """The true value of a policy, beside the optimum.
 
-    For several policies, all but the optimal values have a first axis of runs.
+    For several policies, all but the optimal values have a first axis of runs, and for a sweep
+    one of models before that.
 
     Attributes
     ----------
@@ -51,7 +52,7 @@ class Regret:
     converged: bool
 
     def __repr__(self) -> str:
-        runs = f"runs={len(self.values)}, mean " if self.values.ndim == 2 else ""
+        runs = f"runs={np.size(self.initial_regret)}, mean " if self.values.ndim > 1 else ""
         return (
             f"Regret({runs}initial_regret={np.mean(self.initial_regret):.6g}, "
             f"initial_optimal_value={self.initial_optimal_value:.6g}, "
@@ -59,13 +60,15 @@ class Regret:
         )
 
 
-def regret(mdp: MDP, policy: AnyPolicy | Sequence[HasPolicy], *, tol: float = 1e-8) -> Regret:
+def regret(
+    mdp: MDP | HasMDP, policy: AnyPolicy | Sequence[HasPolicy], *, tol: float = 1e-8
+) -> Regret:
     """Find the cost of a bias: the true value of a policy, and its regret against the optimum.
 
     Parameters
     ----------
-    mdp : MDP
-    policy : run, ensemble, equilibrium, plan, sequence of runs or equilibria, or array_like
+    mdp : MDP or Model
+    policy : run, ensemble, sweep, equilibrium, plan, sequence of runs or equilibria, or array_like
         A result is taken by its greedy ``.policy``, without exploration or noise. An array holds
         an action for each state (S,), the chance of each action (S, A), or the actions of several
         policies (runs, S). A plan with a horizon is compared with the optimum of that horizon.
@@ -79,13 +82,13 @@ def regret(mdp: MDP, policy: AnyPolicy | Sequence[HasPolicy], *, tol: float = 1e
     [74.6496, 77.1056, 80.1056]
     """
     tol = checks.positive("tol", tol)
-    given, stacked = _read(checks.instance("mdp", mdp, MDP), policy)
+    given, stacked = _read(mdp := as_mdp(mdp), policy)
     horizon, share = policies.horizon_of(given, None), 0.45 * tol
     if stacked and isinstance(given, np.ndarray):
-        values, bound = _each_run(mdp, given, share)
+        values, bound = _each_run(mdp, given.reshape(-1, given.shape[-1]), share)
+        values = values.reshape(*given.shape[:-1], mdp.states)
     else:
-        result, bound = any_values(mdp, given, horizon, share, Budget())
-        values = result.values
+        values, bound = any_values(mdp, given, horizon, share, Budget())
     if horizon is None:
         best, best_bound = optimum(mdp, share, Budget())
     else:
@@ -108,12 +111,12 @@ def _read(mdp: MDP, policy: object) -> tuple[NDArray[Any] | Changing, bool]:
     """Return one policy or a row of actions for each of several, and whether it is the latter."""
     members = policies.several(policy)
     if isinstance(members, np.ndarray):
-        return members, True
-    if members is not None and policies.several(members[0]) is None:
-        rows = list(map(policies.single, members))
+        return policies.translated(mdp, policy, members), True
+    if members is not None:
+        rows = [_read(mdp, member)[0] for member in members]
         if not any(isinstance(row, Changing) for row in rows):
             return checks.numeric("policy", rows), True
-    given = policies.single(policy)  # refuses several of any other kind
+    given = policies.single(mdp, policy)  # refuses several of any other kind
     if isinstance(given, Changing):
         return given, False
     return given, is_stack(mdp, given, mdp.states if hasattr(policy, "policy") else None)

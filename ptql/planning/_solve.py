@@ -9,13 +9,13 @@ from itertools import repeat
 import numpy as np
 
 from ptql._mdp import endings
-from ptql._mdp.mdp import MDP
+from ptql._mdp.mdp import MDP, HasMDP, as_mdp
 from ptql._util import checks
 from ptql._util.types import Floats, Integers
 from ptql.planning import _episodic, _horizon, _improve, _sweeps
 from ptql.planning._evaluate import Evaluation
 from ptql.planning._problem import Backup, Method, Problem, check_range
-from ptql.planning._search import Budget
+from ptql.planning._stopping import Budget
 
 METHODS: dict[str, Method] = {
     "auto": _improve.automatic,
@@ -43,7 +43,7 @@ class Solution(Evaluation):
 
 
 def solve(
-    mdp: MDP,
+    mdp: MDP | HasMDP,
     *,
     tol: float = 1e-8,
     method: str = "auto",
@@ -54,7 +54,7 @@ def solve(
 
     Parameters
     ----------
-    mdp : MDP
+    mdp : MDP or Model
         At discount 1, and with no horizon, the optimum is over the policies that end.
     tol : float
         The greatest error allowed in the value of any state.
@@ -78,7 +78,7 @@ def solve(
     >>> best.values.round(4).tolist(), best.policy.tolist(), best.error_bound <= 1e-8
     ([74.6496, 78.1056, 82.1056], [0, 0, 0], True)
     """
-    tol, budget = checks.positive("tol", tol), Budget.of(max_iterations)
+    mdp, tol, budget = as_mdp(mdp), checks.positive("tol", tol), Budget.of(max_iterations)
     method = checks.choice("method", method, tuple(METHODS))
     if horizon is None:
         result, bound = optimum(mdp, tol, budget, method)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ptql._kernels.planning import rearrange
 from ptql._kernels.planning.bellman import Change, Rows
 from ptql._util.types import Floats, Integers
-from ptql.planning._search import Search
+from ptql.planning._stopping import StoppingRule
 
 _DEFLATED_STATES = 200
 _MOST_SWEEPS = 100  # for ten digits; past that, ordering the states and BiCGSTAB cost less
@@ -41,18 +41,18 @@ def centre(rows: Rows, change: Change) -> tuple[float, float]:
     return change.high - middle, middle * rows.discount / (1 - rows.discount)
 
 
-def iterate_while_fast(chain: Rows, values: Floats, search: Search) -> Floats:
+def iterate_while_fast(chain: Rows, values: Floats, rule: StoppingRule) -> Floats:
     """Iterate, but raise `SlowMixingError` once another method would gain ten digits sooner."""
     elimination = chain.states**3 / (4 * chain.outcomes + 100 * chain.states + 60_000)
     deflate = chain.states > _DEFLATED_STATES and chain.discount < 1 and not chain.leaky
     slowest = 1e-10 ** (1 / min(_MOST_SWEEPS, 1 + elimination))
-    return iterate(chain, values, search, slowest=slowest, deflate=deflate)
+    return iterate(chain, values, rule, slowest=slowest, deflate=deflate)
 
 
 def iterate(
     rows: Rows,
     values: Floats,
-    search: Search,
+    rule: StoppingRule,
     most: float = math.inf,
     slowest: float = math.inf,
     *,
@@ -65,7 +65,7 @@ def iterate(
     """
     out, policy, bias = np.empty(rows.states), blank_policy(rows), 0.0
     sweeps, checkpoint, first, previous = 0, math.inf, 0.0, 0.0
-    while sweeps < most and search.budget.left > 0:
+    while sweeps < most and rule.budget.left > 0:
         if deflate and sweeps:
             change = rows.sweep(values, values, bias=bias)
             bias, residual = change.bias, change.residual
@@ -77,7 +77,7 @@ def iterate(
             residual, shift = centre(rows, change)
         # That residual belongs to the old values. After a large gain, count on part of another.
         gain = 3 * residual / previous if 3 * residual < previous else 1
-        if search.done(gain * residual, change.size + abs(shift)):
+        if rule.done(gain * residual, change.size + abs(shift)):
             if shift and gain < 1:  # the next change is near the mean of this one
                 shift = -bias / (1 - rows.discount)
             return values + shift if shift else values
@@ -91,13 +91,13 @@ def iterate(
     return values
 
 
-def gauss_seidel(rows: Rows, _: Floats, search: Search) -> Floats:
+def gauss_seidel(rows: Rows, _: Floats, rule: StoppingRule) -> Floats:
     """Sweep in place, outward from the goal."""
     order, values = goal_order(rows)
     ordered, swept, policy = rearrange.renumber(rows, order), values[order], blank_policy(rows)
-    while search.budget.left > 0:
+    while rule.budget.left > 0:
         change = ordered.sweep(swept, swept, policy)
-        if search.done(change.residual, change.size):
+        if rule.done(change.residual, change.size):
             break
     values[order] = swept
     return values

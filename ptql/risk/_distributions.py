@@ -7,7 +7,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql._util import checks
+from ptql._util import checks, frames
 from ptql._util.types import Floats
 from ptql.risk._samples import NAN_POLICIES, Kind, Samples
 
@@ -40,7 +40,9 @@ class Distribution:
         values = checks.finite("values", self.values)
         if values.ndim != 1:
             raise ValueError(f"values must have shape (atoms,), got {values.shape}")
-        masses = checks.floats("probabilities", self.probabilities)
+        masses = checks.floats(
+            "probabilities", frames.in_order_of(self.values, "probabilities", self.probabilities)
+        )
         checks.shaped("probabilities", masses, values.shape, "(atoms,)")
         checks.every("probabilities", masses, (masses >= 0) & (masses < 1.001), "in [0, 1]")
         if abs((total := masses.sum()) - 1) > 1e-3:

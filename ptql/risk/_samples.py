@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ptql._kernels.risk import measures
-from ptql._util import checks
+from ptql._util import checks, frames
 from ptql._util.types import Floats
 
 NAN_POLICIES = ("raise", "omit")
@@ -53,6 +53,7 @@ class Samples:
         count = values.shape[axis]
         if not count:
             raise ValueError(f"{name} is empty along axis {axis}: its shape is {values.shape}")
+        weights = frames.in_order_of(data, "weights", weights, axis)
         self.weights = None if weights is None else _strided_floats("weights", weights)
         if self.weights is not None and self.weights.shape not in ((count,), values.shape):
             raise ValueError(

@@ -7,12 +7,12 @@ the tail is the low one, and β > 0 is averse.
 ``horizon=None`` means no limit. At discount 1 that needs episodes of bounded length.
 """
 
+from ptql.risk_planning._beta_grid import BetaSearch, search_betas
 from ptql.risk_planning._distribution import ReturnDistribution, return_distribution
 from ptql.risk_planning._entropic import EntropicPlan, entropic
 from ptql.risk_planning._front import Front, front
 from ptql.risk_planning._optimize import Optimum, optimize
 from ptql.risk_planning._policies import ThresholdPolicy, TimedPolicy
-from ptql.risk_planning._search import BetaSearch, search_betas
 from ptql.risk_planning._simulation import SimulatedReturns, simulate
 
 __all__ = [

@@ -7,14 +7,15 @@ import numpy as np
 
 from ptql import risk
 from ptql._kernels.risk_planning import grid_sweeps, rollouts
-from ptql._mdp.mdp import MDP
+from ptql._mdp.mdp import MDP, HasMDP
 from ptql._mdp.policies import AnyPolicy
 from ptql._util import checks
 from ptql._util.types import Floats
 from ptql.risk_planning import _grid
 from ptql.risk_planning._atoms import follow_atoms
-from ptql.risk_planning._policies import Behaviour, Rows, behaviour
+from ptql.risk_planning._policies import Behaviour, behaviour
 from ptql.risk_planning._problem import Problem
+from ptql.risk_planning._threshold_table import ThresholdTable
 
 DEFAULT_SHARE = 1e-3  # of the return's range, for the error bound
 DEFAULT_PRODUCTS = 4e9  # past which the default bound is relaxed, up to LOOSEST_SHARE
@@ -42,7 +43,7 @@ class ReturnDistribution(risk.Distribution):
 
 
 def return_distribution(
-    mdp: MDP,
+    mdp: MDP | HasMDP,
     policy: AnyPolicy,
     *,
     horizon: int | None = None,
@@ -53,7 +54,7 @@ def return_distribution(
 
     Parameters
     ----------
-    mdp : MDP
+    mdp : MDP or Model
     policy : array_like, TimedPolicy, ThresholdPolicy, or a result with a ``.policy``
         An array holds actions, of shape (S,) or (T, S), or their chances, (S, A) or (T, S, A).
     horizon : int, optional
@@ -136,7 +137,7 @@ def _sweep(sweeper: grid_sweeps.Sweeper, grid: _grid.Grid) -> tuple[Floats, Floa
     return first + np.arange(len(masses), dtype=float), masses
 
 
-def _spread(run: Behaviour, rows: Rows, grid: _grid.Grid) -> tuple[Floats, Floats]:
+def _spread(run: Behaviour, rows: ThresholdTable, grid: _grid.Grid) -> tuple[Floats, Floats]:
     """A threshold policy's memory is the rounded return so far, so its mass goes forward."""
     low, starts, masses = rollouts.Runner(run.actions, rows).spread(run.problem, grid.scales)
     counts = np.diff(starts)

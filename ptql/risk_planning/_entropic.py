@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ptql import planning
 from ptql._kernels.risk_planning import entropic_sweeps
-from ptql._mdp.mdp import MDP
+from ptql._mdp.mdp import MDP, HasMDP
 from ptql._util import checks
 from ptql._util.types import Floats
 from ptql.risk_planning._policies import TimedPolicy
@@ -47,13 +47,13 @@ class EntropicPlan:
 
 
 def entropic(
-    mdp: MDP, beta: float, *, horizon: int | None = None, tol: float = 1e-8
+    mdp: MDP | HasMDP, beta: float, *, horizon: int | None = None, tol: float = 1e-8
 ) -> EntropicPlan:
     """Maximise -ln E[exp(-β G)] / β over all policies.
 
     Parameters
     ----------
-    mdp : MDP
+    mdp : MDP or Model
     beta : float
         Averse above 0, neutral at 0, seeking below. ``inf`` is the worst case, ``-inf`` the best.
     horizon : int, optional
@@ -119,7 +119,7 @@ class Planner:
         actions = np.empty((steps + len(last_actions), len(values)), np.int32)
         actions[steps:], values = last_actions, values.copy()
         value = self._sweeper.choose(beta, values, actions[:steps])
-        policy = TimedPolicy._adopt(actions, self.problem.horizon)
+        policy = TimedPolicy._adopt(actions, self.problem)
         return EntropicPlan(beta, value, checks.frozen(values), policy, float(error))
 
     def evaluate(self, policy: TimedPolicy, beta: float) -> float:

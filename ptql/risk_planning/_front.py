@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ptql._mdp.mdp import MDP
+from ptql._mdp.mdp import MDP, HasMDP
 from ptql._util import checks
 from ptql._util.types import Floats
 from ptql.risk_planning._entropic import EntropicPlan, Planner, checked_beta
@@ -60,7 +60,7 @@ class Front:
 
 
 def front(
-    mdp: MDP,
+    mdp: MDP | HasMDP,
     betas: Sequence[float] = (-math.inf, math.inf),
     *,
     horizon: int | None = None,
@@ -72,7 +72,7 @@ def front(
 
     Parameters
     ----------
-    mdp : MDP
+    mdp : MDP or Model
     betas : (float, float)
         The range of β; all of it by default.
     horizon : int, optional

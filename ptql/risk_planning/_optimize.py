@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ptql import risk
-from ptql._mdp.mdp import MDP
+from ptql._mdp.mdp import MDP, HasMDP
 from ptql._util import checks
 from ptql.risk_planning._entropic import Planner
 from ptql.risk_planning._evar import best_evar
@@ -47,7 +47,7 @@ class Optimum:
 
 
 def optimize(
-    mdp: MDP,
+    mdp: MDP | HasMDP,
     measure: str,
     *,
     tail: float,
@@ -59,7 +59,7 @@ def optimize(
 
     Parameters
     ----------
-    mdp : MDP
+    mdp : MDP or Model
     measure : {"var", "cvar", "evar"}
     tail : float
         The mass of the low tail: 0.1 means the worst tenth.

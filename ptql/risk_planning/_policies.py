@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql._mdp import endings, outcome_table, policies
-from ptql._mdp.mdp import MDP, as_mdp
-from ptql._util import checks
-from ptql._util.types import Booleans, Floats, Integers
+from ptql._mdp import endings, labels, outcome_table, policies
+from ptql._mdp.mdp import MDP, HasMDP, as_mdp
+from ptql._util import checks, frames
+from ptql._util.types import Booleans, Floats, Label
 from ptql.risk_planning._problem import MOST_CELLS, Problem, checked_horizon
+from ptql.risk_planning._threshold_table import ThresholdTable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,23 +37,31 @@ class TimedPolicy(policies.Timed):
 
     actions: NDArray[np.int32]
     horizon: int | None = None
+    _state_labels: Sequence[Label] = field(default=(), init=False)
 
     def __post_init__(self) -> None:
-        actions = checks.indices("actions", self.actions, outcome_table.MOST_ACTIONS)
+        given: Any = self.actions
+        if frames.is_pandas(given):
+            given = labels.align("actions", given.T, range(given.shape[-1])).T
+        actions = checks.indices("actions", given, outcome_table.MOST_ACTIONS)
         if actions.ndim != 2 or not actions.size:
             raise ValueError(f"actions must have shape (steps, states), got {actions.shape}")
         object.__setattr__(self, "actions", checks.frozen(actions.astype(np.int32)))
         object.__setattr__(self, "horizon", checked_horizon(self.horizon))
 
     @classmethod
-    def _adopt(cls, actions: NDArray[np.int32], horizon: int | None) -> TimedPolicy:
+    def _adopt(cls, actions: NDArray[np.int32], problem: Problem) -> TimedPolicy:
         """Wrap a planner's own table, without a check or a copy."""
         policy = cls.__new__(cls)
-        policy.__dict__.update(actions=checks.frozen(actions), horizon=horizon)
+        policy.__dict__.update(
+            actions=checks.frozen(actions),
+            horizon=problem.horizon,
+            _state_labels=problem.mdp.state_labels,
+        )
         return policy
 
-    def action(self, state: int, rewards: ArrayLike = ()) -> int:
-        """Return the action in `state`, after the episode has given these `rewards`."""
+    def action(self, state: Label, rewards: ArrayLike = ()) -> int:
+        """Return the action's index in `state`, an index or a label, after these `rewards`."""
         state, received = _situation(self, state, rewards)
         return int(self.actions[min(len(received), len(self.actions) - 1), state])
 
@@ -60,26 +70,8 @@ class TimedPolicy(policies.Timed):
         return f"TimedPolicy(steps={steps}, states={states}, horizon={self.horizon})"
 
 
-class Rows(NamedTuple):
-    """For each early step and state, a row of actions indexed by the threshold that is left."""
-
-    start: int  # the first threshold, in cells
-    cell: float
-    scales: Floats  # cells for a unit of reward, at each step
-    floors: Integers  # (T, S): the threshold of a row's first action
-    extents: Integers  # (T, S, 2): where in `actions` its first and last are
-    actions: NDArray[Any]
-    available: Booleans
-    discount: float
-    reach: int  # the steps whose rewards matter to the distribution; the rows may stop sooner
-
-    def look_up(self, step: int, state: Any, threshold: Any) -> Any:
-        first, last = self.extents[step, state].T
-        return self.actions[np.clip(threshold - self.floors[step, state] + first, first, last)]
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class ThresholdPolicy(policies.Changing):
+class ThresholdPolicy(policies.Tracking):
     """A policy that tracks how much return is still needed to reach a threshold.
 
     `optimize` returns it for VaR and CVaR. Once the threshold is out of reach, or later rewards
@@ -97,20 +89,35 @@ class ThresholdPolicy(policies.Changing):
     threshold: float
     cell: float
     horizon: int | None
-    _rows: Rows
+    _rows: ThresholdTable
     _neutral: TimedPolicy
 
     def __post_init__(self) -> None:
-        checks.instance("rows", self._rows, Rows)
+        checks.instance("rows", self._rows, ThresholdTable)
 
-    def action(self, state: int, rewards: ArrayLike = ()) -> int:
-        """Return the action in `state`, after the episode has given these `rewards`."""
+    def action(self, state: Label, rewards: ArrayLike = ()) -> int:
+        """Return the action's index in `state`, an index or a label, after these `rewards`."""
         state, received = _situation(self._neutral, state, rewards)
         step, rows = len(received), self._rows
         if step >= len(rows.scales):
             return self._neutral.action(state, received)
         cells = np.clip(np.rint(received * rows.scales[:step]).sum(), -(2.0**60), 2.0**60)
         return int(rows.look_up(step, state, rows.start - int(cells)))
+
+    @property
+    def steps(self) -> int:
+        """The number of steps for which it tracks the threshold."""
+        return len(self._rows.scales)
+
+    @property
+    def afterwards(self) -> TimedPolicy:
+        """The risk-neutral policy that it follows after those."""
+        return self._neutral
+
+    def expected_return(self, mdp: MDP, steps: int, after: Floats) -> Floats:
+        """Return the mean from each state, if the first `steps` are followed by these values."""
+        behaviour(mdp, self, steps)  # refuses an MDP that it was not planned for
+        return self._rows.expected_return(mdp, steps, after)
 
     def __repr__(self) -> str:
         return (
@@ -128,6 +135,8 @@ def _situation(policy: TimedPolicy, state: object, rewards: ArrayLike) -> tuple[
             f"rewards must have fewer entries than the horizon {policy.horizon}, "
             f"got {len(received)}"
         )
+    if isinstance(state, (str, tuple)) and policy._state_labels:
+        state = labels.place("state", state, policy._state_labels)
     return checks.integer("state", state, 0, policy.actions.shape[1] - 1), received
 
 
@@ -136,15 +145,15 @@ class Behaviour(NamedTuple):
 
     problem: Problem
     actions: NDArray[np.int32]
-    rows: Rows | None = None
+    rows: ThresholdTable | None = None
 
 
-def behaviour(mdp: MDP, policy: policies.AnyPolicy, horizon: int | None) -> Behaviour:
+def behaviour(mdp: MDP | HasMDP, policy: policies.AnyPolicy, horizon: int | None) -> Behaviour:
     """Check any kind of policy against the MDP and the horizon."""
     mdp = endings.closed(as_mdp(mdp))
-    given = policies.single(policy)
+    given = policies.single(mdp, policy)
     if not isinstance(given, policies.Changing):
-        mdp, given = _from_array(mdp, given)
+        mdp, given = _from_array(mdp, given, horizon)
     horizon = policies.horizon_of(given, checked_horizon(horizon))
     if isinstance(given, policies.Timed):
         actions = np.ascontiguousarray(given.actions, np.int32)
@@ -171,7 +180,7 @@ def _used_pairs(mdp: MDP, actions: NDArray[np.int32]) -> Booleans:
     return used
 
 
-def _from_array(mdp: MDP, array: NDArray[Any]) -> tuple[MDP, TimedPolicy]:
+def _from_array(mdp: MDP, array: NDArray[Any], horizon: int | None) -> tuple[MDP, TimedPolicy]:
     states, pairs = mdp.states, mdp.available.shape
     if array.ndim == 3 and len(array) and array.shape[1:] == pairs:
         steps = np.arange(len(array), dtype=np.int32)[:, None].repeat(states, axis=1)
@@ -185,6 +194,11 @@ def _from_array(mdp: MDP, array: NDArray[Any]) -> tuple[MDP, TimedPolicy]:
                 "pass floats for the first, or a TimedPolicy for the second"
             )
     if timed:
+        if horizon != len(array):
+            raise ValueError(
+                f"the {len(array):,} rows of policy could be steps, or the runs of an ensemble; "
+                f"for steps pass horizon={len(array)} or a TimedPolicy, and else pass one run"
+            )
         return mdp, TimedPolicy(array, len(array))
     if array.shape not in ((states,), pairs):
         raise ValueError(

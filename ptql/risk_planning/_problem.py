@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ptql._mdp import endings
-from ptql._mdp.mdp import MDP, as_mdp
+from ptql._mdp.mdp import MDP, HasMDP, as_mdp
 from ptql._util import checks
 from ptql._util.types import Booleans
 
@@ -26,8 +26,8 @@ class Problem:
     `used` marks the pairs that a policy takes, in an MDP that is already `closed`.
     """
 
-    def __init__(self, mdp: MDP, horizon: object, used: Booleans | None = None) -> None:
-        self.mdp = mdp = endings.closed(as_mdp(mdp)) if used is None else mdp
+    def __init__(self, mdp: MDP | HasMDP, horizon: object, used: Booleans | None = None) -> None:
+        self.mdp = mdp = endings.closed(as_mdp(mdp)) if used is None else as_mdp(mdp)
         self.used = mdp.available if used is None else used
         starts = np.flatnonzero(mdp.initial)
         outcomes = len(mdp.probability)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ptql._kernels.mdp import alias_tables
 from ptql._kernels.risk_planning import rollouts
-from ptql._mdp.mdp import MDP
+from ptql._mdp.mdp import MDP, HasMDP
 from ptql._mdp.policies import AnyPolicy
 from ptql._util import checks, seeds
 from ptql._util.types import Floats, Seed
@@ -41,7 +41,7 @@ class SimulatedReturns(ReturnDistribution):
 
 
 def simulate(
-    mdp: MDP,
+    mdp: MDP | HasMDP,
     policy: AnyPolicy,
     episodes: int,
     *,
@@ -53,7 +53,7 @@ def simulate(
 
     Parameters
     ----------
-    mdp : MDP
+    mdp : MDP or Model
     policy : array_like, TimedPolicy, ThresholdPolicy, or a result with a ``.policy``
         As for `return_distribution`.
     episodes : int

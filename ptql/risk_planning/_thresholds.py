@@ -20,8 +20,9 @@ from ptql._util import checks
 from ptql.risk_planning import _grid
 from ptql.risk_planning._entropic import EntropicPlan, Planner
 from ptql.risk_planning._evar import some_evar
-from ptql.risk_planning._policies import Rows, ThresholdPolicy
+from ptql.risk_planning._policies import ThresholdPolicy
 from ptql.risk_planning._problem import Problem
+from ptql.risk_planning._threshold_table import ThresholdTable
 
 BYTES_A_ROW = 24
 
@@ -112,7 +113,7 @@ class ThresholdPlanner:
         start, value = first + place, (first + reached) * grid.cell
         floors, extents, actions = map(checks.frozen, table)
         reach = problem.steps_within(problem.inside(tol) * _grid.TRUNCATION_SHARE)
-        rows = Rows(
+        rows = ThresholdTable(
             start, grid.cell, grid.scales, floors, extents, actions, mdp.available, mdp.discount,
             reach,
         )  # fmt: skip

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -92,11 +93,15 @@ def test_several_policies_are_not_taken_for_one(call):
     call(SQUARE, runs[0])
 
 
-def test_regret_takes_the_ensembles_of_a_sweep_one_at_a_time():
-    sweep = ptql.learn_many([ptql.Model(SQUARE, ptql.Identity())] * 3, 10_000, 2, seed=0)
-    with pytest.raises(ValueError, match=r"Sweep holds 3 ensembles.*to regret one ensemble"):
-        planning.regret(SQUARE, sweep)
-    assert planning.regret(SQUARE, sweep[0]).values == pytest.approx(np.array([[18, 20]] * 2))
+def test_regret_takes_a_whole_sweep():
+    curves = ptql.Identity(), ptql.Logistic(20, 1, 50), ptql.Identity()
+    models = [ptql.Model(SQUARE, curve, epsilon=0.3) for curve in curves]
+    sweep = ptql.learn_many(models, 20_000, 2, seed=0)
+    cost = planning.regret(models[0], sweep)
+    assert cost.regret == pytest.approx(np.array([[[0, 0]] * 2, [[8, 0]] * 2, [[0, 0]] * 2]))
+    assert cost.initial_regret[1] == pytest.approx(planning.regret(SQUARE, sweep[1]).initial_regret)
+    with pytest.raises(TypeError, match="Summary, which keeps no tables"):
+        planning.regret(SQUARE, ptql.learn_many(models, 10, 2, reduce="moments"))
 
 
 def test_the_steps_of_a_solution_are_not_taken_for_chances():
@@ -130,10 +135,55 @@ def test_planning_evaluates_a_risk_averse_plan(horizon):
     assert cost.initial_regret > 0.01
 
 
-def test_what_planning_cannot_evaluate_names_what_can():
-    best = risk_planning.optimize(SQUARE, "cvar", tail=0.5, tol=0.1, horizon=3)
-    for call in (planning.evaluate, planning.regret):
-        with pytest.raises(ValueError, match=r"return_distribution\(mdp, policy\).mean"):
-            call(SQUARE, best)
+def enumerated_mean(mdp, policy, state, horizon, rewards=()):
+    if len(rewards) == horizon:
+        return 0
+    pair, total = state * mdp.actions + policy.action(state, rewards), 0
+    for j in range(mdp.offsets[pair], mdp.offsets[pair + 1]):
+        following = mdp, policy, mdp.next_state[j], horizon, (*rewards, mdp.reward[j])
+        rest = 0 if mdp.terminated[j] else enumerated_mean(*following)
+        total += mdp.probability[j] * (mdp.reward[j] + mdp.discount * rest)
+    return total
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_planning_evaluates_a_policy_that_tracks_its_rewards(seed):
+    rng = np.random.default_rng(seed)
+    state, action = np.divmod(np.repeat(np.arange(6), 3), 2)
+    columns = rng.integers(3, size=18), np.full(18, 1 / 3), rng.normal(size=18) * (1 + 3 * action)
+    ends, discount = rng.random(18) < 0.2 * (seed % 2), (1, 0.8, 0.3)[seed % 3]
+    mdp = MDP.from_outcomes(state, action, *columns, discount, terminated=ends, initial=0)
+    best = risk_planning.optimize(mdp, ("var", "cvar")[seed // 6], tail=0.3, tol=0.5, horizon=5)
+    for model, horizon in (mdp, 5), (mdp, 3), (mdp.replace(rewards=lambda r: 2 * r - 1), 5):
+        exact = [enumerated_mean(model, best.policy, start, horizon) for start in range(3)]
+        assert planning.evaluate(model, best, horizon=horizon).values == pytest.approx(exact)
+    optimal = planning.solve(mdp, horizon=5).values
+    assert planning.regret(mdp, best).regret == pytest.approx(
+        optimal - planning.evaluate(mdp, best).values
+    )
+
+
+def test_the_regret_of_a_cvar_policy_with_no_horizon():
+    forest = ptql.mdps.forest(discount=0.7, fire=0.3)
+    best = risk_planning.optimize(forest, "cvar", tail=0.1, tol=0.01)
+    cost, returns = planning.regret(forest, best), risk_planning.return_distribution(forest, best)
+    assert cost.initial_value == pytest.approx(returns.mean, abs=returns.error_bound)
+    assert cost.converged
+    assert cost.initial_regret > 0.05
+    with pytest.raises(ValueError, match=r"rewards so far.*planning.evaluate"):
+        td.td0(forest, best, 10)
+
+
+def test_a_horizon_may_not_pass_the_policys():
     with pytest.raises(ValueError, match="horizon must be at most the policy's, 3, got 4"):
         planning.evaluate(SQUARE, risk_planning.TimedPolicy([[0, 0]], 3), horizon=4)
+
+
+def test_the_bare_policies_of_an_ensemble_are_not_taken_for_steps():
+    rows = ptql.learn_many(ptql.Model(SQUARE, ptql.Identity()), 1000, 5, seed=0).policy
+    for call in risk_planning.return_distribution, partial(risk_planning.simulate, episodes=5):
+        for horizon in None, 3:
+            with pytest.raises(ValueError, match=r"5 rows .* runs of an ensemble.*horizon=5"):
+                call(SQUARE, rows, horizon=horizon)
+    steps = risk_planning.return_distribution(SQUARE, rows, horizon=5)
+    assert steps.mean == pytest.approx(planning.evaluate(SQUARE, rows, horizon=5).initial_value)

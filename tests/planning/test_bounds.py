@@ -60,8 +60,7 @@ def exact_row(mdp, state, action):
     for j in range(mdp.offsets[pair], mdp.offsets[pair + 1]):
         chance = Fraction(mdp.probability[j])
         row[mdp.next_state[j]] += 0 if mdp.terminated[j] else chance * Fraction(mdp.discount)
-        row[-1] += chance * Fraction(mdp.reward[j]) if mdp.rewards_vary else 0
-    row[-1] += 0 if mdp.rewards_vary else Fraction(mdp.expected_reward[state, action])
+        row[-1] += chance * Fraction(mdp.reward[j])
     return row
 
 

@@ -1,11 +1,7 @@
 from ptql._kernels.planning.bellman import Rows
 from ptql._mdp.mdp import MDP
-from ptql._util.types import Booleans, Floats, Integers
+from ptql._util.types import Floats, Integers
 
-def sure_pairs(policy: Integers, available: Booleans) -> Integers | None: ...
-def likely_pairs(
-    policy: Floats, available: Booleans, tolerance: float
-) -> tuple[Integers, Floats] | None: ...
 def mix(mdp: MDP, pairs: Integers, weights: Floats) -> tuple[Rows, int, int]: ...
 def advantages(
     mdp: MDP, pairs: Integers, weights: Floats | None, values: Floats, base: Floats, widest: int

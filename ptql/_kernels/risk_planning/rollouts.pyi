@@ -4,12 +4,12 @@ from typing_extensions import disjoint_base
 
 from ptql._kernels.mdp.alias_tables import Chain
 from ptql._util.types import Floats, Integers
-from ptql.risk_planning._policies import Rows
 from ptql.risk_planning._problem import Problem
+from ptql.risk_planning._threshold_table import ThresholdTable
 
 @disjoint_base
 class Runner:
-    def __init__(self, actions: NDArray[np.int32], rows: Rows | None = None) -> None: ...
+    def __init__(self, actions: NDArray[np.int32], rows: ThresholdTable | None = None) -> None: ...
     def simulate(
         self,
         model: Chain,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql._mdp.mdp import MDP
+from ptql._mdp.mdp import MDP, HasMDP
 from ptql._util import checks
 from ptql._util.types import Floats
 from ptql.risk_planning._distribution import ReturnDistribution, return_distribution
@@ -49,7 +49,7 @@ class BetaSearch:
 
 
 def search_betas(
-    mdp: MDP,
+    mdp: MDP | HasMDP,
     measure: str = "var",
     *,
     tail: float,
@@ -64,7 +64,7 @@ def search_betas(
 
     Parameters
     ----------
-    mdp : MDP
+    mdp : MDP or Model
     measure : {"var", "cvar", "evar"}
     tail : float
     betas : array_like, optional

@@ -48,7 +48,7 @@ class Budget:
         return False
 
 
-class Search:
+class StoppingRule:
     """The stopping rule of one method.
 
     A residual within `allowance` is enough, if it leaves room for the `rounding` of a sweep, which
@@ -64,9 +64,9 @@ class Search:
         self.amplification, self.budget = amplification, budget
         self._best, self._checks, self._give_up = math.inf, 0, _PATIENCE
 
-    def inner(self, aim: float) -> Search:
+    def inner(self, aim: float) -> StoppingRule:
         """Return the rule for evaluating one policy on the way."""
-        return Search(aim, 0, self.amplification, Budget())
+        return StoppingRule(aim, 0, self.amplification, Budget())
 
     def aim(self, size: float) -> float:
         """Return the residual to reach. If rounding leaves no room, refinement will do the rest."""

@@ -217,7 +217,7 @@ def _sorted(
     order = _canonical_order((pair * states + target) * 2 + ends, reward, chance)
     offsets = offsets_of(np.bincount(pair, minlength=states * actions))
     columns = target[order].astype(np.int32), chance[order], reward[order] + 0.0, ends[order]
-    return OutcomeTable(*labels, offsets, *columns), pair[order]
+    return OutcomeTable(labels[0], labels[1], offsets, *columns), pair[order]
 
 
 def _only_ended_in(states: int, source: Integers, target: Integers, ends: Booleans) -> Integers:

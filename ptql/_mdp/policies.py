@@ -160,7 +160,7 @@ def _by_label(mdp: MDP, given: Any) -> NDArray[Any]:
 def _indices(mdp: MDP, entries: NDArray[Any], actions: Sequence[Label]) -> Integers:
     """Return the index of each state's action. Where the episode is over, any entry will do."""
     found = labels.find(listed := entries.tolist(), actions)
-    for state in np.flatnonzero(found < 0):
+    for state in np.flatnonzero(found < 0).tolist():
         where = f"policy at state {mdp.state_labels[state]!r}"
         if endings.over(mdp)[state]:
             found[state] = mdp.available[state].argmax()

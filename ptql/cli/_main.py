@@ -113,6 +113,7 @@ def _explain(error: Exception, options: Namespace) -> str:
 
     message = re.sub(r"^(\w+)(?= must )|(?:^|(?<= ))(\w+)=", respell, _plain(error))
     message = re.sub(r"(?<=--terminal )\[(.*)\]", r"\1", message)
+    message = re.sub(r"(--terminal|--case-sensitive) True", r"\1", message)
     message = message.replace("(low, high)", "LOW HIGH").removesuffix(_NO_SUCH_OPTION)
     return message or "out of memory"
 

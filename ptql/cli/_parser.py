@@ -177,7 +177,12 @@ def _model(command: argparse.ArgumentParser, *examples: str) -> None:
     add("--discount", type=number, metavar="X",
         help="default: the model's own, 0.95 for CSV, 0.99 for Gymnasium")  # fmt: skip
     add("--initial", metavar="STATE", help="the start (default: the model's own, or uniform)")
-    add("--terminal", action="append", metavar="STATE", help="CSV: a state that ends the episode")
+    add("--columns", action="append", metavar="OURS=YOURS", help="CSV: such as reward=payoff")
+    add("--terminal", action="append", nargs="?", metavar="STATE",
+        help="CSV: a state that ends the episode; alone, all that are never left")  # fmt: skip
+    add("--terminal-rewards", type=str.lower, choices=("true", "false"), metavar="TRUE|FALSE",
+        help="CSV: whether a terminal state's own reward is earned")  # fmt: skip
+    add("--case-sensitive", action="store_true", default=None, help="CSV: Idle and idle differ")
     add("--encoding", type=encoding, metavar="NAME", help="CSV: if not UTF-8")
     add(
         "--decimal", choices=(".", ","), metavar="MARK", help="CSV: . or , if no number shows which"

@@ -12,11 +12,10 @@ from ptql import Ensemble, Run, planning, risk, risk_planning
 from ptql._util import checks
 from ptql.cli import _source
 from ptql.cli._report import Report
-from ptql.cli._source import Source, rounded
+from ptql.cli._source import Source
 from ptql.cli._waiting import waiting
 
 _MEASURES = {"var": risk.var, "cvar": risk.cvar, "evar": risk.evar}
-_TOL_SHARE = {"var": 0.05, "cvar": 0.05, "evar": 0.001}  # of the return's standard deviation
 _HEADINGS = ("policy", "mean", "std", *_MEASURES, "error_bound")
 
 
@@ -31,15 +30,18 @@ def run(options: Namespace, report: Report) -> None:
     measures: dict[str, list[Any]] = {name: [] for name in _HEADINGS}
     first_actions: dict[str, Any] = {"state": mdp.state_labels}
 
+    bound = options.error_bound
+
     def add(name: str, policy: Any, actions: Any) -> risk_planning.ReturnDistribution:
         has_own_grid = isinstance(getattr(policy, "policy", None), risk_planning.ThresholdPolicy)
-        bound = None if has_own_grid else options.error_bound
+        tol = None if has_own_grid else bound
         with waiting(f"measuring the policy ({name})"):
-            returns = risk_planning.return_distribution(mdp, policy, horizon=horizon, tol=bound)
+            returns = risk_planning.return_distribution(mdp, policy, horizon=horizon, tol=tol)
         tails = [float(of(rewards=returns, tail=tail)) for of in _MEASURES.values()]
         row = (name, returns.mean, returns.std, *tails, returns.error_bound)
+        place = [*measures["policy"], name].index(name)
         for column, value in zip(measures.values(), row, strict=True):
-            column.append(value)
+            column[place : place + 1] = [value]
         first_actions[name.replace(" ", "_")] = source.actions(actions)
         report.draw = lambda ax: _draw_returns(name, returns, tail, ax)
         return returns
@@ -51,10 +53,12 @@ def run(options: Namespace, report: Report) -> None:
     report.table("measures", f"The return from the start, and its worst {100 * tail:g}%", measures)
     report.table("first_actions", "Each policy's first action", first_actions)
     if measure != "none":
-        tol = _default_tol(measure, usual, source) if options.tol is None else options.tol
-        settings["tol"] = tol
         with waiting(f"optimising {measure}"):
-            best = risk_planning.optimize(mdp, measure, tail=tail, tol=tol, horizon=horizon)
+            best = risk_planning.optimize(mdp, measure, tail=tail, tol=options.tol, horizon=horizon)
+        tol = settings["tol"] = best.tol
+        if bound is None and measure != "evar" and usual.error_bound > tol:
+            bound = tol / 2  # so that the rows can be compared, at less than the optimum's cost
+            usual = add("best mean", neutral, np.atleast_2d(neutral.policy)[0])
         report.facts(
             "optimum",
             {"lower": best.lower, "upper": best.upper},
@@ -71,11 +75,6 @@ def run(options: Namespace, report: Report) -> None:
         add("learned" if learned is source.saved else "run 0", learned, learned.policy)
     if options.front or (options.plot and options.picture == "front"):
         _front(options, source, report)
-
-
-def _default_tol(measure: str, usual: risk.Distribution, source: Source) -> float:
-    largest = max(map(abs, source.mdp.reward_range)) or 1
-    return rounded(_TOL_SHARE[measure] * max(usual.std, abs(usual.mean) / 5 or largest), 1)
 
 
 def _front(options: Namespace, source: Source, report: Report) -> None:

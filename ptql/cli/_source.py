@@ -7,9 +7,9 @@ import inspect
 import os
 import re
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _FILE_DISCOUNT, _GYMNASIUM_DISCOUNT = 0.95, 0.99
 _ENDED = "(ended)"  # in place of an action
-_CSV_OPTIONS = ("terminal", "encoding", "decimal")
+_CSV_OPTIONS = ("columns", "terminal", "terminal_rewards", "case_sensitive", "encoding", "decimal")
 _BUILT_IN_DEFAULTS: dict[str, dict[str, Any]] = {
     "gridworld": {"rows": 5, "columns": 5},
     "random": {"states": 10, "actions": 3, "seed": 0},
@@ -106,14 +106,13 @@ def _read(options: Namespace) -> Source:
     if os.path.exists(name) and not os.path.isdir(name):
         refuse(options, ["set"], "is for built-in and Gymnasium models, not for files")
         if not name.lower().endswith(".npz"):
-            given = {key: value for key in _CSV_OPTIONS if (value := getattr(options, key))}
-            return Source(MDP.from_csv(name, _FILE_DISCOUNT, **given), given)
+            return _table(name, options)
         refuse(options, _CSV_OPTIONS, "is for CSV files only")
         return _archive(name)
     if name.replace("-", "_") in BUILT_IN:
-        read = _built_in
+        read: Callable[[str, dict[str, Any]], Source] = _built_in
     elif re.search(r"-v\d+$", name):
-        read = _gymnasium
+        read = partial(_gymnasium, initial=options.initial)
     else:
         raise ValueError(
             f"{name!r} is not a file, a Gymnasium id such as FrozenLake-v1, or a built-in model "
@@ -121,6 +120,18 @@ def _read(options: Namespace) -> Source:
         )
     refuse(options, _CSV_OPTIONS, "is for CSV files only")
     return read(name, dict(map(_argument, options.set or ())))
+
+
+def _table(path: str, options: Namespace) -> Source:
+    given = {key: value for key in _CSV_OPTIONS if (value := getattr(options, key)) is not None}
+    arguments = dict(given)
+    if "columns" in given:
+        arguments["columns"] = dict(text.partition("=")[::2] for text in given["columns"])
+    if "terminal_rewards" in given:
+        arguments["terminal_rewards"] = given["terminal_rewards"] == "true"
+    if "terminal" in given and None in given["terminal"]:  # the flag alone
+        arguments["terminal"] = given["terminal"] = True
+    return Source(MDP.from_table(path, _FILE_DISCOUNT, **arguments), given)
 
 
 def _argument(text: str) -> tuple[str, Any]:
@@ -157,7 +168,7 @@ def _built_in(name: str, arguments: dict[str, Any]) -> Source:
     return Source(mdp, arguments, grid=grid, headings="^>v<")
 
 
-def _gymnasium(name: str, arguments: dict[str, Any]) -> Source:
+def _gymnasium(name: str, arguments: dict[str, Any], initial: str | None) -> Source:
     import gymnasium
 
     try:
@@ -166,7 +177,7 @@ def _gymnasium(name: str, arguments: dict[str, Any]) -> Source:
         cause = str(error).partition(" was raised from")[0]
         raise ValueError(f"Gymnasium cannot make {name}: {type(error).__name__}: {cause}") from None
     with env:
-        source = Source(MDP.from_gymnasium(env, _GYMNASIUM_DISCOUNT), arguments)
+        source = Source(MDP.from_gymnasium(env, _GYMNASIUM_DISCOUNT, initial=initial), arguments)
     base: Any = env.unwrapped
     if type(base).__name__ == "FrozenLakeEnv":
         return replace(source, grid=base.desc.shape, headings="<v>^")

@@ -146,7 +146,7 @@ def _correction(
 
     if most < 2:
         return residual, 0
-    system: Any = LinearOperator((chain.states,) * 2, apply, dtype=float)  # type: ignore[call-overload]
+    system: Any = LinearOperator((chain.states,) * 2, apply, dtype=float)
     with np.errstate(all="ignore"):  # it can blow up, which the caller's true residual shows
         step = bicgstab(system, residual, rtol=aim, maxiter=most // 2)[0]
     return step if np.abs(step).max() < 1e30 else residual, sweeps

@@ -99,7 +99,7 @@ def front(
     gap = max(rough.plan(-math.inf).value - rough.plan(math.inf).value, problem.scale * 1e-6)
     least = 1024 * problem.least_entropic_tol
     if tol is None:
-        excess = max(rough.ending.steps * (len(mdp.probability) + 50) / DEFAULT_BACKUPS, 1)
+        excess = max(rough.ending.steps * (len(problem.mdp.probability) + 50) / DEFAULT_BACKUPS, 1)
         tol = max(gap * min(DEFAULT_SHARE * excess**2, LOOSEST_SHARE), least)
     tol = checks.real("tol", tol, least)
     planner = Planner(problem, max(-low, high), tol / 8)

@@ -17,6 +17,8 @@ from ptql.risk_planning._thresholds import ThresholdPlanner, loosened
 MEASURES: dict[str, Callable[..., Any]] = {"var": risk.var, "cvar": risk.cvar, "evar": risk.evar}
 LEAST_TAIL = 1e-200  # the kernels drop masses below 1e-280
 POLICIES_HELD = 5  # by the search for the best EVaR
+DEFAULT_SHARE = 0.01
+MOST_PRODUCTS = 1e11, 4e9  # that the default spends on a first bracket, and on a narrower one
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +33,8 @@ class Optimum:
         The policy's measure is at least `lower`, and no policy's is above `upper`.
     policy : ThresholdPolicy or TimedPolicy
         The second for EVaR, and for a tail of 1.
+    tol : float
+        As given, or as chosen by default.
     """
 
     measure: str
@@ -38,6 +42,7 @@ class Optimum:
     lower: float
     upper: float
     policy: ThresholdPolicy | TimedPolicy
+    tol: float
 
     def __repr__(self) -> str:
         return (
@@ -51,7 +56,7 @@ def optimize(
     measure: str,
     *,
     tail: float,
-    tol: float,
+    tol: float | None = None,
     horizon: int | None = None,
     memory_limit: int = 2**30,
 ) -> Optimum:
@@ -63,8 +68,10 @@ def optimize(
     measure : {"var", "cvar", "evar"}
     tail : float
         The mass of the low tail: 0.1 means the worst tenth.
-    tol : float
-        The widest bracket allowed. For VaR and CVaR, time and memory grow as 1 / `tol`.
+    tol : float, optional
+        The widest bracket allowed. For VaR and CVaR, time and memory grow as 1 / `tol`. By
+        default it is 1% of the optimum, or of its distance from the best mean if that is less,
+        and wider only where that would be slow or would not fit.
     horizon : int, optional
     memory_limit : int
         The bytes that the tables may take; 1 GiB by default.
@@ -87,12 +94,17 @@ def optimize(
     (1, 0)
     """
     measure = checks.choice("measure", measure, list(MEASURES))
-    tail, tol = checked_tail(tail, measure), checks.positive("tol", tol)
+    tail = checked_tail(tail, measure)
     limit = min(checks.integer("memory_limit", memory_limit, 1), checks.memory_limit())
     problem = Problem(mdp, horizon)
     beta = _same_as_entropic(measure, tail)
     is_entropic = beta is not None or measure == "evar"
-    if tol < (least := problem.least_entropic_tol if is_entropic else problem.least_tol):
+    least = problem.least_entropic_tol if is_entropic else problem.least_tol
+    if tol is None and not is_entropic:
+        return _narrowed(ThresholdPlanner(problem, tail), measure, limit)
+    if tol is None:
+        tol = _rounded_up(max(1e-6 * problem.scale, least))
+    if (tol := checks.positive("tol", tol)) < least:
         raise ValueError(
             f"tol must be at least {_rounded_up(least):g}, the rounding error of float64 for "
             f"this return; got {tol:g}"
@@ -101,13 +113,35 @@ def optimize(
         _require(lambda tol: _entropic_memory(problem, tol), tol, limit, problem.scale)
         entropic = Planner(problem, math.inf, tol / 4)
         if beta is None:
-            return Optimum(measure, tail, *best_evar(entropic, tail, problem.inside(tol)))
+            return Optimum(measure, tail, *best_evar(entropic, tail, problem.inside(tol)), tol)
         plan = entropic.plan(beta)
         lower, upper = plan.value - plan.error_bound, plan.value + plan.error_bound
-        return Optimum(measure, tail, lower, upper, plan.policy)
+        return Optimum(measure, tail, lower, upper, plan.policy, tol)
     planner = ThresholdPlanner(problem, tail)
     _require(lambda tol: planner.memory(tol, limit), tol, limit, problem.scale)
-    return Optimum(measure, tail, *planner.solve(measure, tol))
+    return Optimum(measure, tail, *planner.solve(measure, tol), tol)
+
+
+def _narrowed(planner: ThresholdPlanner, measure: str, limit: int) -> Optimum:
+    """Find a first bracket, and from it the size that the default `tol` is a share of."""
+    problem = planner.problem
+
+    def affordable(tol: float, products: float) -> float:
+        def cost(tol: float) -> float:
+            memory = planner.memory(tol, limit)
+            return memory if memory > limit else max(memory, limit * planner.work(tol) / products)
+
+        return _fitting(cost, _rounded_up(max(tol, problem.least_tol)), limit, problem.scale)
+
+    premium = max(planner.risk_premium, 1e-4 * problem.scale)
+    tol = affordable(4 * DEFAULT_SHARE * premium, MOST_PRODUCTS[0])
+    _require(lambda tol: planner.memory(tol, limit), tol, limit, problem.scale)
+    lower, upper, policy = planner.solve(measure, tol)
+    size = min(max(-lower, upper, DEFAULT_SHARE * premium), premium)
+    if (finer := affordable(0.9 * DEFAULT_SHARE * size, MOST_PRODUCTS[1])) < 0.9 * (upper - lower):
+        del policy  # its table may fill the memory
+        return Optimum(measure, planner.tail, *planner.solve(measure, finer), finer)
+    return Optimum(measure, planner.tail, lower, upper, policy, tol)
 
 
 def checked_tail(tail: object, measure: str) -> float:
@@ -129,19 +163,24 @@ def _entropic_memory(problem: Problem, tol: float) -> float:
     return POLICIES_HELD * 4 * steps * problem.mdp.states
 
 
-def _require(memory: Callable[[float], float], tol: float, limit: int, widest: float) -> None:
-    """Refuse a `tol` that needs too much `memory`, and find one that does not."""
-    size = needed = memory(tol)
-    if needed <= limit:
-        return
-    fitting = tol
+def _fitting(cost: Callable[[float], float], tol: float, limit: int, widest: float) -> float:
+    """Return `tol`, or else a wider one whose `cost` is within `limit`, or else the `widest`."""
+    fitting, size = tol, cost(tol)
     while size > limit and fitting < widest:
         fitting = _rounded_up(min(fitting * max(size / limit, 1.2), widest))
-        size = memory(fitting)
-    if size < limit / 1.5:  # a wider tol also takes fewer steps, so the guess overshoots
+        size = cost(fitting)
+    if fitting > tol and size < limit / 1.5:  # it also takes fewer steps, so the guess overshoots
         closer = _rounded_up(fitting * 1.2 * size / limit)
-        fitting = closer if closer > tol and memory(closer) <= limit else fitting
-    advice = f"tol={fitting:g} would fit" if size <= limit else "no tol would fit this horizon"
+        fitting = closer if closer > tol and cost(closer) <= limit else fitting
+    return fitting
+
+
+def _require(memory: Callable[[float], float], tol: float, limit: int, widest: float) -> None:
+    """Refuse a `tol` that needs too much `memory`, and name one that does not."""
+    if (needed := memory(tol)) <= limit:
+        return
+    fits = memory(fitting := _fitting(memory, tol, limit, widest)) <= limit
+    advice = f"tol={fitting:g} would fit" if fits else "no tol would fit this horizon"
     raise checks.TooLargeError(
         f"tol={tol:g} needs at least {needed / 2**20:,.3f} MiB, and memory_limit allows "
         f"{limit / 2**20:,.3f} MiB; {advice}"

@@ -63,6 +63,15 @@ class ThresholdPlanner:
         planner = Planner(self.problem, math.inf, self.problem.scale * 1e-5)
         return some_evar(planner, self.tail, self._mean)
 
+    @property
+    def risk_premium(self) -> float:
+        """A bound on how far the optimum lies below the best mean."""
+        return self._mean - self._reachable
+
+    def work(self, tol: float) -> float:
+        """Return the multiplications that `tol` needs."""
+        return self._grid_for(tol).products
+
     def _early_cut(self, tol: float) -> _grid.Cut | None:
         """Return the first cut that only episodes below the bracket outlast, if it saves half."""
         ceiling = self.problem.ceiling

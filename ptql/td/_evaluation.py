@@ -15,10 +15,10 @@ from ptql._learning.agent import Agent
 from ptql._learning.launch import Options, launch
 from ptql._learning.recording import History
 from ptql._learning.results import Ensemble, Run
-from ptql._mdp import endings, outcome_table, policies
+from ptql._mdp import endings, labels, outcome_table, policies
 from ptql._mdp.mdp import MDP, as_mdp
 from ptql._model.model import Model
-from ptql._util import checks, seeds
+from ptql._util import checks, frames, seeds
 from ptql._util.types import Floats, Integers, Seed
 from ptql.td._control import rational
 
@@ -102,6 +102,10 @@ def td0(
     [2.0]
     """
     q0 = options.get("q0")
+    if isinstance(source, (MDP, Model)):
+        q0 = labels.align("q0", q0, as_mdp(source).state_labels)
+    elif frames.is_pandas(q0):
+        q0 = labels.align("q0", q0, range(np.size(q0)))
     if q0 is not None and not isinstance(q0, str) and np.ndim(q0):
         options["q0"] = checks.floats("q0", q0)[..., None]
     if isinstance(source, (Transitions, History)):
@@ -137,6 +141,11 @@ def _replay(
     steps: Transitions | History, discount: Any, states: int | None, options: Options
 ) -> Estimate:
     most = outcome_table.MOST_ENTRIES if states is None else checks.integer("states", states, 1)
+    given: dict[str, Any] = {
+        name: frames.in_order_of(steps.state, name, getattr(steps, name), strict=False)
+        for name in Transitions._fields
+    }
+    steps = Transitions(**given)
     state = checks.indices("state", steps.state, most)
     if state.ndim != 1 or not len(state):
         raise ValueError(f"state must be a 1-D array of transitions, got shape {state.shape}")

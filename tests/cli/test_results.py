@@ -198,7 +198,10 @@ def test_every_parameter_has_a_default_range(command, options, name):
         ("Taxi-v4", 6.3274643149),
         ("forest --initial 2", 82.1056),
         ("four-equilibria --discount 1 --horizon 3", 6),
-        ("shop.csv --terminal busy --initial idle --discount 1", 0.8 / 0.6),
+        (
+            "shop.csv --terminal busy --terminal-rewards false --initial idle --discount 1",
+            0.8 / 0.6,
+        ),
         ("plain.npz", 95.1923077),
         ("toolbox.npz --discount 0.99 --initial 1", 104.8076923),
     ],
@@ -250,7 +253,7 @@ def test_info(command, cpu_path):
 
 
 def test_a_state_that_has_ended_has_no_action_and_is_no_start(command):
-    line = "shop.csv --terminal busy"
+    line = "shop.csv --terminal busy --terminal-rewards false"
     solved = command.json(f"solve {line}")
     assert solved["model"]["initial"] == "idle"
     assert column(solved["policy"], "action") == ["(ended)", "try"]

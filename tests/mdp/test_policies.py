@@ -95,8 +95,8 @@ def test_several_policies_are_not_taken_for_one(call):
 
 def test_regret_takes_a_whole_sweep():
     curves = ptql.Identity(), ptql.Logistic(20, 1, 50), ptql.Identity()
-    models = [ptql.Model(SQUARE, curve, epsilon=0.3) for curve in curves]
-    sweep = ptql.learn_many(models, 20_000, 2, seed=0)
+    models = [ptql.Model(SQUARE, curve, epsilon=0.1) for curve in curves]
+    sweep = ptql.learn_many(models, 200_000, 2, seed=0)
     cost = planning.regret(models[0], sweep)
     assert cost.regret == pytest.approx(np.array([[[0, 0]] * 2, [[8, 0]] * 2, [[0, 0]] * 2]))
     assert cost.initial_regret[1] == pytest.approx(planning.regret(SQUARE, sweep[1]).initial_regret)

@@ -96,7 +96,7 @@ def test_a_sure_return_beside_gambles_that_come_too_late():
     mdp = MDP.from_outcomes(
         [0, 0, 0], [0, 1, 1], [0, 0, 0], [1, 0.5, 0.5], [-8, 0, np.pi], 0.9, terminated=[1, 0, 0]
     )
-    found = rp.return_distribution(mdp, [[0], [1], [1], [1]], max_atoms=0)
+    found = rp.return_distribution(mdp, [[0], [1], [1], [1]], horizon=4, max_atoms=0)
     assert abs(found.values + 8).max() <= found.error_bound + 1e-12 < 1e-4
 
 
@@ -172,7 +172,7 @@ def test_a_threshold_policy_on_another_mdp_or_horizon(tiny, played, distance):
     [
         ([0, 1], 2, "unavailable action at state 1, action 1"),
         ([[0, 0], [0, 0], [0, 1]], 3, "available action's index, got 1 at step 2, state 1"),
-        ([[0, 0]] * 3, 4, "horizon must be at most the policy's, 3"),
+        (rp.TimedPolicy([[0, 0]] * 3, 3), 4, "horizon must be at most the policy's, 3"),
         ([[1, 0], [1, 0]], 2, "pass floats for the first"),
         ([0, 0, 0], 2, "policy must have shape"),
         (rp.TimedPolicy([[0]]), 2, "policy must cover 2 states"),

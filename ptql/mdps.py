@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ptql._mdp import outcome_table
+from ptql._mdp.blackjack import blackjack
 from ptql._mdp.mdp import MDP
 from ptql._util import checks
 from ptql._util.types import Integers, Seed
 
-__all__ = ["forest", "four_equilibria", "gridworld", "random", "riverswim"]
+__all__ = ["blackjack", "forest", "four_equilibria", "gridworld", "random", "riverswim"]
 
 
 def random(

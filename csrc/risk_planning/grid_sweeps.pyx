@@ -56,21 +56,23 @@ cdef class Sweeper:
 
     The last row of `actions` holds from then on. A planner takes them where actions tie, and
     needs none for a survey. A state gets no real row before an episode can reach it.
+    `caps` holds the greatest threshold that a planner needs at each step.
     """
 
     cdef const int64_t[::1] offsets
     cdef const int32_t[::1] next_state
-    cdef const double[::1] probability, reward
+    cdef const double[::1] probability, reward, caps
     cdef const int32_t[:, ::1] actions
     cdef int64_t[::1] earliest  # the first step at which an episode can be in each state
     cdef Py_ssize_t states, width, most_outcomes
     cdef bint planning
 
-    def __init__(self, problem, actions, bint planning):
+    def __init__(self, problem, actions, bint planning, caps=None):
         self.offsets, self.next_state = problem.offsets, problem.next_state
         self.probability, self.reward = problem.probability, problem.reward
         self.states, self.width = problem.mdp.available.shape
         self.actions, self.planning = actions, planning
+        self.caps = np.empty(0) if caps is None else caps
         self.most_outcomes = max(np.diff(problem.mdp.offsets[::self.width]).max(), self.states)
         self.find_earliest(problem.used.ravel().view(np.uint8))
 
@@ -127,9 +129,12 @@ cdef class Sweeper:
         if step < self.earliest[state]:
             rows[state].floor = rows[state].top = 0
             return 0
-        return self.bound(
+        cdef Py_ssize_t outcomes = self.bound(
             rows + state, later, first, first + (self.width if self.planning else 1), scale
         )
+        if step < self.caps.shape[0]:
+            rows[state].top = max(rows[state].floor, min(rows[state].top, self.caps[step]))
+        return outcomes
 
     cdef inline Py_ssize_t bound_start(self, row *r, const row *later) noexcept nogil:
         return self.bound(r, later, self.offsets.shape[0] - 2, self.offsets.shape[0] - 1, 0)

@@ -129,10 +129,10 @@ def from_rows(
 
 def with_rewards(table: OutcomeTable, reward: Floats) -> OutcomeTable:
     """Adopt new rewards, by pair or by outcome."""
-    allowed = table.offsets[1:] > table.offsets[:-1]
+    allowed, varied = table.offsets[1:] > table.offsets[:-1], table.reward.ndim == 1
     table, _ = _feasible(table._replace(reward=reward), allowed)
     _check_actions(table, table.offsets[1:] > table.offsets[:-1])
-    return sorted_again(table) if reward.ndim == 1 else table
+    return sorted_again(table) if reward.ndim == 1 or varied else table
 
 
 def sorted_again(table: OutcomeTable) -> OutcomeTable:

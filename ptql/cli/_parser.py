@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from ptql import __version__
 
-BUILT_IN = ("forest", "four_equilibria", "gridworld", "random", "riverswim")
+BUILT_IN = ("blackjack", "forest", "four_equilibria", "gridworld", "random", "riverswim")
 VALUATIONS = {
     "logistic": ("height", "steepness", "midpoint", "floor"),
     "tversky-kahneman": ("reference", "loss_aversion", "gain_exponent", "loss_exponent"),
@@ -155,7 +155,7 @@ def _risk(command: argparse.ArgumentParser) -> None:
         help="what to optimise (default evar, the quickest)")  # fmt: skip
     add("--horizon", type=count, metavar="N", help="the number of steps (default: no limit)")
     add("--tol", type=number, metavar="X", help="the widest bracket on the optimum; by default, "
-        "to suit the spread of the return")  # fmt: skip
+        "about 1%% of it")  # fmt: skip
     add("--error-bound", type=number, metavar="X", help="on the measures in the table; by "
         "default 0.1%% of the return's range, or up to 2%% where that is slow")  # fmt: skip
     add("--front", action="store_true", help="also list the policy for each risk aversion beta")

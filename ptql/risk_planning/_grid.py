@@ -40,6 +40,7 @@ class Grid(NamedTuple):
     cells: float  # in all rows
     places: float  # in the largest step's rows
     products: float
+    caps: Floats | None = None  # the greatest threshold that has a cell, at each step
 
     @property
     def width(self) -> float:
@@ -52,8 +53,10 @@ def survey(problem: Problem, sweeper: grid_sweeps.Sweeper, cell: float, cut: Cut
     checks.real("a grid's cell", cell, problem.magnitude / MOST_CELLS)  # or the kernels overflow
     checks.fits(16 * steps, f"a grid for {steps:,} steps")
     scales, rest = problem.mdp.discount ** np.arange(steps) / cell, cut.values / cell
-    under, over, *costs = sweeper.survey(scales, rest, cut.low / cell, cut.high / cell)
-    return Grid(cell, scales, rest, under * cell, over * cell, *costs)
+    under, over, cells, places, products = sweeper.survey(
+        scales, rest, cut.low / cell, cut.high / cell
+    )
+    return Grid(cell, scales, rest, under * cell, over * cell, cells, places, products)
 
 
 def choose(
@@ -71,6 +74,15 @@ def choose(
     while (grid := survey(problem, sweeper, cell, cut)).width > width:
         cell = max(0.95 * cell * (width - rest) / (grid.width - rest), min(cell, width / steps) / 2)
     return grid
+
+
+def capped(problem: Problem, grid: Grid, highest: float) -> Grid:
+    """Return a planner's grid without the thresholds that no start up to `highest` leads to."""
+    least = np.rint(problem.mdp.reward_range[0] * grid.scales)
+    caps = np.ceil((highest - grid.under) / grid.cell) + 1 - (least.cumsum() - least)
+    sweeper = grid_sweeps.Sweeper(problem, None, True, caps)
+    cells, places, products = sweeper.survey(grid.scales, grid.rest, 0, 0)[2:]
+    return grid._replace(cells=cells, places=places, products=products, caps=caps)
 
 
 def _common_unit(problem: Problem, steps: int) -> float:

@@ -25,6 +25,8 @@ from ptql.risk_planning._problem import Problem
 from ptql.risk_planning._threshold_table import ThresholdTable
 
 BYTES_A_ROW = 24
+CAP_PRODUCTS = 2e7  # spent on a coarse plan, to spare a fine one the thresholds above its VaR
+CAP_WORTH = 10  # the fine one must take this many times as much
 
 
 def loosened(tail: float) -> float:
@@ -45,8 +47,24 @@ class ThresholdPlanner:
             grids = [_grid.choose(self.problem, sweeper, width, cut)]
             if cut and self.problem.mdp.discount == 1:  # whole rewards are exact without a cut
                 grids.append(_grid.choose(self.problem, sweeper, width))
-            self._grids[tol] = min(grids, key=lambda grid: grid.cells)
+            grid = min(grids, key=lambda grid: grid.cells)
+            if grid.products > CAP_WORTH * CAP_PRODUCTS and self._highest < math.inf:
+                grid = _grid.capped(self.problem, grid, self._highest)
+            self._grids[tol] = grid
         return self._grids[tol]
+
+    @cached_property
+    def _highest(self) -> float:
+        """A bound on the best VaR, and so on the best threshold, from a coarse grid."""
+        tol = self.problem.scale
+        steps = self.problem.steps_within(tol * _grid.TRUNCATION_SHARE)
+        if steps * len(self.problem.probability) > CAP_PRODUCTS:
+            return math.inf
+        coarse = ThresholdPlanner(self.problem, self.tail)
+        coarse._highest = math.inf
+        while tol > 4 * self.problem.least_tol and coarse.work(tol / 4) < CAP_PRODUCTS:
+            tol /= 4
+        return coarse.solve("var", tol)[1] if coarse.work(tol) < CAP_PRODUCTS else math.inf
 
     def _neutral(self, tol: float, steps_done: int = 0) -> EntropicPlan:
         problem = self.problem
@@ -100,7 +118,7 @@ class ThresholdPlanner:
         """Return the bracket, and a policy whose measure is at least its lower end."""
         problem, mdp, grid = self.problem, self.problem.mdp, self._grid_for(tol)
         neutral, tail = self._neutral(tol).policy, self.tail
-        sweeper = grid_sweeps.Sweeper(problem, neutral.actions, True)
+        sweeper = grid_sweeps.Sweeper(problem, neutral.actions, True, grid.caps)
         shape = len(grid.scales), mdp.states
         table = (
             np.empty(shape, np.int64),

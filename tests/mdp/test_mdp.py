@@ -355,3 +355,22 @@ def test_hostile_values_give_a_valid_model_or_an_error(edits, ends):
     built_or_refused(MDP.from_outcomes, *outcomes, terminated=ends)
     built_or_refused(MDP, transitions, transitions)
     built_or_refused(MDP, sp.coo_array(transitions.reshape(6, 3)), R)
+
+
+def test_replace_takes_rewards_in_every_form():
+    other = np.arange(P.size, dtype=float).reshape(P.shape)
+    for rewards in other, other[:, :, 0], other[:, 0, 0]:
+        assert REFERENCE.replace(rewards=rewards) == MDP(P, rewards, 0.9)
+    doubled = MDP(P, 2 * R, 0.9)
+    assert REFERENCE.replace(rewards=2 * REFERENCE.reward) == doubled
+    assert REFERENCE.replace(rewards=lambda reward: 2 * reward) == doubled
+    assert REFERENCE.replace(rewards=3).reward_range == (3, 3)
+    with pytest.raises(ValueError, match="a reward must be finite"):
+        REFERENCE.replace(rewards=np.nan)
+
+
+def test_new_rewards_sort_and_merge_the_outcomes_again():
+    coin = MDP.from_outcomes([0, 0], [0, 0], [0, 0], [0.25, 0.75], [1, 2], 0.9)
+    assert coin.replace(rewards=np.negative).probability.tolist() == [0.75, 0.25]
+    for rewards in 5, [5], [[5]], [[[5]]], [5, 5]:
+        assert coin.replace(rewards=rewards) == MDP([[[1]]], [5], 0.9)

@@ -232,3 +232,14 @@ def test_the_operator_is_affine_isotonic_and_contracting(mdp, seed, weight):
         assert (at_u <= bellman(mdp, np.maximum(u, v), choice)).all()
         assert np.abs(at_u - at_v).max() <= mdp.discount * np.abs(u - v).max() + 1e-14
     assert (bellman(mdp, u, policy) <= bellman(mdp, u) + 1e-14).all()
+
+
+@pytest.mark.parametrize("chance", [0.1, 0.2, 0.3, 0.7])
+@pytest.mark.parametrize("share", [1, 1.0003])
+def test_the_bound_holds_where_chances_sum_to_one_only_up_to_rounding(chance, share):
+    columns = [0, 0], [0, 0], [0, 1], [1 - chance, chance], [-1e9, -1e9]
+    by_row = MDP.from_outcomes(*columns, 1, terminated=[0, 1])
+    by_policy = MDP.from_outcomes([0, 0], [0, 1], [0, 1], [1, 1], [-1e9, 3e9], 1, terminated=[0, 1])
+    mixed = share * np.array([[1 - chance, chance], [1, 0]])
+    for mdp, policy in (by_row, [0, 0]), (by_policy, mixed):
+        assert_within_bound(run(evaluate, mdp, policy, tol=1e-8), exact_values(mdp, policy))

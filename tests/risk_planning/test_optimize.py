@@ -9,6 +9,7 @@ import pytest
 import ptql
 from ptql import MDP, risk
 from ptql import risk_planning as rp
+from ptql.risk_planning import _thresholds
 from ptql.risk_planning._thresholds import ThresholdPlanner
 
 MEASURES = ("var", "cvar", "evar")
@@ -342,3 +343,41 @@ def test_evar_keeps_the_best_mean_where_no_policy_is_safer():
     assert best.lower <= 0 <= best.upper
     assert best.policy.action(0) == ptql.planning.solve(lake).policy[0]
     assert rp.simulate(lake, best.policy, 5000, seed=0).mean == pytest.approx(0.542, abs=0.02)
+
+
+@pytest.mark.parametrize("measure", ["var", "cvar", "evar"])
+def test_the_default_bracket_suits_the_optimum_and_not_the_range(measure):
+    river = ptql.mdps.riverswim(discount=0.8)  # returns up to 50,000, and a worst tenth near 25
+    best = rp.optimize(river, measure, tail=0.1)
+    assert best.upper - best.lower <= min(best.tol, 0.03 * best.lower)
+    again = rp.optimize(river, measure, tail=0.1, tol=best.tol)
+    assert (again.lower, again.upper) == (best.lower, best.upper)
+
+
+def test_the_default_tol_fits_the_memory():
+    forest = ptql.mdps.forest(discount=0.999)
+    best = rp.optimize(forest, "var", tail=0.1, memory_limit=2**26)
+    assert best.lower < 3173 < best.upper <= best.lower + best.tol
+    with pytest.raises(ptql.TooLargeError):
+        rp.optimize(forest, "var", tail=0.1, tol=best.tol / 2, memory_limit=2**26)
+
+
+@pytest.mark.parametrize("measure", ["var", "cvar"])
+@pytest.mark.parametrize("seed", range(16))
+def test_leaving_out_thresholds_above_the_best_var_changes_nothing(measure, seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    state, action = np.divmod(np.repeat(np.arange(8), 3), 2)
+    reward = rng.normal(size=24) ** 3 + (3, 0, -3, 0)[seed % 4] + 9 * (state == 0) * (seed > 7)
+    columns = state, action, rng.integers(4, size=24), rng.dirichlet([1] * 3, 8).ravel(), reward
+    mdp = MDP.from_outcomes(*columns, 0.7, terminated=rng.random(24) < 0.2 * (seed % 3))
+    options = {"tail": (0.05, 0.3, 0.9)[seed % 3], "tol": 0.02, "horizon": (None, 6)[seed % 2]}
+    monkeypatch.setattr(_thresholds, "CAP_WORTH", math.inf)
+    whole = rp.optimize(mdp, measure, **options)
+    monkeypatch.setattr(_thresholds, "CAP_WORTH", 0)
+    monkeypatch.setattr(_thresholds, "CAP_PRODUCTS", 1e5)
+    capped = rp.optimize(mdp, measure, **options)
+    assert (capped.lower, capped.upper) == pytest.approx((whole.lower, whole.upper), abs=1e-9)
+    assert capped.policy._rows.actions.size < whole.policy._rows.actions.size or seed % 3 == 2
+    returns = rp.return_distribution(mdp, capped)
+    reached = getattr(risk, measure)(rewards=returns, tail=options["tail"])
+    assert reached + returns.error_bound >= capped.lower - 1e-9

@@ -12,7 +12,11 @@ SPARE_ACTIONS: int
 @disjoint_base
 class Sweeper:
     def __init__(
-        self, problem: Problem, actions: NDArray[np.int32] | None, planning: bool
+        self,
+        problem: Problem,
+        actions: NDArray[np.int32] | None,
+        planning: bool,
+        caps: Floats | None = None,
     ) -> None: ...
     def survey(
         self, scales: Floats, rest: Floats, low: float, high: float

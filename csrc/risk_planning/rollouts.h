@@ -2,6 +2,8 @@
 #ifndef PTQL_ROLLOUTS_H
 #define PTQL_ROLLOUTS_H
 
+#include <string.h>
+
 #include "mdp/alias_tables.h"
 #include "common/dispatch.h"
 #include "risk_planning/rounding.h"
@@ -23,6 +25,22 @@ PTQL_INLINE int32_t decide(const decision *d, ptrdiff_t state, int64_t threshold
     int64_t place = threshold - d->floors[state] + first;
     place = place < first ? first : place > last ? last : place;
     return d->narrow ? d->narrow[place] : d->wide[place];
+}
+
+/* The number of thresholds from this one on, up to `most`, that have its action. */
+static inline ptrdiff_t same_action(const decision *d, ptrdiff_t state, int64_t threshold,
+                                    ptrdiff_t most) {
+    if (!d->floors) return most;
+    int64_t first = d->extents[2 * state], last = d->extents[2 * state + 1];
+    int64_t place = threshold - d->floors[state] + first;
+    int64_t from = place < first ? first : place;
+    int64_t to = place + most > last ? last : place + most - 1;
+    if (from >= to || (d->narrow && !memcmp(d->narrow + from, d->narrow + from + 1, to - from)))
+        return most;
+    ptrdiff_t run = 1;
+    int32_t action = decide(d, state, threshold);
+    while (run < most && decide(d, state, threshold + run) == action) run++;
+    return run;
 }
 
 /* Episodes that are still going, packed to the front. They advance in step, which hides the

@@ -29,6 +29,7 @@ cdef extern from "risk_planning/rollouts.h" nogil:
 
     double whole_cells(double)
     int32_t decide(const decision *, Py_ssize_t, int64_t)
+    Py_ssize_t same_action(const decision *, Py_ssize_t, int64_t, Py_ssize_t)
     void begin_episodes(batch *, const chain *, uint64_t, uint64_t, uint64_t, int32_t, int64_t)
     void advance_episodes(int, batch *, const chain *, const decision *, uint64_t, double)
     void add_scaled(int, double *, const double *, Py_ssize_t, double)
@@ -155,9 +156,8 @@ cdef class Runner:
                     most = min(<Py_ssize_t> LONGEST_RUN, starts[state + 1] - cell)
                     action, run = 0, most
                     if state < states:
-                        action, run = decide(&d, state, threshold), 1
-                        while run < most and decide(&d, state, threshold + run) == action:
-                            run += 1
+                        action = decide(&d, state, threshold)
+                        run = same_action(&d, state, threshold, most)
                     pair = state * width + action
                     for outcome in range(offsets[pair], offsets[pair + 1]):
                         after = next_state[outcome]

@@ -136,12 +136,14 @@ def _narrowed(planner: ThresholdPlanner, measure: str, limit: int) -> Optimum:
     premium = max(planner.risk_premium, 1e-4 * problem.scale)
     tol = affordable(4 * DEFAULT_SHARE * premium, MOST_PRODUCTS[0])
     _require(lambda tol: planner.memory(tol, limit), tol, limit, problem.scale)
-    lower, upper, policy = planner.solve(measure, tol)
-    size = min(max(-lower, upper, DEFAULT_SHARE * premium), premium)
-    if (finer := affordable(0.9 * DEFAULT_SHARE * size, MOST_PRODUCTS[1])) < 0.9 * (upper - lower):
+    while True:
+        lower, upper, policy = planner.solve(measure, tol)
+        size = max(-lower, upper, DEFAULT_SHARE * premium if lower <= 0 <= upper else 0)
+        finer = affordable(0.9 * DEFAULT_SHARE * min(size, premium), MOST_PRODUCTS[1])
+        if finer > 0.8 * (upper - lower):
+            return Optimum(measure, planner.tail, lower, upper, policy, tol)
+        tol = finer
         del policy  # its table may fill the memory
-        return Optimum(measure, planner.tail, *planner.solve(measure, finer), finer)
-    return Optimum(measure, planner.tail, lower, upper, policy, tol)
 
 
 def checked_tail(tail: object, measure: str) -> float:

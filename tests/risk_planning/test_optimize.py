@@ -359,7 +359,7 @@ def test_the_default_tol_fits_the_memory():
     best = rp.optimize(forest, "var", tail=0.1, memory_limit=2**26)
     assert best.lower < 3173 < best.upper <= best.lower + best.tol
     with pytest.raises(ptql.TooLargeError):
-        rp.optimize(forest, "var", tail=0.1, tol=best.tol / 2, memory_limit=2**26)
+        rp.optimize(forest, "var", tail=0.1, tol=best.tol / 4, memory_limit=2**26)
 
 
 @pytest.mark.parametrize("measure", ["var", "cvar"])

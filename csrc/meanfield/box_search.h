@@ -56,9 +56,10 @@ PTQL_INLINE int cut(box *b, ptrdiff_t i, double low, double high) {
     return b->low[i] <= b->high[i];
 }
 
-/* G maps a box into [G(low), G(high)]. Return whether anything is left. */
+/* A monotone G maps a box into [G(low), G(high)]. Return whether anything is left. */
 static int prune_by_order(const problem *s, box *b) {
     double image[MOST_UNKNOWNS];
+    if (!is_monotone(s)) return 1;
     bound_image(s, b->low, -1, image);
     for (ptrdiff_t i = 0; i < s->size; i++)
         if (!cut(b, i, image[i], HUGE_VAL)) return 0;
@@ -164,8 +165,9 @@ static int shrank(const problem *s, const box *before, const box *b, double tota
     return is < total * was;
 }
 
-/* Make the box a tight enclosure of the one fixed point that the expansion has proved. */
-static void tighten(const problem *s, box *b, expansion *e) {
+/* Make the box a tight enclosure of the one fixed point that the expansion has proved, and return
+ * whether that worked. */
+static int tighten(const problem *s, box *b, expansion *e) {
     double needed[MOST_UNKNOWNS];
     for (ptrdiff_t i = 0; i < s->size; i++) /* it may lie outside the box */
         b->low[i] = e->centre[i] - e->radius[i], b->high[i] = e->centre[i] + e->radius[i];
@@ -177,6 +179,9 @@ static void tighten(const problem *s, box *b, expansion *e) {
         if (prune_by_newton(s, e, b, needed) == EMPTY) *b = before;
         if (!shrank(s, &before, b, 0, is_affine(s, e) ? 0.01 : 0.99)) break;
     }
+    for (ptrdiff_t i = 0; i < s->size && !is_affine(s, e); i++)
+        if (b->high[i] - b->low[i] > 1e-9 * (fabs(b->low[i]) + s->unit)) return 0;
+    return 1;
 }
 
 /* Run Krawczyk's test while it shrinks the box. It starts from a wider box, so that it can succeed
@@ -192,7 +197,10 @@ static int isolate(const problem *s, box *b, expansion *e, int tries) {
                                    lesser(1.5 * needed[i], 1e6 * (e->radius[i] + e->rounding[i])));
         expand_by_slopes(s, e);
         int verdict = prune_by_newton(s, e, b, needed);
-        if (verdict == FOUND) tighten(s, b, e);
+        if (verdict == FOUND && !tighten(s, b, e)) {
+            *b = before;
+            return SPLIT;
+        }
         if (verdict != SPLIT) return verdict;
         if (shrank(s, &before, b, 0.7, 0.01)) memset(needed, 0, sizeof needed);
         else if (tries-- <= 0) return SPLIT;
@@ -252,9 +260,10 @@ static int examine(const problem *s, box *b, ptrdiff_t *which) {
         if (vast && !prune_by_order(s, b)) return EMPTY;
         if (!prune_by_bands(s, b, &e, terms)) return EMPTY;
     } while (shrank(s, &before, b, 0.8, 0.01));
-    /* Bands treat the noise as an interval, and prove no existence. */
+    /* Bands treat the noise or a softmax's chances as an interval, and prove no existence. */
+    double blur = is_monotone(s) ? s->p.half_width : 1 / s->p.sharpness;
     for (ptrdiff_t j = 0; j < s->size; j++)
-        narrow &= b->high[j] - b->low[j] < 50 * s->p.half_width + 1e-4 * greater(least_size(b, j), s->unit);
+        narrow &= b->high[j] - b->low[j] < 50 * blur + 1e-4 * greater(least_size(b, j), s->unit);
     *which = !vast && is_affine(s, &e) ? -1 : side_to_split(s, b, &e, terms);
     if (!narrow && *which >= 0) return SPLIT;
     int verdict = isolate(s, b, &e, *which < 0 ? 6 : 0);

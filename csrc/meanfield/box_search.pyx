@@ -28,7 +28,7 @@ cdef extern from "meanfield/box_search.h" nogil:
         double *rounding
         double *row
         double *gradient
-        double *bounds
+        void *bounds
     int examine(const problem *, box *, Py_ssize_t *)
     void split(const problem *, box *, Py_ssize_t)
 

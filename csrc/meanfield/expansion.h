@@ -6,7 +6,7 @@
 #ifndef PTQL_EXPANSION_H
 #define PTQL_EXPANSION_H
 
-#include "meanfield/relaxation.h"
+#include "meanfield/softmax.h"
 
 #define MOST_UNKNOWNS 40
 #define SQUARE (MOST_UNKNOWNS * MOST_UNKNOWNS)
@@ -26,7 +26,7 @@ typedef struct {
     double cancellation;            /* the size of the terms that cancel within u */
     double *q, *reach, *rounding;   /* scratch, for each pair */
     double *row, *gradient;         /* scratch, for each action */
-    double *bounds;                 /* scratch, BOUNDS_PER_ACTION for each action */
+    void *bounds;                   /* scratch, BOUNDS_PER_ACTION for each action */
 } problem;
 
 /* Fill the table at x, and its rounding error anywhere within `radius` (which may be NULL). */
@@ -67,14 +67,16 @@ static double expect_rounded(const problem *s, ptrdiff_t i, int side, double *er
         s->row[w] = s->q[first + w] + side * s->rounding[first + w];
     double z = expect(p, s->row, s->shift[i], s->gradient, NULL), terms = fabs(z) + s->cancellation;
     for (ptrdiff_t w = 0; w < p->actions; w++) /* gains and losses that cancel show in the slopes */
-        if (s->gradient[w] > 0)
+        if (s->gradient[w] != 0 && p->scale > 0)
             terms += weigh(fabs((s->shift[i] - p->reference) / p->scale + s->row[w]) + p->half_width,
-                           s->gradient[w]);
+                           fabs(s->gradient[w]));
     *error = VALUE_ERROR * lesser(terms, LARGEST);
     return z;
 }
 
-/* Bound G(x) from below (side -1) or above (1). */
+PTQL_INLINE int is_monotone(const problem *s) { return s->p.sharpness < 0; }
+
+/* Bound a monotone G(x) from below (side -1) or above (1). */
 static void bound_image(const problem *s, const double *x, int side, double *image) {
     fill_table(s, x, NULL);
     start_image(s, side, image);
@@ -121,15 +123,17 @@ static void expand_by_slopes(const problem *s, expansion *e) {
         moving_row row = row_of(s, e, i);
         double rows[4 * MOST_UNKNOWNS], rounding, remainder = 0;
         double z = expect_rounded(s, i, 0, &rounding);
-        double carried = bound_gradient(&s->p, &row, s->shift[i], s->gradient, s->bounds, rows);
-        if (carried > 10 * rounding) { /* beside a kink, u moves by far less than its slope says */
+        double carried = is_monotone(s)
+                             ? bound_gradient(&s->p, &row, s->shift[i], s->gradient, s->bounds, rows)
+                             : bound_softmax_gradient(&s->p, &row, s->shift[i], s->bounds, rows);
+        if (carried > 10 * rounding && is_monotone(s)) { /* at a kink, the slope overstates it */
             double unused, below = expect_rounded(s, i, -1, &unused);
             carried = greater(z - below, expect_rounded(s, i, 1, &unused) - z);
         }
         rounding += carried;
         for (ptrdiff_t j = 0; j < n; j++) {
             remainder += fabs(rows[n + j] - rows[j]) / 2 * e->radius[j];
-            rounding += SLOPE_ERROR * rows[n + j] * e->radius[j];
+            rounding += SLOPE_ERROR * greater(-rows[j], rows[n + j]) * e->radius[j];
             rows[j] = (rows[j] + rows[n + j]) / 2;
         }
         collect(s, i, &z, 1, e->image);
@@ -153,7 +157,9 @@ static void expand_by_bands(const problem *s, const box *b, expansion *e, box *r
         band z = {0, 0, 0, coefficients};
         extent within = {s->outer ? -HUGE_VAL : b->low[i], s->outer ? HUGE_VAL : b->high[i], 0};
         moving_row row = row_of(s, e, i);
-        relax_expectation(&s->p, &row, s->shift[i], s->cancellation, scratch, &z, &within);
+        if (is_monotone(s))
+            relax_expectation(&s->p, &row, s->shift[i], s->cancellation, scratch, &z, &within);
+        else relax_softmax(&s->p, &row, s->shift[i], s->cancellation, s->bounds, &z, &within);
         collect(s, i, &z.centre, 1, e->image);
         collect(s, i, &z.error, 1, e->remainder);
         collect(s, i, &z.rounding, 1, e->rounding);

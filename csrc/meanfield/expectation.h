@@ -10,20 +10,19 @@
 /* The Gauss rule for the noise itself; exact to rounding where the noise is narrow. */
 #define FEW 4
 #define NARROW 0.02 /* the half-width, as a share of the smooth radius */
-static const double FEW_NODE[FEW] = {-0.6813642890290962, -0.24225020993008717,
-                                     0.24225020993008717, 0.6813642890290962};
-#define OUTER_WEIGHT 0.08877064828188609
-#define INNER_WEIGHT 0.4112293517181139
 
 #define LARGEST 1e300 /* stands for an overflow, so that a weight of 0 still removes it */
-#define SCRATCH_PER_ACTION (3 * FEW + NODES + 4)
+#define SCRATCH_PER_ACTION (3 * FEW + NODES + 2)
 
 typedef struct {
     ptql_valuation f;
     double reference; /* taken out of f, so that points beside it keep their digits */
-    double scale, half_width, epsilon;
+    double scale, half_width;
+    double epsilon;   /* or under softmax, the chance of a lapse */
+    double sharpness; /* the inverse temperature; negative for epsilon-greedy choice */
     ptrdiff_t actions;
-    int path;
+    int path, law;
+    const noise_facts *facts;
     double *scratch;
 } perception;
 
@@ -35,9 +34,11 @@ typedef struct {
     double *rule;      /* cells * NODES for each action */
 } shared_law;
 
-static inline perception perceive(const ptql_valuation *f, double scale, double half_width, double epsilon,
+static inline perception perceive(const ptql_valuation *f, double scale, double half_width, int law,
+                                  const double *facts, double epsilon, double sharpness,
                                   ptrdiff_t actions, int path, double *scratch) {
-    perception p = {*f, 0, scale, half_width, epsilon, actions, path, scratch};
+    perception p = {*f,      0,    scale, half_width, epsilon, sharpness,
+                    actions, path, law,   (const noise_facts *)facts, scratch};
     if (f->kind == PTQL_TVERSKY_KAHNEMAN) {
         p.reference = f->as.tversky_kahneman.reference;
         p.f.as.tversky_kahneman.reference = 0;
@@ -58,6 +59,7 @@ static inline mixture mix(const perception *p, const double *q) {
         available += q[w] > -HUGE_VAL;
         best = q[w] > q[best] ? w : best;
     }
+    if (p->sharpness >= 0) return (mixture){p->epsilon / (double)available, 0, 0, best};
     double each = available > 1 ? p->epsilon / (double)(available - 1) : 0;
     return (mixture){each, 1 - each * (double)available, available > 1 ? 1 - p->epsilon : 1, best};
 }
@@ -70,11 +72,11 @@ PTQL_INLINE int narrow(const ptql_valuation *u, double x, double reach) {
     return reach <= NARROW * ptql_smooth_radius(u, x);
 }
 
-PTQL_INLINE double few_mean(const double *y) {
-    return OUTER_WEIGHT * (y[0] + y[3]) + INNER_WEIGHT * (y[1] + y[2]);
+PTQL_INLINE double few_mean(const noise_facts *facts, const double *y) {
+    return facts->weight[0] * (y[0] + y[1]) + facts->weight[1] * (y[2] + y[3]);
 }
 
-/* The means of a table and its slope under the noise round x: those of the piece at x, and a closed
+/* The means of a table and its slope under cosine noise round x: those of the piece at x, and a closed
  * form for the jumps of u'' and u''' at each breakpoint. Return whether they kept their digits. */
 static inline int table_means(const ptql_valuation *u, double x, double reach, double *value,
                               double *slope) {
@@ -105,9 +107,10 @@ static inline int table_means(const ptql_valuation *u, double x, double reach, d
 
 /* The mean of u under the noise round x, where FEW nodes will not do. It fills `slope` too. */
 static inline double wide_law(const perception *p, double x, double *slope) {
-    double reach = p->scale * p->half_width, value, alone = 0, wave[2], hazard[NODES];
-    if (p->f.kind == PTQL_TABLE && table_means(&p->f, x, reach, &value, slope)) return value;
-    contest c = {&p->f, p->path, 0, reach, 1, &alone, wave, hazard, slope};
+    double reach = p->scale * p->half_width, value, alone = 0, hazard[NODES];
+    int closed_form = p->f.kind == PTQL_TABLE && p->law == PTQL_COSINE_NOISE;
+    if (closed_form && table_means(&p->f, x, reach, &value, slope)) return value;
+    contest c = {&p->f, p->path, p->law, p->facts, 0, reach, 1, &alone, hazard, slope};
     return integrate(&c, x);
 }
 
@@ -120,7 +123,8 @@ static inline void own_laws(const perception *p, const double *q, double shift, 
     for (ptrdiff_t w = 0; few && w < p->actions; w++) {
         double centre = shift + p->scale * (q[w] > -HUGE_VAL ? q[w] : 0);
         if (nodes == 1) x[w] = centre;
-        else for (int i = 0; i < FEW; i++) x[FEW * w + i] = centre + reach * FEW_NODE[i];
+        else for (int i = 0; i < FEW; i++)
+            x[FEW * w + i] = centre + (i % 2 ? reach : -reach) * p->facts->node[i / 2];
     }
     curve_values(p->path, &p->f, x, value, few * nodes * p->actions);
     curve_slopes(p->path, &p->f, x, slope, few * nodes * p->actions);
@@ -128,7 +132,8 @@ static inline void own_laws(const perception *p, const double *q, double shift, 
         double centre = shift + p->scale * q[w];
         if (!(q[w] > -HUGE_VAL)) value[w] = slope[w] = 0;
         else if (few && narrow(&p->f, centre, reach))
-            value[w] = few_mean(value + FEW * w), slope[w] = few_mean(slope + FEW * w);
+            value[w] = few_mean(p->facts, value + FEW * w),
+            slope[w] = few_mean(p->facts, slope + FEW * w);
         else if (w && q[w] == q[w - 1]) value[w] = value[w - 1], slope[w] = slope[w - 1];
         else value[w] = wide_law(p, centre, slope + w);
     }
@@ -147,6 +152,25 @@ PTQL_INLINE int contends(const perception *p, const double *q, ptrdiff_t w, ptrd
     return w != best && (q[best] - q[w] < 2 * p->half_width || q[w] == q[best]);
 }
 
+/* As `expect`, for softmax choice without noise, given u and u' at each action. */
+static inline double expect_softmax(const perception *p, const double *q, mixture m, double *value,
+                                    const double *slope, double *gradient) {
+    double total = 0, mean = 0, sum = 0, kept = 1 - p->epsilon, *share = gradient;
+    for (ptrdiff_t w = 0; w < p->actions; w++) {
+        total += share[w] = q[w] > -HUGE_VAL ? exp(p->sharpness * (q[w] - q[m.best])) : 0;
+        value[w] = q[w] > -HUGE_VAL ? ptql_clamp(value[w], -LARGEST, LARGEST) : 0;
+    }
+    for (ptrdiff_t w = 0; w < p->actions; w++) /* from the best, so that equal values cancel */
+        mean += (share[w] /= total) * (value[w] - value[m.best]);
+    for (ptrdiff_t w = 0; w < p->actions; w++) {
+        double chance = q[w] > -HUGE_VAL ? m.each + kept * share[w] : 0;
+        sum += chance * value[w];
+        gradient[w] = weigh(chance * p->scale, slope[w]) +
+                      weigh(kept * p->sharpness * share[w], value[w] - value[m.best] - mean);
+    }
+    return sum;
+}
+
 /* Return the expectation, and fill `gradient` with its derivatives by the state's row q.
  * `law` may be NULL. */
 static double expect(const perception *p, const double *q, double shift, double *gradient,
@@ -157,6 +181,7 @@ static double expect(const perception *p, const double *q, double shift, double 
     mixture m = mix(p, q);
     shift -= p->reference;
     own_laws(p, q, shift, value, slope);
+    if (p->sharpness >= 0) return expect_softmax(p, q, m, value, slope, gradient);
     centre[0] = 0;
     for (ptrdiff_t w = 0; w < actions; w++) {
         int available = q[w] > -HUGE_VAL;
@@ -172,7 +197,7 @@ static double expect(const perception *p, const double *q, double shift, double 
                 gradient[w] = weigh(chance * p->scale, slope[w]);
         return sum + m.greedy * value[m.best];
     }
-    contest c = {&p->f, p->path, 0, reach, count, centre, won + actions, won + 3 * actions, won};
+    contest c = {&p->f, p->path, p->law, p->facts, 0, reach, count, centre, won + actions, won};
     double maximum = settle_contest(&c, q, shift + p->scale * q[m.best], law);
     sum += fabs(maximum) < LARGEST ? m.each * value[m.best] + m.top * maximum : value[m.best];
     count = 1;

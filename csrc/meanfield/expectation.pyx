@@ -27,18 +27,19 @@ cdef class Outlooks:
     """
 
     def __init__(
-        self, Curve curve not None, double scale, double half_width, double epsilon, state, shift,
-        double smooth=0,
+        self, Curve curve not None, double scale, double half_width, int law, facts, double epsilon,
+        double sharpness, state, shift, double smooth,
     ):
-        self.curve, self.scale, self.half_width, self.epsilon = curve, scale, half_width, epsilon
+        self.curve, self.scale, self.half_width = curve, scale, half_width
+        self.law, self.facts, self.epsilon, self.sharpness = law, facts, epsilon, sharpness
         self.state, self.shift, self.smooth = state, shift, smooth
 
     cdef double[::1] prepare(self, perception *p, Py_ssize_t actions):
         """Fill `p`, and return the scratch memory that it points to."""
         cdef double[::1] scratch = np.empty(SCRATCH_PER_ACTION * actions)
         p[0] = perceive(
-            &self.curve.native, self.scale, self.half_width, self.epsilon, actions, cpu_path(),
-            &scratch[0],
+            &self.curve.native, self.scale, self.half_width, self.law, &self.facts[0], self.epsilon,
+            self.sharpness, actions, cpu_path(), &scratch[0],
         )
         return scratch
 

@@ -1,8 +1,9 @@
-/* E u(M), where M is the largest of several values seen through cosine noise, by Gauss panels. */
+/* E u(M), where M is the largest of several values seen through noise, by Gauss panels. */
 #ifndef PTQL_QUADRATURE_H
 #define PTQL_QUADRATURE_H
 
 #include "model/curves.h"
+#include "ptql/noise.h"
 
 #define PI 3.141592653589793
 #define NODES 16
@@ -27,19 +28,27 @@ static const double TO_END[NODES] = {
 
 /* Panel widths, in units of the noise's half-width. */
 #define FINEST_PANEL 1e-9
-#define FINEST_EDGE 1e-3 /* an edge of the noise inside so short a panel costs under 1e-13 */
+#define COARSE_PANEL 1e-3 /* the finest, once there are very many */
 
 PTQL_INLINE double lesser(double a, double b) { return b < a ? b : a; }
 PTQL_INLINE double greater(double a, double b) { return b > a ? b : a; }
 
+/* What the theory needs of a noise law on [-1, 1]. Python derives it from the density and CDF. */
+typedef struct {
+    double node[2], weight[2]; /* its Gauss rule of four points: the inner pair, and the outer */
+    double peak, steepest;     /* the greatest density, and the greatest slope of the density */
+    double finest_edge;        /* an end of the law inside so short a panel costs under 1e-13 */
+    double panel[21];          /* a width on which the greatest of up to 2^i draws is smooth */
+} noise_facts;
+
 /* Some values compete. A point s stands for the argument anchor + reach * s of u. */
 typedef struct {
     const ptql_valuation *f; /* a Tversky-Kahneman reference is at 0 */
-    int path;
+    int path, law;
+    const noise_facts *facts;
     double anchor, reach;
     ptrdiff_t count;
     double *centre; /* the point of each value; the first is the largest */
-    double *wave;   /* scratch: the cosine and the sine of pi centre / 2, for each value */
     double *hazard; /* scratch, count * NODES */
     double *slope;  /* out: E[u'(M); this value wins] */
 } contest;
@@ -50,13 +59,6 @@ PTQL_INLINE double dot(const double *a, const double *b) {
     return ((half[0] + half[4]) + (half[2] + half[6])) + ((half[1] + half[5]) + (half[3] + half[7]));
 }
 
-static inline void start_waves(const contest *c) {
-    for (ptrdiff_t w = 0; w < c->count; w++) { /* from the largest, so within [-2, 0] */
-        double past = c->centre[w] - c->centre[0] + 1;
-        c->wave[2 * w] = ptql_quarter_wave(past), c->wave[2 * w + 1] = -ptql_quarter_wave(1 - fabs(past));
-    }
-}
-
 PTQL_INLINE int reaches(const contest *c, ptrdiff_t w, const double *point) {
     return c->centre[w] + 1 > point[0];
 }
@@ -64,26 +66,17 @@ PTQL_INLINE int reaches(const contest *c, ptrdiff_t w, const double *point) {
 /* Fill `below` with the chance that M lies below each point, and `hazard` with the density over
  * the CDF of each value that reaches the points. */
 PTQL_INLINE void fill_law(const contest *c, const double *restrict point, double *restrict below) {
-    double across[NODES], up[NODES];
-#pragma GCC unroll 1 /* or GCC unrolls it before it would vectorise it */
-    for (int i = 0; i < NODES; i++) {
-        double y = ptql_clamp(point[i] - c->centre[0], -1, 1);
-        across[i] = ptql_quarter_wave(1 - fabs(y)), up[i] = ptql_quarter_wave(y), below[i] = 1;
-    }
-    for (ptrdiff_t w = 0; w < c->count; w++) {
+    for (int i = 0; i < NODES; i++) below[i] = 1;
+    PTQL_WITH_KIND(PTQL_NOISE_LAWS, law, c->law, for (ptrdiff_t w = 0; w < c->count; w++) {
         if (!reaches(c, w, point)) continue;
         double centre = c->centre[w], *restrict hazard = c->hazard + w * NODES;
-        double own_across = c->wave[2 * w], own_up = c->wave[2 * w + 1];
-#pragma GCC unroll 1
+        _Pragma("GCC unroll 1") /* or GCC unrolls it before it would vectorise it */
         for (int i = 0; i < NODES; i++) {
-            double y = lesser(point[i] - centre, 1), sine = up[i] * own_across - across[i] * own_up;
-            double cosine = greater(across[i] * own_across + up[i] * own_up, 0);
-            cosine = y < 1 ? cosine : 0;
-            double cdf = greater(0.5 * (1 + y) + sine * cosine * (1 / PI), 1e-30);
-            hazard[i] = cosine * cosine / cdf;
+            double cdf = greater(ptql_noise_cdf(law, point[i] - centre), 1e-30);
+            hazard[i] = ptql_noise_density(law, point[i] - centre) / cdf;
             below[i] *= cdf;
         }
-    }
+    });
 }
 
 /* Add one panel to `sums`, the integral and the chance that M lies below the last node. */
@@ -111,11 +104,12 @@ DISPATCH(add_panel,
 
 /* Where the panel that goes down from `high` must end for the sake of the law. */
 static inline double law_smooth_until(const contest *c, double bottom, double high) {
-    /* The law of the largest of n ties narrows as the cube root of n. */
-    double low = greater(bottom, high - (c->count <= 2 ? 2 : 1.5 / cbrt((double)c->count)));
+    int doublings = 0;
+    while ((ptrdiff_t)1 << doublings < c->count) doublings++;
+    double low = greater(bottom, high - c->facts->panel[doublings]);
     for (ptrdiff_t w = 1; w < c->count; w++)
         if (c->centre[w] + 1 < high)
-            low = greater(low, lesser(c->centre[w] + 1, high - FINEST_EDGE));
+            low = greater(low, lesser(c->centre[w] + 1, high - c->facts->finest_edge));
     return low;
 }
 
@@ -145,7 +139,7 @@ static inline double smooth_until(const contest *c, double low, double high, ptr
     const ptql_valuation *u = c->f;
     double edge, x = c->anchor + c->reach * high;
     double finest = greater(FINEST_PANEL, 1e-15 * fabs(x) / c->reach);
-    if (panels > 1000 && u->kind != PTQL_TABLE) finest = greater(finest, FINEST_EDGE);
+    if (panels > 1000 && u->kind != PTQL_TABLE) finest = greater(finest, COARSE_PANEL);
     if (u->kind == PTQL_CALLBACK) {
         while (high - low > finest && !resolved(c, low, high)) low = (low + high) / 2;
         return low;
@@ -200,7 +194,6 @@ static double integrate(contest *c, double top) {
         c->centre[w] += at_reference ? top / c->reach : 0;
         c->slope[w] = 0;
     }
-    start_waves(c);
     double high = c->centre[0] + 1, bottom = c->centre[0] - 1, sums[2] = {0, 1};
     for (ptrdiff_t panels = 0; high > bottom && sums[1] > NEGLIGIBLE; panels++) {
         double point[NODES], weight[NODES], x[NODES], value[NODES], slope[NODES];

@@ -57,6 +57,12 @@ static inline void add_valued(const perception *p, const samples *s, double weig
     add_scaled(sum->coefficients, weight * slope * p->scale, y.coefficients, size);
 }
 
+/* The argument of u for action w, without its noise. */
+PTQL_INLINE band own_band(const perception *p, const moving_row *row, double shift, ptrdiff_t w) {
+    return (band){(shift - p->reference) + p->scale * row->q[w], 0, p->scale * row->rounding[w],
+                  (double *)row->inner + w * row->size};
+}
+
 /* Fill `top` with a band round the mean of the noisy maximum, relaxing one action at a time.
  * Return whether any other than `best` can win. */
 static inline int relax_maximum(const perception *p, const moving_row *row, ptrdiff_t best,
@@ -125,9 +131,8 @@ static void relax_expectation(const perception *p, const moving_row *row, double
         add_to_corner(&bottom, s.u[0]), add_to_corner(&peak, s.u[SAMPLES - 1]);
         within->terms += weigh(w == m.best ? m.greedy : m.each,
                                greater(0, greater(s.u[0], -s.u[SAMPLES - 1])));
-        band own = {origin + p->scale * row->q[w], 0, p->scale * row->rounding[w],
-                    (double *)row->inner + w * n};
-        if (m.each > 0 && (contested || w != m.best)) add_valued(p, &s, m.each, own, n, z);
+        if (m.each > 0 && (contested || w != m.best))
+            add_valued(p, &s, m.each, own_band(p, row, shift, w), n, z);
     }
     /* The best value cannot be so low or so high that the expectation leaves its interval. */
     double blur = 2 * p->scale * p->half_width, rest = weigh(1 - m.greedy, worst);

@@ -43,12 +43,11 @@ PTQL_INLINE double cell_edge(int cell, int cells) { return 1 - 2 * (double)cell 
 static void project(const contest *c, int cells, double *rule) {
     double remaining = 1;
     memset(rule, 0, cells * c->count * NODES * sizeof(double));
-    start_waves(c);
     for (int cell = 0; cell < cells; cell++, rule += c->count * NODES) {
         double from = cell_edge(cell + 1, cells), to = cell_edge(cell, cells);
         for (double high = to, low; high > from && remaining > NEGLIGIBLE; high = low) {
             /* Shorter panels, since the polynomials use up half of the Gauss rule's degree. */
-            low = law_smooth_until(c, greater(from, high - 0.5), high);
+            low = law_smooth_until(c, greater(from, high - lesser(0.5, c->facts->panel[0] / 4)), high);
             project_panel(c->path, c, low, high, from, to, rule, &remaining);
         }
     }

@@ -8,7 +8,7 @@
 
 #include "meanfield/expectation.h"
 
-#define BOUNDS_PER_ACTION 3
+#define BOUNDS_PER_ACTION 6
 #define STEEPEST 1e200
 #define VALUE_ERROR 1.6e-13 /* of an expectation, relative to its terms */
 #define SLOPE_ERROR 1e-10
@@ -43,6 +43,16 @@ PTQL_INLINE double sway_of(const perception *p, const moving_row *row, ptrdiff_t
     double sway = 0, lead = row->q[best] - row->q[w] - row->rounding[best] - row->rounding[w];
     for (ptrdiff_t j = 0; j < row->size; j++) sway += fabs(own[j] - leader[j]) * row->radius[j];
     return lead - sway <= 2 * p->half_width ? sway : -1;
+}
+
+/* The most that a power curve rises as action w moves, under any one draw of the noise. It is
+ * steepest at its kink or at an end. */
+static inline double greatest_rise(const perception *p, const moving_row *row, double shift,
+                                   ptrdiff_t w) {
+    double step = p->scale * row->reach[w], low = argument(p, row, shift, w, -1);
+    double high = argument(p, row, shift, w, 1), ends[] = {low, -step, 0, high - step}, sum = 0;
+    for (int i = 0; i < 4; i++) sum += ptql_value(&p->f, ends[i] + step) - ptql_value(&p->f, ends[i]);
+    return sum;
 }
 
 /* Whichever action wins, with any slope in its range. */
@@ -85,17 +95,20 @@ static double bound_gradient(const perception *p, const moving_row *row, double 
     bound_by_ranges(p, row, m, most, sway, contenders > 1, 1, rows + n);
     if (!(row->reach[m.best] < c || (all_sways > 0 && all_sways < c))) return carried;
 
-    /* The noise's density is at most 1 / c, so moving it by d changes a law by d / c in all. */
+    /* The noise's density is at most `peak`, so moving it by d changes a law by d peak in all. */
+    double peak = p->facts->peak / c, steepest = p->facts->steepest / (c * c);
     memset(rows + 2 * n, 0, 2 * n * sizeof(double));
     for (ptrdiff_t w = 0; w < p->actions; w++) {
         if (!(row->q[w] > -HUGE_VAL)) continue;
         double rise = fabs(ptql_value(&p->f, argument(p, row, shift, w, 1)) -
                            ptql_value(&p->f, argument(p, row, shift, w, -1)));
-        double variation = (most[w] - least[w]) * lesser(row->reach[w] / c, 1);
-        variation = lesser(variation, (PI / 2 + contenders - 1) * rise * row->reach[w] / (c * c));
+        double variation = (most[w] - least[w]) * lesser(row->reach[w] * peak, 1);
+        variation = lesser(variation, (steepest + (contenders - 1) * peak * peak) * rise * row->reach[w]);
+        if (p->f.kind == PTQL_TVERSKY_KAHNEMAN) /* for a density that jumps at its ends */
+            variation = lesser(variation, 3 * peak * greatest_rise(p, row, shift, w));
         double top = sway[w] >= 0 ? fabs(m.top) : 0;
-        double flips = (all_sways + (contenders - 2) * sway[w]) / c;
-        double error = (m.each + top) * variation + top * lesser(most[w], rise / c) * flips;
+        double flips = (all_sways + (contenders - 2) * sway[w]) * peak;
+        double error = (m.each + top) * variation + top * lesser(most[w], rise * peak) * flips;
         add_scaled(rows + 2 * n, greater(gradient[w] - error, 0), row->inner + w * n, n);
         add_scaled(rows + 3 * n, gradient[w] + error, row->inner + w * n, n);
     }

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ptql._model import invariance
+from ptql._model.choice import EpsilonGreedy
 from ptql._model.invariance import Box
 from ptql._util.types import Booleans, Floats
 
@@ -104,7 +105,9 @@ def _by_endings(model: Model, side: int) -> float:
     slope = float(_slopes(model, start, invariance.ladder()[-1:], side)[1, 0])
     level = max(float(_furthest_target(model, start, side)[0]), 0)
     counts, moves = mdp.available.sum(axis=1), mdp.transition_matrix()
-    each = np.where(counts > 1, model.epsilon / np.maximum(counts - 1, 1), 0)
+    # Under any other choice rule, allow for the action that goes on longest.
+    epsilon, side = (model.epsilon, side) if isinstance(model.choice, EpsilonGreedy) else (0, 1)
+    each = np.where(counts > 1, epsilon / np.maximum(counts - 1, 1), 0)
     weights = mdp.available * 1.0
     for _ in range(min(5000, 1 + 2**28 // len(mdp.probability))):
         if not slope * weights.max() < 1e12:

@@ -191,7 +191,7 @@ class _Survey:
             self.search = search = ExhaustiveSearch(field, _inputs.walls(self.nearby))
             if field.size <= _FEW:
                 search.advance()
-        if not (search and search.done and not len(search.leads)):
+        if field.monotone and not (search and search.done and not len(search.leads)):
             self.find_extremes(0.5 if search else 1)
             if coincide(self.ends):
                 self.search, self.ends = None, self.ends[:1]
@@ -217,7 +217,8 @@ class _Survey:
             return "the slopes of a Compiled valuation are unknown; tabulate it to be sure"
         if search is None:
             late = f"{_LATE}, and " * (_deadline.remaining() < 0)
-            return f"{late}with more than {SMALL} unknowns only a lone equilibrium can be proved"
+            proof = "only a lone equilibrium" if field.monotone else "no list under softmax"
+            return f"{late}with more than {SMALL} unknowns {proof} can be proved complete"
         if search.done:
             return "at a fold or along a continuum, rounding hides how many equilibria there are"
         return _LATE
@@ -254,7 +255,7 @@ def _explore(catalogue: Catalogue, ends: list[Equilibrium], leads: Iterable[Floa
     for pair in combinations([each for each in catalogue.found if each.stable], 2):
         _deadline.check()
         for low, high in (pair, pair[::-1]):
-            if ordered(low, high):
+            if catalogue.field.monotone and ordered(low, high):
                 _saddles.divide(catalogue, low, high)
 
 
@@ -273,6 +274,10 @@ def _starts(catalogue: Catalogue, ends: list[Equilibrium]) -> Iterator[Floats]:
     typical = np.clip(10 * field.unit * np.array([-1, 1]), *catalogue.box)
     tables = [end.q for end in ends] if len(ends) == 2 else field.constant(typical)
     low, high = map(field.reduce, tables)
+    for x in (low, high) if len(ends) < 2 else ():  # where the flow leads, in place of the extremes
+        for _ in range(300):
+            x = (x + field.image(x)) / 2
+        yield x
     while True:
         for iterations in (0, 2, 20):
             share = generator.random(field.size)

@@ -23,10 +23,12 @@ class Equilibrium:
     probabilities : ndarray of shape (S, A)
         The chance of each action, with noise and exploration.
     perron_root : float
-        The largest eigenvalue of the Jacobian of F. At a kink of F, where actions tie without
+        The largest eigenvalue of the Jacobian of F; under softmax, the greatest real part of one.
+        At a kink of F, where actions tie without
         noise or u has a kink, it is that of the worse side.
     row_sums : tuple of float
-        The least and the greatest row sum of the Jacobian, between which the root lies.
+        The least and the greatest row sum of the Jacobian, between which the root lies
+        unless the choice is softmax.
     stable : bool
         Whether the root is below 1. A point at a fold is not stable.
     unstable_directions : int
@@ -103,6 +105,8 @@ def barrier(field: Field, point: Point, side: int) -> Floats | None:
 
     By monotonicity, no iterate passes it.
     """
+    if not field.monotone:
+        return None
     slack, start = field.slack(point), point.x
     row_sum = field.collect_change(point.gradients.sum(axis=1)).max() * field.gain
     for attempt in range(10):  # Newton's method on G(x) + 3 * side * slack = x
@@ -130,7 +134,7 @@ def describe(field: Field, point: Point, bounds: Floats) -> list[Equilibrium]:
     gradients, roots, directions = _stability.worst_side(field, point, tied, blur)
     row_sums = field.pack(field.spread(gradients.sum(axis=-1)))
     least, most = row_sums.min(axis=-1), row_sums.max(axis=-1)
-    roots = np.clip(roots, least, most)
+    roots = np.clip(roots, least, most) if field.monotone else roots
     roots, least, most = (np.where(x > STEEPEST**0.5, np.inf, x) for x in (roots, least, most))
     undecided = np.where(checked, 1e-12, 1e-5)  # so near to 1, rounding would decide
     residuals = np.abs(field.pack(field.targets(point.outlooks)) - field.pack(q)).max(axis=-1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ptql._model.model import Model
-from ptql.meanfield import _inputs
+from ptql.meanfield import _inputs, _kernel
 from ptql.meanfield._approach import NoExtremeError, first_from_wall
 from ptql.meanfield._enumeration import enumerate_in
 from ptql.meanfield._equilibrium import Equilibrium, ordered
@@ -56,6 +56,7 @@ def maximal(model: Model, *, box: Sequence[float] | None = None) -> Equilibrium:
 
 def _extreme(model: Model, given: Sequence[float] | None, heading: int) -> Equilibrium:
     box = _inputs.box(model, given)
+    _kernel.check_learner(model.learner, "minimal" if heading > 0 else "maximal")
     try:
         reached, obstacle = first_from_wall(model, box, heading), ""
     except NoExtremeError as error:

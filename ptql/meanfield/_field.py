@@ -2,8 +2,8 @@
 
 An outlook z is the expected valuation of going on to one state ("future"), or of going on to one
 state with one reward ("total"). W >= 0 holds the chances. The unknown x is the vector of outlooks
-or else of available pairs, whichever is shorter. Its map G is monotone, and has the fixed points
-and the non-zero eigenvalues of F.
+or else of available pairs, whichever is shorter. Its map G has the fixed points and the non-zero
+eigenvalues of F, and is monotone where F is.
 """
 
 from __future__ import annotations
@@ -14,14 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql._kernels.meanfield.expectation import Outlooks
 from ptql._kernels.model.curves import Curve
+from ptql._model.choice import Softmax
 from ptql._model.invariance import Box
 from ptql._model.model import Model
-from ptql._model.noise import half_width_of
 from ptql._util import checks
 from ptql._util.types import Booleans, Floats
-from ptql.meanfield import _deadline, _interpolation, _weights
+from ptql.meanfield import _deadline, _interpolation, _kernel, _weights
 from ptql.meanfield._weights import Matrix
 
 NEGLIGIBLE = 1e-150  # an unknown below this counts as 0
@@ -38,9 +37,12 @@ class Field:
 
     def __init__(self, model: Model, span: Box | None = None) -> None:
         self.model = checks.instance("model", model, Model)
-        mdp, u = model.mdp, model.valuation
+        _kernel.check_learner(model.learner)
+        mdp, u, self.monotone = model.mdp, model.valuation, model.choice.monotone
         self.kink, self.cancellation = u.kink or 0.0, u.cancellation
         self.shape, self.available = mdp.available.shape, mdp.available
+        if model.half_width and np.isfinite(height := np.ptp(u.limits)):
+            self.cancellation += height  # in a flat tail, the quadrature's error is not relative
         column: Any
         going_on = ~mdp.terminated if mdp.episodic else slice(None)
         chance, column = mdp.probability[going_on], mdp.next_state[going_on]
@@ -71,13 +73,10 @@ class Field:
             pair = np.searchsorted(mdp.offsets, ended, "right") - 1
             self.base += np.bincount(pair, mdp.probability[ended] * felt, len(self.base))
         self.interpolated = panels is not None  # then W has negative entries too
-        half_width_of(model.noise)
-        if not model.learner.on_policy:
-            raise ValueError(f"the mean field does not describe {model.learner.rule}")
         smooth, self.error = (panels.width, panels.error) if panels else (0.0, 0.0)
         curve = u._native if self.gain and len(chance) else Curve()  # unused, it must not overflow
-        self.kernel = Outlooks(
-            curve, self.scale, model.half_width, model.epsilon, self.state, self.shift, smooth
+        self.kernel = _kernel.build(
+            model.learner, curve, self.scale, model.half_width, self.state, self.shift, smooth
         )
         self.by_outlook = len(self.state) <= len(self.pairs) and not self.interpolated
         self.size = len(self.state if self.by_outlook else self.pairs)
@@ -113,9 +112,10 @@ class Field:
     def choices(self, q: Floats, half_width: float) -> Floats:
         """Return the chance of each action, which is the gradient of the mean perceived value."""
         states, actions = self.shape
-        kernel = Outlooks(
-            Curve(), 1, half_width, self.model.epsilon, np.arange(states), np.zeros(states)
-        )
+        learner = self.model.learner
+        if isinstance(learner.choice, Softmax):
+            return learner.choice.probabilities(q)
+        kernel = _kernel.build(learner, Curve(), 1, half_width, np.arange(states), np.zeros(states))
         chances = np.empty(q.shape)
         kernel.evaluate(self._stack(q), np.empty(q.size // actions), chances.reshape(-1, actions))
         return chances
@@ -214,13 +214,13 @@ class Field:
         Iterative solvers make the errors of a large model relative to its largest entry.
         """
         if self.size > SMALL:
-            steep = min(point.gradients.max() * self.shape[1], 16)
+            steep = min(np.abs(point.gradients).max() * self.shape[1], 16)
             size = np.abs(point.x).max() + steep * np.abs(self.pack(point.q)).max()
             size += self.cancellation + np.abs(self.model.mdp.reward_range).max() * 1e-9
             return np.full(self.size, ROUNDING * size + self.error + NEGLIGIBLE)
         arguments = self.terms(point.x)[..., self.state, :] + self.model.half_width
         arguments += np.abs(self.shift - self.kink)[:, None] / (self.scale or 1)
-        sizes = (np.minimum(point.gradients, 16) * arguments).sum(axis=-1)
+        sizes = (np.minimum(np.abs(point.gradients), 16) * arguments).sum(axis=-1)
         sizes = self.collect_change(sizes + np.abs(point.outlooks) + self.cancellation)
         own = 0 if self.by_outlook else np.abs(self.base[self.pairs])
         return ROUNDING * (sizes + own) + NEGLIGIBLE

@@ -1,4 +1,4 @@
-"""Linear algebra for a non-negative Jacobian J: dense, sparse or matrix-free."""
+"""Linear algebra for a Jacobian J: dense, sparse or matrix-free."""
 
 from __future__ import annotations
 
@@ -103,8 +103,8 @@ def _can_factorise(matrix: Matrix) -> bool:
 
 def small_spectra(jacobians: Floats) -> tuple[Any, Any]:
     """Return the Perron root of each dense matrix, and its eigenvalues to the right of 1."""
-    if jacobians.max() > 1e6:  # between classes, a vast slope changes only the rounding
-        linked = (jacobians > 0) + np.eye(jacobians.shape[-1])
+    if np.abs(jacobians).max() > 1e6:  # between classes, a vast slope changes only the rounding
+        linked = (jacobians != 0) + np.eye(jacobians.shape[-1])
         for _ in range(jacobians.shape[-1].bit_length()):
             linked = np.minimum(linked @ linked, 1)
         jacobians = jacobians * linked * linked.swapaxes(-1, -2)
@@ -113,8 +113,14 @@ def small_spectra(jacobians: Floats) -> tuple[Any, Any]:
     return np.where(infinite, np.inf, np.maximum(parts.max(axis=-1), 0)), (parts > 1).sum(axis=-1)
 
 
-def spectrum(jacobian: Matrix) -> tuple[float, int]:
-    """Return the Perron root, and the number of eigenvalues to the right of 1."""
+def spectrum(jacobian: Matrix, non_negative: bool) -> tuple[float, int]:
+    """Return the greatest real part of an eigenvalue, and the number to the right of 1."""
+    if not non_negative:
+        leading = _rightmost(jacobian, 2) if jacobian.shape[0] > _MOST_DIRECT else np.empty(0)
+        if len(leading):
+            return max(leading.max(), 0), _unstable_directions(jacobian) * (leading.max() > 1)
+        _deadline.check()
+        return small_spectra(jacobian @ np.eye(jacobian.shape[0]))
     root = _by_powers(jacobian)
     if root is None:
         # ARPACK is misled by slow, drifting chains; those are the ones that factorise well.
@@ -177,7 +183,7 @@ def _rightmost(jacobian: Matrix, count: int) -> Floats:
     from scipy.sparse.linalg import ArpackError, eigs
 
     start = 1 + np.cos(np.arange(jacobian.shape[0])) / 4  # fixed, positive and unsymmetric
-    scale = (jacobian @ start).max()
+    scale = np.abs(jacobian @ start).max() or 1
     try:
         values = eigs(
             _operator(jacobian, lambda v: jacobian @ v / scale), count, which="LR", v0=start,

@@ -14,7 +14,7 @@ from ptql._model.invariance import Box, extreme_target
 from ptql._model.model import Model
 from ptql._util import checks
 from ptql._util.types import Floats
-from ptql.meanfield import _inputs, _shape
+from ptql.meanfield import _inputs, _kernel, _shape
 from ptql.meanfield._approach import first_from_wall
 from ptql.meanfield._enumeration import coincide
 from ptql.meanfield._field import Field
@@ -124,6 +124,7 @@ def regions(model: Model, *, box: Sequence[float] | None = None) -> Regions:
     Theorem 4.3 applies: any equilibrium in [4.68304, 7.31696] is unstable.
     """
     region = _inputs.box(model, box)
+    _kernel.check_learner(model.learner, "each theorem")
     theory = _Theory(Field(model, region), region)
     verdicts = (
         theory.cooperative(),

@@ -1,6 +1,6 @@
 """The stability of equilibria, also where F has a kink: at a tie, or at a kink of u.
 
-F is monotone, so any disturbance lies between one that raises every entry and one that lowers
+Where F is monotone, any disturbance lies between one that raises every entry and one that lowers
 every entry. The worse of these two sides decides.
 """
 
@@ -31,7 +31,14 @@ def worst_side(field: Field, point: Point, tied: Booleans, blur: Floats) -> tupl
             np.minimum(slopes, STEEPEST) * field.scale * usable
             for slopes in field.model.valuation.one_sided_slopes(arguments, rounding)
         )
-        if (kinked := (left != right).any()) or tied.sum(axis=-1).max() > 1 or left.max() > 1e9:
+        if not field.monotone:  # nor has it a kink at a tie
+            own = np.minimum(field.model.valuation.derivative(arguments), STEEPEST) * field.scale
+            chances = field.choices(point.q, 0)[:, field.state]
+            sides = [
+                chances * side + np.where(own < 1e9, point.gradients - chances * own, 0)
+                for side in ([left, right] if (left != right).any() else [left])
+            ]
+        elif (kinked := (left != right).any()) or tied.sum(axis=-1).max() > 1 or left.max() > 1e9:
             sides = [_dominant_gradients(field, right, tied, 1)]
             if kinked or not field.favours_best.all():
                 sides.append(_dominant_gradients(field, left, tied, -1))
@@ -43,7 +50,9 @@ def worst_side(field: Field, point: Point, tied: Booleans, blur: Floats) -> tupl
 def _spectra(field: Field, gradients: Floats) -> Any:
     if field.size <= SMALL:
         return _linear.small_spectra(field.matrix(gradients))
-    return np.transpose([_linear.spectrum(field.matrix(each)) for each in gradients])
+    return np.transpose(
+        [_linear.spectrum(field.matrix(each), field.monotone) for each in gradients]
+    )
 
 
 def _dominant_gradients(field: Field, slopes: Floats, tied: Booleans, side: int) -> Floats:

@@ -63,13 +63,14 @@ def draw_model(seed):
     mdp = ptql.MDP.from_outcomes(
         state, action, following, chances, rewards[state, action], discount, terminated=ending
     )
-    return ptql.Model(
-        mdp,
-        draw_valuation(rng, scale, discount, rewards),
-        noise=ptql.CosineNoise(scale * rng.choice([0, 0, 0, 0, 0.01, 0.5])),
-        epsilon=rng.choice([0, 0.05, 0.05, 0.5, 1]),
-        distort=str(distort),
-    )
+    u = draw_valuation(rng, scale, discount, rewards)
+    size, epsilon = scale * rng.choice([0, 0, 0, 0, 0.01, 0.5]), rng.choice([0, 0.05, 0.05, 0.5, 1])
+    law, choice = rng.choice([ptql.CosineNoise, ptql.UniformNoise]), ptql.EpsilonGreedy(epsilon)
+    if not size and actions > 1 and rng.random() < 0.3:
+        choice = ptql.Softmax(
+            rng.choice([0, 0.3, 3, 17, 1e4]) / scale, lapse=rng.choice([0, epsilon])
+        )
+    return ptql.Model(mdp, ptql.Learner(u, distort=str(distort), choice=choice, noise=law(size)))
 
 
 class Scan:
@@ -116,7 +117,7 @@ class Scan:
         x = x[(np.abs(self.drift(x)) <= 1e-9 * np.abs(x) + 1e-13 * self.noise).all(axis=1)]
         # Where G(x) = x + 1, the drift far out is only rounding.
         size = np.abs(x).max(axis=1)
-        turns = np.abs(self.drift(1.001 * x)).max(axis=1) > 1e-10 * size
+        turns = np.abs(self.drift(1.001 * x)).max(axis=1) > 1e-8 * size
         return x[turns | (size < 1e6 * self.field.unit)]
 
     def attracts(self, x, nudge):
@@ -139,8 +140,9 @@ def check_list(scan, found):
         low, high = point.enclosure
         images = [field.pack(meanfield.operator(field.model, end)) for end in (low, high)]
         sizes = np.abs(table) + np.abs(field.base[field.pairs]) + scan.noise
-        assert np.all(images[0] <= field.pack(high) + 1e-12 * sizes)
-        assert np.all(images[1] >= field.pack(low) - 1e-12 * sizes)
+        rounding = sizes * (1e-12 if field.monotone else 1e-7)
+        assert np.all(images[0] <= field.pack(high) + rounding)
+        assert np.all(images[1] >= field.pack(low) - rounding)
         assert field.pack(high)[0] - field.pack(low)[0] <= 1e-5 * sizes.max() + 1e-100
         assert (np.abs(tables - table).max(axis=1) == 0).sum() == 1
 
@@ -191,8 +193,9 @@ def check(seed):
         if listed:
             check_list(scan := Scan(model), found)
             check_stability(scan, found)
-    check_extremes(model, found, listed)
-    meanfield.regions(model)
+    if model.choice.monotone:
+        check_extremes(model, found, listed)
+        meanfield.regions(model)
     return found.reason
 
 

@@ -8,12 +8,16 @@ cdef extern from "meanfield/expectation.h" nogil:
     const Py_ssize_t SCRATCH_PER_ACTION
     ctypedef struct perception:
         Py_ssize_t actions
-    perception perceive(const ptql_valuation *, double, double, double, Py_ssize_t, int, double *)
+    perception perceive(
+        const ptql_valuation *, double, double, int, const double *, double, double, Py_ssize_t,
+        int, double *,
+    )
 
 
 cdef class Outlooks:
     cdef Curve curve
-    cdef double scale, half_width, epsilon, smooth
+    cdef double scale, half_width, epsilon, sharpness, smooth
+    cdef int law
     cdef const int64_t[::1] state
-    cdef const double[::1] shift
+    cdef const double[::1] facts, shift
     cdef double[::1] prepare(self, perception *p, Py_ssize_t actions)

@@ -10,10 +10,13 @@ class Outlooks:
         curve: Curve,
         scale: float,
         half_width: float,
+        law: int,
+        facts: Floats,
         epsilon: float,
+        sharpness: float,
         state: Integers,
         shift: Floats,
-        smooth: float = 0,
+        smooth: float,
     ) -> None: ...
     def evaluate(self, q: Floats, values: Floats, gradients: Floats) -> None: ...
     def steadiness(self, start: Floats, end: Floats, out: Floats) -> None: ...

@@ -71,7 +71,8 @@ static int prune_by_order(const problem *s, box *b) {
 
 /* How far G(x) - x can be from its expansion, in row i. */
 PTQL_INLINE double error_of(const expansion *e, ptrdiff_t i) {
-    return e->remainder[i] + e->rounding[i] + 4 * DBL_EPSILON * (fabs(e->centre[i]) + e->radius[i]);
+    return (1 + VALUE_ERROR) * e->remainder[i] + e->rounding[i] +
+           4 * DBL_EPSILON * (fabs(e->centre[i]) + e->radius[i]);
 }
 
 /* Cut the box down to Krawczyk's, and fill `needed` with the radius that would hold all of that.

@@ -31,8 +31,8 @@ static void bound_actions(const perception *p, const moving_row *row, double shi
             least += exp(p->sharpness * (lead - sway)), most += exp(p->sharpness * (lead + sway));
         }
         a->share = (ptql_range){1 / most, 1 / least};
-        a->value = (ptql_range){greater(ptql_value(&p->f, low), -LARGEST),
-                                lesser(ptql_value(&p->f, high), LARGEST)};
+        a->value = (ptql_range){ptql_clamp(ptql_value(&p->f, low), -LARGEST, LARGEST),
+                                ptql_clamp(ptql_value(&p->f, high), -LARGEST, LARGEST)};
         a->slope = ptql_slope_range(&p->f, low, high);
         a->slope.least = p->scale * lesser(a->slope.least, STEEPEST);
         a->slope.most = p->scale * lesser(STEEPEST, a->slope.most);

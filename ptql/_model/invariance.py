@@ -1,10 +1,10 @@
-"""Lemma 2.1, the box that Q never leaves, and the other hypotheses of the theory."""
+"""Lemma 2.1, and the box that Q never leaves."""
 
 from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -43,41 +43,6 @@ class Hypothesis:
         return f"{'holds' if self.holds else 'FAILS'}  {self.statement}" + (
             f"  [{numbers}]" if numbers else ""
         )
-
-
-@dataclass(frozen=True, repr=False)
-class Report:
-    """The result of `Model.check`. Iterate over it, index it by name, or print it.
-
-    Attributes
-    ----------
-    hypotheses : tuple of Hypothesis
-    lemma_applies : bool
-        Whether `box` is Lemma 2.1's own.
-    box : Box
-    """
-
-    hypotheses: tuple[Hypothesis, ...]
-    lemma_applies: bool
-    box: Box
-
-    @property
-    def ok(self) -> bool:
-        """Whether every hypothesis holds."""
-        return all(hypothesis.holds for hypothesis in self)
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def __iter__(self) -> Iterator[Hypothesis]:
-        return iter(self.hypotheses)
-
-    def __getitem__(self, name: str) -> Hypothesis:
-        return {hypothesis.name: hypothesis for hypothesis in self}[name]
-
-    def __repr__(self) -> str:
-        kind = "Lemma 2.1's box" if self.lemma_applies else "The general invariant box"
-        return "\n".join([*map(str, self), f"{kind} is [{self.box.low:.6g}, {self.box.high:.6g}]"])
 
 
 def rounding(model: Model, size: float) -> float:
@@ -121,7 +86,8 @@ def extreme_target(model: Model, x: ArrayLike, side: int) -> Floats:
     return np.asarray(side * np.maximum(going_on, ending), float)[()]
 
 
-def _lemma(model: Model) -> tuple[Box, list[Hypothesis]]:
+def lemma(model: Model) -> tuple[Box, list[Hypothesis]]:
+    """Return the box of Lemma 2.1, and its hypotheses."""
     (least, most), discount = model.mdp.reward_range, model.mdp.discount
     top = most / (1 - discount) if discount < 1 else math.inf
     future = model.distort == "future"
@@ -154,7 +120,7 @@ def _lemma(model: Model) -> tuple[Box, list[Hypothesis]]:
 
 def box(model: Model) -> Box:
     """Return the lemma's box where it applies, and else the general one."""
-    lemma_box, hypotheses = _lemma(model)
+    lemma_box, hypotheses = lemma(model)
     if all(hypothesis.holds for hypothesis in hypotheses):
         return lemma_box
     low, high = -_outer_bound(model, -1) + 0.0, _outer_bound(model, 1)
@@ -257,41 +223,3 @@ def probe(valuation: Compiled, low: float, high: float) -> None:
     checks.every("the valuation", y, np.isfinite(y), "finite", lambda i: f"x = {x[i]:g}")
     rising = np.diff(y) >= -1e-12 * np.abs(y).max()
     checks.every("the valuation", y[1:], rising, "non-decreasing", lambda i: f"x = {x[i + 1]:g}")
-
-
-def report(model: Model) -> Report:
-    """Return the verdict on every hypothesis."""
-    lemma = _lemma(model)[1]
-    u, c, least = model.valuation, model.half_width, model.mdp.reward_range[0]
-    low, high = np.clip(arguments(model, *model.box), -1e300, 1e300).tolist()
-    slopes = u.derivative(np.linspace(low, high, 1025))
-    flat = isinstance(u, Table) and bool(
-        ((np.diff(u.y) == 0) & (u.x[1:] > low) & (u.x[:-1] < high)).any()
-    )
-    kinked = (
-        isinstance(u, TverskyKahneman)
-        and low < u.reference < high
-        and not (
-            min(u.gain_exponent, u.loss_exponent) > 1
-            or u.gain_exponent == u.loss_exponent == u.loss_aversion == 1
-        )
-    )
-    span = {"from": low, "to": high}
-    others = [
-        Hypothesis("noise", "c ≤ k_min", c <= least, {"c": c, "k_min": least}),
-        Hypothesis(
-            "increasing",
-            "u is strictly increasing where the learner looks",
-            not flat and (not isinstance(u, Compiled) or bool(slopes.min() > 0)),
-            span | {"least slope": float(slopes.min())},
-        ),
-        Hypothesis("smooth", "u is continuously differentiable there", not kinked, span),
-        Hypothesis(
-            "exploration",
-            "0 < ε < 1, or there is no choice of action",
-            0 < model.epsilon < 1 or bool(model.mdp.available.sum(axis=1).max() == 1),
-            {"ε": model.epsilon},
-        ),
-        Hypothesis("irreducible", "every state can reach every other", model.mdp.irreducible, {}),
-    ]
-    return Report((*lemma, *others), all(hypothesis.holds for hypothesis in lemma), model.box)

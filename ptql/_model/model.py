@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from ptql._mdp.mdp import MDP
-from ptql._model import invariance
+from ptql._model import hypotheses, invariance
 from ptql._model.choice import ChoiceRule, EpsilonGreedy
 from ptql._model.learner import UNCHANGED, Learner, as_learner
 from ptql._model.noise import Noise
@@ -114,9 +114,9 @@ class Model:
         """`box`, widened until it holds every equilibrium. A side with no bound is infinite."""
         return self.box if self.learner.rule == "utility_q_learning" else outer_box(self)
 
-    def check(self) -> invariance.Report:
+    def check(self) -> hypotheses.Report:
         """Return each hypothesis of the theory, whether it holds, and the numbers that decide it.
 
         The learner runs whether or not they hold.
         """
-        return invariance.report(self)
+        return hypotheses.report(self)

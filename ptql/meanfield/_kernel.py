@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,8 @@ def build(
     smooth: float = 0,
 ) -> Outlooks:
     """Return the kernel for E u(shift + scale * x), with x the value perceived in each `state`."""
-    choice, law = learner.choice, type(learner.noise or CosineNoise(0))
+    choice = learner.choice
+    law: Any = CosineNoise if learner.noise is None else type(learner.noise)
     if isinstance(choice, Softmax):
         rule = float(choice.lapse), float(choice.inverse_temperature)
     else:
@@ -57,7 +59,7 @@ def _law_facts(law: type[Noise]) -> tuple[int, Floats]:
     noise = law(1.0)  # type: ignore[call-arg]
 
     def density(y: Floats) -> Floats:
-        return np.asarray(noise.pdf(y * noise.reach)) * noise.reach
+        return np.asarray(noise.pdf(y * noise.reach) * noise.reach)
 
     # The symmetric Gauss rule of four points is that of two points in y².
     nodes, weights = np.polynomial.legendre.leggauss(16)

@@ -59,11 +59,14 @@ def _dominant_gradients(field: Field, slopes: Floats, tied: Booleans, side: int)
     """Break ties as the slowest disturbance up (side 1) or down (-1) does, by power iteration."""
     vector, bounded = np.ones((len(slopes), field.size)), np.minimum(slopes, 1e4)
     losers = np.where(field.available, -1e9, -np.inf)
-    for _ in range(300):
+    # It matters only where tied actions lead to different places.
+    change = field.table_change(2 + np.cos(np.arange(field.size)))
+    shortfall = np.where(tied, change, -np.inf).max(axis=-1, keepdims=True) - change
+    for _ in range(300 if shortfall[tied].max() > 1e-12 else 1):
         order = np.where(tied, side * field.table_change(vector), losers)
         chances = field.choices(order, 0)[:, field.state]
         previous, vector = vector, vector + field.product(chances * bounded, vector)
         vector /= vector.max(axis=1, keepdims=True)
-        if tied.sum(axis=-1).max() == 1 or np.abs(vector - previous).max() < 1e-9:
+        if np.abs(vector - previous).max() < 1e-9:
             break
     return np.asarray(chances * slopes)

@@ -138,3 +138,29 @@ def test_rounding_far_out_makes_no_bound(reward):
 def test_a_bad_model_is_named(settings, error, message):
     with pytest.raises(error, match=message):
         Model(**{"mdp": ptql.mdps.four_equilibria(), "valuation": Identity()} | settings)
+
+
+def test_check_explains_a_one_shot_gamble_and_an_ending():
+    gamble = ptql.MDP.from_outcomes(
+        [0, 0], [0, 0], [0, 0], [0.5, 0.5], [1, -1], 0.9, terminated=[True, True]
+    )
+    averse = Model(gamble, ptql.TverskyKahneman())
+    assert ptql.meanfield.minimal(averse).q.item() == 0
+    assert "one-shot gamble feels no loss aversion" in repr(averse.check())
+    assert "one-shot" not in repr(averse.replace(distort="total").check())
+    assert "α u(0) = 4.5" in repr(Model(gamble, Logistic(10, 1, 0)).check())
+    assert not Model(gamble, Identity()).check().notes
+
+
+@given(
+    st.sampled_from([Logistic(20, 2, 10), Logistic(9, 30, -2, -4), ptql.TverskyKahneman(0.5)]),
+    st.floats(-3, 3),
+    st.floats(0, 0.99),
+    forms,
+)
+def test_no_target_reaches_its_value_beyond_the_outer_box(u, reward, discount, distort):
+    model = Model(ptql.MDP([[[1.0]]], [reward], discount), u, distort=distort)
+    for side, wall in zip((-1, 1), model.outer_box, strict=True):
+        x = wall + side * np.geomspace(1e-8, 1e9, 5000) * (1 + abs(wall))
+        target = reward + discount * u(x) if distort == "future" else u(reward + discount * x)
+        assert np.all(side * target < side * x)

@@ -9,7 +9,9 @@ from ptql._model.choice import EpsilonGreedy, Softmax, epsilon_greedy
 from ptql._model.learner import Learner
 from ptql._model.model import Model
 from ptql._model.noise import CosineNoise, NormalNoise, UniformNoise
+from ptql._util import migrations
 from ptql._util.checks import TooLargeError
+from ptql._util.storage import _unpickle as _unpickle
 from ptql.valuations import Exponential, Identity, Logistic, TverskyKahneman
 
 if TYPE_CHECKING:
@@ -76,6 +78,9 @@ __all__ = [
     "td",
     "valuations",
 ]
+
+migrations.answer_to_old_names()
+del migrations
 
 
 def __getattr__(name: str) -> object:

@@ -13,7 +13,12 @@ cdef extern from "ptql.h" nogil:
     ptql_stream ptql_skip(ptql_stream stream, uint64_t steps)
     uint64_t ptql_word(ptql_stream stream, uint64_t slot)
     double ptql_uniform(uint64_t word)
+
+    enum:
+        PTQL_COSINE_NOISE, PTQL_UNIFORM_NOISE
+
     double ptql_noise(ptql_stream *stream, double half_width)
+    double ptql_sample_noise(ptql_stream *stream, int law, double size)
 
     ctypedef double (*ptql_function)(double x, void *user_data) noexcept nogil
     ctypedef struct ptql_valuation:
@@ -67,6 +72,17 @@ cdef extern from "ptql.h" nogil:
         double epsilon, half_width
         const ptql_schedule *schedule
 
+    ctypedef struct ptql_chooser:
+        pass
+
+    ptql_chooser ptql_greedy(double epsilon, int law, double noise_size)
+    ptql_chooser ptql_softmax(
+        double inverse_temperature, double stickiness, double lapse, int law, double noise_size)
+
+    ctypedef struct ptql_learner:
+        ptql_chooser chooser
+        ptql_rule rule
+
     ctypedef struct ptql_agent:
         pass
 
@@ -75,6 +91,8 @@ cdef extern from "ptql.h" nogil:
     int ptql_init(
         ptql_agent *agent, const ptql_settings *settings, int states, int actions,
         ptql_entry *table, const double *q0, ptql_stream stream)
+    ptql_learner ptql_make_learner(const ptql_settings *settings)
+    int ptql_set_learner(ptql_agent *agent, const ptql_learner *learner)
     int ptql_act(ptql_agent *agent, int64_t state, const uint8_t *mask)
     int ptql_observe(
         ptql_agent *agent, int64_t state, int64_t action, double reward, int64_t next_state,

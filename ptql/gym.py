@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ptql._learning.agent import Agent
+from ptql._learning.agents.agent import Agent
+from ptql._model.learner import Learner
 from ptql._util import checks, seeds
 from ptql._util.errors import Interrupted
 from ptql._util.progress import Progress
@@ -117,7 +118,7 @@ class Training:
         return f"Training(episodes={len(self.returns):,}, {self.agent!r})"
 
 
-def agent_for(env: Any, valuation: Valuation | None = None, **settings: Any) -> Agent:
+def agent_for(env: Any, valuation: Learner | Valuation | None = None, **settings: Any) -> Agent:
     """Return an `Agent` of the right size for `env`. The keywords are those of `Agent`."""
     sizes = Numbering(env.observation_space).size, Numbering(env.action_space).size
     return Agent(*sizes, valuation, **settings)

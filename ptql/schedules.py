@@ -5,24 +5,31 @@ On the "global" clock n counts every update; on the "pair" clock, those of the p
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, overload
+from typing import TYPE_CHECKING, ClassVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ptql._kernels.model import step_parts
+from ptql._model.parts import Number, Part, Range, refuse_overrides
 from ptql._util import checks
 from ptql._util.types import Floats
 
 __all__ = ["DEFAULT", "Constant", "Harmonic", "Polynomial", "Schedule"]
 
 _CLOCKS = ("global", "pair")
+_FRACTION = Range(0, 1, open_low=True)
 
 
 @dataclass(frozen=True, eq=False)
-class _Schedule:
+class _Schedule(Part):
+    if TYPE_CHECKING:
+
+        @property
+        def clock(self) -> str: ...
+
     @overload
     def __call__(self, n: int) -> float: ...
     @overload
@@ -36,15 +43,17 @@ class _Schedule:
         self._native.evaluate(counts.ravel(), out.ravel())
         return out if out.ndim else float(out)
 
-    @property
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.choice("clock", self.clock, _CLOCKS)
+
+    @cached_property
     def _native(self) -> step_parts.StepSizes:
-        raise NotImplementedError
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+        numbers = self._numbers("a single schedule")
+        return step_parts.StepSizes(self._kind, *numbers, by_pair=self.clock == "pair")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Harmonic(_Schedule):
     """1 / ceil(n / block). The defaults are the paper's schedule, which stalls on large models.
 
@@ -59,19 +68,14 @@ class Harmonic(_Schedule):
     [1.0, 1.0, 0.5]
     """
 
-    block: int = 100
+    block: Number = 100
     clock: str = "global"
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "block", checks.integer("block", self.block, 1, 10**12))
-        checks.choice("clock", self.clock, _CLOCKS)
-
-    @cached_property
-    def _native(self) -> step_parts.StepSizes:
-        return step_parts.StepSizes("harmonic", self.block, by_pair=self.clock == "pair")
+    _kind = "harmonic"
+    _ranges: ClassVar[dict[str, Range]] = {"block": Range(1, 1e12, whole=True)}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Polynomial(_Schedule):
     """(n + offset) ** -power.
 
@@ -84,21 +88,15 @@ class Polynomial(_Schedule):
     clock : {"pair", "global"}
     """
 
-    power: float = 0.6
-    offset: float = 10.0
+    power: Number = 0.6
+    offset: Number = 10.0
     clock: str = "pair"
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "power", checks.real("power", self.power, 0, 1, open_low=True))
-        object.__setattr__(self, "offset", checks.real("offset", self.offset, 0, 1e15))
-        checks.choice("clock", self.clock, _CLOCKS)
-
-    @cached_property
-    def _native(self) -> step_parts.StepSizes:
-        return step_parts.StepSizes("polynomial", self.power, self.offset, self.clock == "pair")
+    _kind = "polynomial"
+    _ranges: ClassVar[dict[str, Range]] = {"power": _FRACTION, "offset": Range(0, 1e15)}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Constant(_Schedule):
     """A fixed step size, with which Q keeps moving about an equilibrium.
 
@@ -108,15 +106,11 @@ class Constant(_Schedule):
         In (0, 1].
     """
 
-    rate: float
+    rate: Number
     clock: ClassVar[str] = "global"
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "rate", checks.real("rate", self.rate, 0, 1, open_low=True))
-
-    @cached_property
-    def _native(self) -> step_parts.StepSizes:
-        return step_parts.StepSizes("constant", self.rate)
+    _kind = "constant"
+    _ranges: ClassVar[dict[str, Range]] = {"rate": _FRACTION}
 
 
 Schedule = Harmonic | Polynomial | Constant
@@ -130,9 +124,10 @@ def as_schedule(step_size: object) -> Schedule:
     if step_size is None:
         return DEFAULT
     if isinstance(step_size, Schedule):
+        refuse_overrides(step_size)
         return step_size
     try:
-        return Constant(checks.real("step_size", step_size, 0, 1, open_low=True))
+        return Constant(_FRACTION.check("step_size", step_size))
     except TypeError:
         raise TypeError(
             f"step_size must be a number or come from ptql.schedules, got {step_size!r}"

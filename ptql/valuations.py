@@ -93,12 +93,19 @@ class Valuation(Part):
 
     @cached_property
     def _native(self) -> curves.Curve:
-        if not hasattr(self, "_kind"):
-            raise TypeError(
-                f"{type(self).__name__} has no compiled form; wrap a Python function with "
-                "ptql.valuations.Table.from_function(function, low, high)"
-            )
+        _require_kernel(self)
         return curves.formula(self._kind, np.array(self._numbers("a single curve")))
+
+    def _for_kernel(self) -> Any:
+        return super()._for_kernel() if self._ranges else [self._native]
+
+
+def _require_kernel(valuation: Valuation) -> None:
+    if not hasattr(valuation, "_kind"):
+        raise TypeError(
+            f"{type(valuation).__name__} has no compiled form; wrap a Python function with "
+            "ptql.valuations.Table.from_function(function, low, high)"
+        )
 
 
 def _apply(kernel: Callable[[Floats, Floats], None], x: ArrayLike) -> float | Floats:
@@ -252,6 +259,8 @@ class Table(Valuation):
     y: Floats
     error: float = 0.0
 
+    _kind = "table"
+
     def __post_init__(self) -> None:
         x, y = checks.finite("x", self.x).copy(), checks.finite("y", self.y)
         y = tabulate.rising_points(x, y, 1e-14 * np.abs(y).max(initial=0))
@@ -325,6 +334,8 @@ class Compiled(Valuation):
     function: LowLevelCallable
     slope: LowLevelCallable | None = None
 
+    _kind = "callback"
+
     def __post_init__(self) -> None:
         from scipy import LowLevelCallable
 
@@ -347,7 +358,7 @@ class Compiled(Valuation):
     def _native(self) -> curves.Curve:
         return curves.callback(self.function, self.slope)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def _fields(self) -> dict[str, Any]:
         raise TypeError(
             "a Compiled valuation points into this process and cannot be pickled or saved; "
             "use workers=, or tabulate it with Table.from_function(valuation, low, high)"
@@ -357,9 +368,8 @@ class Compiled(Valuation):
 def as_valuation(value: object) -> Valuation:
     """Return `value` as a valuation, wrapping a ``scipy.LowLevelCallable``."""
     if isinstance(value, Valuation):
+        _require_kernel(value)
         refuse_overrides(value)
-        if not value._ranges:
-            value._native  # noqa: B018 (a subclass without a kernel fails here, not mid-run)
         return value
     from scipy import LowLevelCallable
 

@@ -6,31 +6,33 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 
 from ptql cimport capi
-from ptql._kernels.model.curves cimport Curve
 from ptql._kernels.common.dispatch cimport cpu_path
+from ptql._kernels.model.learners cimport Learners
 from ptql._kernels.model.step_parts cimport StepSizes
 
 cdef extern from "Python.h":
     Py_ssize_t PyNumber_AsSsize_t(object, void *) except? -1
 
 cdef extern from "learning/agent_batch.h" nogil:
-    enum:
-        MARKS
-
     ctypedef struct agent_view "ptql_agent":
-        int64_t steps
+        capi.ptql_entry *table
+        int64_t steps, choices
         int32_t promised_state, promised_action
+        double step_factor
+        const capi.ptql_schedule *schedule
 
     ctypedef struct overwritten:
         pass
 
-    ctypedef struct crowd:
+    ctypedef struct population:
         capi.ptql_agent *agents
         Py_ssize_t size, culprit
         overwritten *journal
-        int one_valuation, error
+        int alike, one_schedule, error
 
     ctypedef struct observations:
+        Py_ssize_t count
+        const int64_t *agent
         const int64_t *state
         const int64_t *action
         const int64_t *next_state
@@ -38,18 +40,32 @@ cdef extern from "learning/agent_batch.h" nogil:
         const uint8_t *ending
         const uint8_t *mask
 
-    void crowd_act(crowd *, const int64_t *, const uint8_t *, int64_t *)
-    void crowd_observe(int, crowd *, const observations *, int64_t *)
-    void save_agent(const capi.ptql_agent *, double *, int64_t *, int64_t *)
-    void restore_agent(capi.ptql_agent *, const double *, const int64_t *, const int64_t *)
+    void population_act(population *, const observations *, int64_t *)
+    void population_observe(int, population *, const observations *, int64_t *)
+    void ptql_load_table(
+        capi.ptql_entry *, Py_ssize_t, Py_ssize_t, const double *, const int64_t *, const int32_t *)
+    void ptql_save_table(capi.ptql_entry *, Py_ssize_t, Py_ssize_t, double *, int64_t *, int32_t *)
+
+ERRORS = {
+    capi.PTQL_BAD_STATE: "state",
+    capi.PTQL_BAD_ACTION: "action",
+    capi.PTQL_BAD_REWARD: "reward",
+    capi.PTQL_BAD_NEXT_STATE: "next state",
+    capi.PTQL_EMPTY_MASK: "empty mask",
+    capi.PTQL_LATE_MASK: "late mask",
+    capi.PTQL_DIVERGED: "diverged",
+    capi.PTQL_BEYOND_TABLE: "beyond table",
+}
+TERMINATED, TRUNCATED = capi.PTQL_TERMINATED, capi.PTQL_TRUNCATED
 
 
 cdef class Core:
     """Owns the agents' memory. A subclass supplies `_refuse`, which raises for an error code."""
 
-    cdef crowd all
-    cdef list buffers
-    cdef bint busy
+    cdef population all
+    cdef list buffers, schedules
+    cdef Learners learners
+    cdef bint busy, one_step_size
     cdef readonly Py_ssize_t states, actions
 
     cdef void *allocate(self, Py_ssize_t size) except NULL:
@@ -64,56 +80,91 @@ cdef class Core:
             raise RuntimeError(f"another thread is stepping this {type(self).__name__}")
         return 0
 
-    def _build(
-        self, list valuations, StepSizes schedule not None, int form, double level,
-        const double[:] discount, const double[:] epsilon, const double[:] half_width,
-        const double[:, :, ::1] q0, uint64_t seed_low, uint64_t seed_high,
-    ):
+    cdef inline agent_view *view(self, Py_ssize_t i) noexcept:
+        return <agent_view *> (self.all.agents + i)
+
+    def _build(self, Py_ssize_t size, const double[:, :, ::1] q0, tuple seed):
+        """`q0` has one table, or one for each agent. `_set_learners` and `_set_schedules` follow."""
         if self.buffers is not None:
             raise RuntimeError(f"this {type(self).__name__} is already initialised")
-        self.buffers = [valuations, schedule]
-        self.states, self.actions = q0.shape[1], q0.shape[2]
-        cdef Py_ssize_t i, size = len(valuations)
-        cdef Py_ssize_t entries = capi.PTQL_TABLE_ENTRIES(self.states, self.actions)
+        self.buffers, self.states, self.actions = [], q0.shape[1], q0.shape[2]
+        cdef Py_ssize_t i, entries = capi.PTQL_TABLE_ENTRIES(self.states, self.actions)
+        cdef uint64_t low = seed[0], high = seed[1]
         cdef capi.ptql_entry *tables = <capi.ptql_entry *> self.allocate(
             size * entries * sizeof(capi.ptql_entry))
         self.all.agents = <capi.ptql_agent *> self.allocate(size * sizeof(capi.ptql_agent))
         self.all.journal = <overwritten *> self.allocate(size * sizeof(overwritten))
-        cdef capi.ptql_settings settings
+        cdef StepSizes schedule = StepSizes("constant", 1)
+        cdef capi.ptql_settings settings = capi.ptql_make_settings(
+            0, capi.ptql_identity(), &schedule.native)
+        self.schedules = [schedule]
         for i in range(size):
             PyErr_CheckSignals()
-            settings = capi.ptql_make_settings(
-                discount[i], (<Curve?> valuations[i]).native, &schedule.native)
-            settings.rule.form, settings.rule.level = form, level
-            settings.epsilon, settings.half_width = epsilon[i], half_width[i]
             if capi.ptql_init(
                 self.all.agents + i, &settings, self.states, self.actions, tables + i * entries,
-                &q0[i % q0.shape[0], 0, 0], capi.ptql_seed128(seed_low, seed_high, i),
+                &q0[i % q0.shape[0], 0, 0], capi.ptql_seed128(low, high, i),
             ):
-                raise ValueError(f"the settings of agent {i} are not valid")
-        self.all.one_valuation = valuations.count(valuations[0]) == size
+                raise ValueError(f"the table of agent {i} is not valid")
         self.all.size = size
 
-    def _export(self):
-        """Return copies of Q, the visits and the marks, each with a first axis of agents."""
+    def _set_learners(self, Learners learners not None):
         self.require_idle()
-        shape = self.all.size, self.states, self.actions
-        arrays = np.empty(shape), np.empty(shape, np.int64), np.empty((shape[0], MARKS), np.int64)
-        cdef double[:, :, ::1] q = arrays[0]
-        cdef int64_t[:, :, ::1] visits = arrays[1]
-        cdef int64_t[:, ::1] marks = arrays[2]
+        cdef capi.ptql_learner learner = learners.of_agent(0)
         cdef Py_ssize_t i
         for i in range(self.all.size):
-            save_agent(self.all.agents + i, &q[i, 0, 0], &visits[i, 0, 0], &marks[i, 0])
+            if not learners.alike:
+                learner = learners.of_agent(i)
+            capi.ptql_set_learner(self.all.agents + i, &learner)
+        self.learners, self.all.alike = learners, learners.alike and self.one_step_size
+
+    def _set_schedules(self, list schedules, const double[::1] factors):
+        """There is one schedule, or one for each agent. `factors` may be None."""
+        self.require_idle()
+        cdef Py_ssize_t i, own = len(schedules) > 1
+        for i in range(self.all.size):
+            self.view(i).schedule = &(<StepSizes> schedules[own * i]).native
+            self.view(i).step_factor = 1 if factors is None else factors[i]
+        self.schedules, self.all.one_schedule = schedules, not own
+        self.one_step_size = not own and factors is None
+        self.all.alike = self.one_step_size and self.learners is not None and self.learners.alike
+
+    def _export(self):
+        """Return copies of Q, the visits, and each state's last action, for each agent."""
+        self.require_idle()
+        shape = self.all.size, self.states, self.actions
+        arrays = np.empty(shape), np.empty(shape, np.int64), np.empty(shape[:2], np.int32)
+        cdef double[:, :, ::1] q = arrays[0]
+        cdef int64_t[:, :, ::1] visits = arrays[1]
+        cdef int32_t[:, ::1] last = arrays[2]
+        cdef Py_ssize_t i
+        for i in range(self.all.size):
+            ptql_save_table(
+                self.view(i).table, self.states, self.actions, &q[i, 0, 0], &visits[i, 0, 0],
+                &last[i, 0])
         return arrays
+
+    def _counters(self):
+        """Return each agent's steps, its choices, and the state and action that it chose ahead."""
+        self.require_idle()
+        cdef int64_t[:, ::1] out = np.empty((self.all.size, 4), np.int64)
+        cdef Py_ssize_t i
+        for i in range(self.all.size):
+            out[i, 0], out[i, 1] = self.view(i).steps, self.view(i).choices
+            out[i, 2], out[i, 3] = self.view(i).promised_state, self.view(i).promised_action
+        return out.base
 
     def _restore(
         self, const double[:, :, ::1] q, const int64_t[:, :, ::1] visits,
-        const int64_t[:, ::1] marks,
+        const int32_t[:, ::1] last, const int64_t[:, ::1] counters,
     ):
         cdef Py_ssize_t i
+        cdef agent_view *agent
         for i in range(self.all.size):
-            restore_agent(self.all.agents + i, &q[i, 0, 0], &visits[i, 0, 0], &marks[i, 0])
+            agent = self.view(i)
+            ptql_load_table(
+                agent.table, self.states, self.actions, &q[i, 0, 0], &visits[i, 0, 0], &last[i, 0])
+            agent.steps, agent.choices = counters[i, 0], counters[i, 1]
+            agent.promised_state, agent.promised_action = counters[i, 2], counters[i, 3]
 
     def _addresses(self):
         self.require_idle()
@@ -127,36 +178,53 @@ cdef class Core:
 
     @property
     def steps(self):
-        """The number of transitions observed."""
+        """The number of transitions observed; in a population, the most by any agent."""
         self.require_idle()
-        return (<agent_view *> self.all.agents).steps
+        cdef int64_t most = 0
+        cdef Py_ssize_t i
+        for i in range(self.all.size):
+            most = max(most, self.view(i).steps)
+        return most
+
+
+cdef observations at_states(
+    const int64_t[::1] agents, const int64_t[::1] state, const uint8_t[:, ::1] masks
+):
+    cdef observations given = observations(
+        state.shape[0], NULL, &state[0], NULL, NULL, NULL, NULL, NULL)
+    if agents is not None:
+        given.agent = &agents[0]
+    if masks is not None:
+        given.mask = &masks[0, 0]
+    return given
 
 
 cdef class Many(Core):
-    def _act(self, const int64_t[::1] state, const uint8_t[:, ::1] masks, int64_t[::1] out):
-        """Return an error code and the agent that it came from, as `_observe` does."""
+    def _act(
+        self, const int64_t[::1] agents, const int64_t[::1] state, const uint8_t[:, ::1] masks,
+        int64_t[::1] out,
+    ):
+        """Return an error code and the entry that it came from, as `_observe` does."""
         self.require_idle()
-        cdef const uint8_t *mask = <const uint8_t *> NULL if masks is None else &masks[0, 0]
+        cdef observations given = at_states(agents, state, masks)
         self.busy = True
         with nogil:
-            crowd_act(&self.all, &state[0], mask, &out[0])
+            population_act(&self.all, &given, &out[0])
         self.busy = False
         return self.all.error, self.all.culprit
 
     def _observe(
-        self, const int64_t[::1] state, const int64_t[::1] action, const double[::1] reward,
-        const int64_t[::1] next_state, const uint8_t[::1] ending, const uint8_t[:, ::1] masks,
-        int64_t[::1] out,
+        self, const int64_t[::1] agents, const int64_t[::1] state, const int64_t[::1] action,
+        const double[::1] reward, const int64_t[::1] next_state, const uint8_t[::1] ending,
+        const uint8_t[:, ::1] masks, int64_t[::1] out,
     ):
         self.require_idle()
-        cdef observations seen
-        seen.state, seen.action, seen.next_state = &state[0], &action[0], &next_state[0]
-        seen.reward = &reward[0]
-        seen.ending = <const uint8_t *> NULL if ending is None else &ending[0]
-        seen.mask = <const uint8_t *> NULL if masks is None else &masks[0, 0]
+        cdef observations given = at_states(agents, state, masks)
+        given.action, given.reward, given.next_state = &action[0], &reward[0], &next_state[0]
+        given.ending = <const uint8_t *> NULL if ending is None else &ending[0]
         self.busy = True
         with nogil:
-            crowd_observe(cpu_path(), &self.all, &seen, &out[0])
+            population_observe(cpu_path(), &self.all, &given, &out[0])
         self.busy = False
         return self.all.error, self.all.culprit
 
@@ -232,7 +300,7 @@ cdef class One(Core):
             self._refuse(error, None, state, action, reward, next_state)
         if allowed is not None and not terminated:
             self._masks[target] = allowed
-        return None if terminated or truncated else (<agent_view *> self.all.agents).promised_action
+        return None if terminated or truncated else self.view(0).promised_action
 
     def _replay(
         self, const int64_t[::1] state, const double[::1] reward, const int64_t[::1] next_state,

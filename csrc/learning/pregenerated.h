@@ -10,41 +10,54 @@ enum { BLOCK = 64, MOST_READY = 24, REVIEW = 2048 };
 typedef struct {
     uint64_t position[BLOCK], salt[BLOCK];
     uint64_t outcome[BLOCK], explore[BLOCK];
-    double noise[MOST_READY][BLOCK];
+    double noise[MOST_READY][BLOCK], gumbel[MOST_READY][BLOCK];
 } __attribute__((aligned(64))) random_block;
 
-PTQL_INLINE void fill_block(random_block *block, int count, int ready) {
-    for (int i = 0; i < count; i++) {
-        ptql_stream stream = {block->position[i], block->salt[i]};
-        block->outcome[i] = ptql_word(stream, PTQL_SLOT_OUTCOME);
-        block->explore[i] = ptql_word(stream, PTQL_SLOT_EXPLORE);
-    }
-    for (int rank = 0; rank < ready; rank++)
-        for (int i = 0; i < count; i++)
-            block->noise[rank][i] =
-                ptql_fresh_noise((ptql_stream){block->position[i], block->salt[i]}, rank);
+PTQL_INLINE ptql_stream stream_in(const random_block *block, int i) {
+    return (ptql_stream){block->position[i], block->salt[i]};
 }
 
-#define DRAWS_FROM(block, i, ready, missed)                                                       \
-    (ptql_draws) {                                                                                \
-        {block.position[i], block.salt[i]}, block.explore[i], &block.noise[0][i], BLOCK, ready, missed \
-    }
+PTQL_INLINE void set_stream(random_block *block, int i, ptql_stream stream) {
+    block->position[i] = stream.position, block->salt[i] = stream.salt;
+}
 
-/* How many ranks often contend, and so get their noise ahead. Starts zeroed. */
+/* Fill the first `count` steps, for `ready` ranks. `noisy` is ptql_draws_noise of any of them. */
+PTQL_INLINE void fill_block(random_block *block, int count, int ready, int rule, int kind, int noisy) {
+    for (int i = 0; i < count; i++) {
+        block->outcome[i] = ptql_word(stream_in(block, i), PTQL_SLOT_OUTCOME);
+        block->explore[i] = ptql_word(stream_in(block, i), PTQL_SLOT_EXPLORE);
+    }
+    for (int rank = 0; rank < ready; rank++) {
+        if (!noisy) memset(block->noise[rank], 0, sizeof block->noise[rank]);
+        else PTQL_WITH_KIND(PTQL_NOISE_LAWS, law, kind, for (int i = 0; i < count; i++)
+                block->noise[rank][i] = ptql_fresh_noise(law, stream_in(block, i), rank));
+        if (ptql_is_logit(rule))
+            for (int i = 0; i < count; i++)
+                block->gumbel[rank][i] = ptql_fresh_gumbel(stream_in(block, i), rank);
+    }
+}
+
+PTQL_INLINE ptql_draws draws_in(const random_block *block, int i, int ready, ptrdiff_t *missed) {
+    return (ptql_draws){stream_in(block, i), block->explore[i], &block->noise[0][i],
+                        &block->gumbel[0][i], BLOCK, ready, missed};
+}
+
+/* How many ranks have lately contended, and so get their luck ahead. Starts zeroed. */
 typedef struct {
     ptrdiff_t rivals, missed, watched, reviews;
-} forecast;
+} contention;
 
-PTQL_INLINE int ranks_ready(const forecast *f) { return 1 + (uint8_t)f->rivals; }
+PTQL_INLINE int ranks_ready(const contention *c) { return 1 + (uint8_t)c->rivals; }
 
-PTQL_INLINE void review(forecast *f, ptrdiff_t actions, ptrdiff_t missed, ptrdiff_t steps) {
-    f->missed += missed, f->watched += steps;
-    if (f->watched < REVIEW && f->missed < REVIEW / 4) return;
-    ptrdiff_t wanted = f->rivals, most = (actions < MOST_READY ? actions : MOST_READY) - 1;
-    if (f->missed > f->watched / 16) wanted += 1 + f->missed / f->watched;
-    else if (++f->reviews % 8 == 0) wanted--;
-    f->rivals = wanted < 0 ? 0 : wanted > most ? most : wanted;
-    f->missed = f->watched = 0;
+PTQL_INLINE void review(contention *c, int rule, ptrdiff_t actions, ptrdiff_t missed, ptrdiff_t steps) {
+    c->missed += missed, c->watched += steps;
+    if (c->watched < REVIEW && c->missed < REVIEW / 4) return;
+    ptrdiff_t wanted = c->rivals, most = (actions < MOST_READY ? actions : MOST_READY) - 1;
+    /* Under a logit rule one rank too few costs a miss at nearly every step, so that is seldom tried. */
+    if (c->missed > c->watched / 16) wanted += 1 + c->missed / c->watched;
+    else if (++c->reviews % (ptql_is_logit(rule) ? 64 : 8) == 0) wanted--;
+    c->rivals = wanted < 0 ? 0 : wanted > most ? most : wanted;
+    c->missed = c->watched = 0;
 }
 
 #endif

@@ -3,21 +3,22 @@
 import numpy as np
 
 cimport cython
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from ptql cimport capi
-from ptql._kernels.mdp.alias_tables cimport Chain, chain
-from ptql._kernels.model.curves cimport Curve
 from ptql._kernels.common.dispatch cimport cpu_path
+from ptql._kernels.mdp.alias_tables cimport Chain, chain
+from ptql._kernels.model.learners cimport Learners
 from ptql._kernels.model.step_parts cimport StepSizes
 
 cdef extern from "learning/update_loop.h" nogil:
     enum:
         MOST_LANES, LANE_MULTIPLE
 
-    ctypedef struct ptql_chooser:
-        pass
+    ctypedef struct ptql_range:
+        double least, most
 
     ctypedef struct recorder:
         int64_t stride, window
@@ -32,23 +33,26 @@ cdef extern from "learning/update_loop.h" nogil:
 
     ctypedef struct task:
         chain mdp
-        capi.ptql_rule rule
-        ptql_chooser chooser
+        capi.ptql_learner learner
         const capi.ptql_schedule *schedule
         int64_t restart_period
 
     ctypedef struct lane_group:
         int count, diverged
         int64_t step
+        double bad_value
+        ptql_range *extremes
 
-    ptql_chooser ptql_make_chooser(double, double)
-    void load_lane(
-        const task *, lane_group *, int, capi.ptql_entry *, capi.ptql_stream, const double *,
-        const int64_t *, int64_t, const double *)
-    void save_lane(const task *, const lane_group *, int, double *, int64_t *, int64_t *, double *)
-    void advance_one(int, const task *, lane_group *, int64_t)
-    void advance_many(int, const task *, lane_group *, int64_t)
-    void advance_recording(int, const task *, lane_group *, int64_t, const recorder *)
+    ctypedef struct stored_run:
+        double *q
+        double *extremes
+        int64_t *visits
+        int64_t *pair
+        int32_t *last
+
+    void load_lane(const task *, lane_group *, int, capi.ptql_entry *, capi.ptql_stream, stored_run)
+    void save_lane(const task *, const lane_group *, int, stored_run)
+    void advance_group(int, const task *, lane_group *, int64_t, const recorder *)
 
 cdef enum:
     FIRST_LEVEL_ENTRIES = 2048  # what the lanes' tables may take of the first-level cache
@@ -82,24 +86,27 @@ cdef class Batch:
     cdef int64_t[:, :, ::1] visits
     cdef int64_t[::1] pair, steps
     cdef double[:, ::1] extremes
+    cdef int32_t *last
     cdef uint8_t[::1] tables
     cdef Py_ssize_t rows
     cdef readonly int64_t updates
     """Updates made by this batch, in all its runs."""
+    cdef public double alarm_below, alarm_above
+    cdef readonly Py_ssize_t alarmed
+    """A run whose Q passed an alarm in the last call of `work`, which paused there; or -1."""
 
     def __cinit__(
-        self, Chain mdp not None, Curve valuation not None, StepSizes schedule not None, int form,
-        double discount, double level, double epsilon, double half_width, int64_t restart_period,
-        uint64_t seed_low, uint64_t seed_high, uint64_t first_run, dict arrays, int64_t stride,
+        self, Chain mdp not None, Learners learner not None, StepSizes schedule not None, *,
+        int64_t restart_period, tuple seed, uint64_t first_run, dict arrays, int64_t stride,
         int64_t target,
     ):
-        self.keep_alive = mdp, valuation, schedule, arrays
+        self.keep_alive = mdp, learner, schedule, arrays
         self.job.mdp, self.job.restart_period = mdp.native, restart_period
-        self.job.rule.form, self.job.rule.valuation = form, valuation.native
-        self.job.rule.discount, self.job.rule.level = discount, level
-        self.job.chooser = ptql_make_chooser(epsilon, half_width)
+        self.job.learner = learner.of_agent(0)
         self.job.schedule = &schedule.native
-        self.seed_low, self.seed_high, self.first_run = seed_low, seed_high, first_run
+        (self.seed_low, self.seed_high), self.first_run = seed, first_run
+        self.alarm_below, self.alarm_above = -INFINITY, INFINITY
+        self.last = <int32_t *> address(arrays["last"]) if "last" in arrays else NULL
         self.q, self.visits, self.pair = arrays["q"], arrays["visits"], arrays["pair"]
         self.steps, self.extremes = arrays["steps"], arrays["extremes"]
         self.target, self.runs = target, self.q.shape[0]
@@ -124,6 +131,14 @@ cdef class Batch:
             <double *> address(arrays["recent"]))
         self.stretch = 1  # a row may copy a large table
 
+    cdef stored_run stored(self, Py_ssize_t run) noexcept nogil:
+        cdef int32_t *last = self.last
+        if last != NULL:
+            last += run * self.q.shape[1]
+        return stored_run(
+            &self.q[run, 0, 0], &self.extremes[run, 0], &self.visits[run, 0, 0], &self.pair[run],
+            last)
+
     cdef void load(self) noexcept nogil:
         """Fill the lanes with the next runs that stand at one step."""
         cdef Py_ssize_t lane, run, count = 1
@@ -140,17 +155,13 @@ cdef class Batch:
                 &self.job, &self.group, lane,
                 <capi.ptql_entry *> &self.tables[0] + lane * self.entries,
                 capi.ptql_seed128(self.seed_low, self.seed_high, self.first_run + run),
-                &self.q[run, 0, 0], &self.visits[run, 0, 0], self.pair[run],
-                &self.extremes[run, 0])
+                self.stored(run))
 
     cdef void unload(self) noexcept nogil:
-        cdef Py_ssize_t lane, run
+        cdef Py_ssize_t lane
         for lane in range(self.group.count):
-            run = self.cursor + lane
-            save_lane(
-                &self.job, &self.group, lane, &self.q[run, 0, 0], &self.visits[run, 0, 0],
-                &self.pair[run], &self.extremes[run, 0])
-            self.steps[run] = self.group.step
+            save_lane(&self.job, &self.group, lane, self.stored(self.cursor + lane))
+            self.steps[self.cursor + lane] = self.group.step
         self.group.count = 0
 
     cdef void advance(self, int64_t steps) noexcept nogil:
@@ -166,19 +177,26 @@ cdef class Batch:
                 own.state += row
                 own.action += row
                 own.next_state += row
-            advance_recording(cpu_path(), &self.job, &self.group, steps, &own)
-        elif self.group.count == 1:
-            advance_one(cpu_path(), &self.job, &self.group, steps)
-        else:
-            advance_many(cpu_path(), &self.job, &self.group, steps)
+        advance_group(cpu_path(), &self.job, &self.group, steps, &own)
         self.updates += steps * self.group.count
+
+    cdef Py_ssize_t beyond_alarm(self) noexcept nogil:
+        cdef Py_ssize_t lane
+        for lane in range(self.group.count):
+            if (
+                self.group.extremes[lane].least < self.alarm_below
+                or self.group.extremes[lane].most > self.alarm_above
+            ):
+                return self.cursor + lane
+        return -1
 
     def work(self, double seconds):
         """Go on for about this long, and return whether every run has ended or one diverged."""
         cdef double begun = now(), time = begun, before
         cdef int64_t steps
+        self.alarmed = -1
         with nogil:
-            while self.cursor < self.runs and not self.group.diverged and time - begun < seconds:
+            while self.cursor < self.runs and self.alarmed < 0 and time - begun < seconds:
                 if not self.group.count:
                     if self.steps[self.cursor] >= self.target:
                         self.cursor += 1
@@ -192,7 +210,10 @@ cdef class Batch:
                     self.stretch = (self.stretch + 1) // 2
                 elif time - before < 1e-4 and steps == self.stretch:
                     self.stretch *= 2
-                if self.group.step == self.target and not self.group.diverged:
+                if self.group.diverged:
+                    break
+                self.alarmed = self.beyond_alarm()
+                if self.group.step == self.target or self.alarmed >= 0:
                     self.unload()
         return self.cursor == self.runs or self.group.diverged != 0
 
@@ -204,6 +225,6 @@ cdef class Batch:
 
     @property
     def divergence(self):
-        """The run and the step whose new value was not finite, or None."""
+        """The run, the step and the new value that was not finite, or None."""
         if self.group.diverged:
-            return self.first_run + self.cursor + self.group.diverged - 1, self.group.step
+            return self.cursor + self.group.diverged - 1, self.group.step, self.group.bad_value

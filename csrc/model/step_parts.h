@@ -31,16 +31,14 @@ PTQL_INLINE void fill_start_body(ptql_stream stream, double least, double most, 
 DISPATCH(fill_start, (ptql_stream stream, double least, double most, double *out, ptrdiff_t n),
          (stream, least, most, out, n))
 
-PTQL_INLINE void choose_rows_body(const double *values, ptrdiff_t rows, int width, double epsilon,
-                                  double half_width, ptql_stream stream, ptql_entry *scratch,
-                                  int64_t *out) {
+PTQL_INLINE void choose_rows_body(ptql_chooser chooser, const double *values, ptrdiff_t rows,
+                                  int width, ptql_stream stream, ptql_entry *scratch, int64_t *out) {
     for (ptrdiff_t row = 0; row < rows; row++)
-        out[row] = ptql_epsilon_greedy(values + row * width, width, epsilon, half_width, &stream,
-                                       scratch);
+        out[row] = ptql_choose_unsorted(chooser, values + row * width, width, &stream, scratch);
 }
 DISPATCH(choose_rows,
-         (const double *values, ptrdiff_t rows, int width, double epsilon, double half_width,
-          ptql_stream stream, ptql_entry *scratch, int64_t *out),
-         (values, rows, width, epsilon, half_width, stream, scratch, out))
+         (ptql_chooser chooser, const double *values, ptrdiff_t rows, int width, ptql_stream stream,
+          ptql_entry *scratch, int64_t *out),
+         (chooser, values, rows, width, stream, scratch, out))
 
 #endif

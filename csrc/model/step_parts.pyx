@@ -15,7 +15,7 @@ cdef extern from "model/step_parts.h" nogil:
     void tabulate_law(int, int, int, double *, Py_ssize_t)
     void fill_start(int, capi.ptql_stream, double, double, double *, Py_ssize_t)
     void choose_rows(
-        int, const double *, Py_ssize_t, int, double, double, capi.ptql_stream,
+        int, capi.ptql_chooser, const double *, Py_ssize_t, int, capi.ptql_stream,
         capi.ptql_entry *, int64_t *)
 
 cdef enum:
@@ -23,14 +23,16 @@ cdef enum:
 
 
 cdef class StepSizes:
-    def __cinit__(self, str kind, double parameter, double offset=0, bint by_pair=False):
+    def __cinit__(self, str kind, double parameter, double offset=0, *, bint by_pair=False):
         cdef int clock = capi.PTQL_PAIR_CLOCK if by_pair else capi.PTQL_GLOBAL_CLOCK
         if kind == "harmonic":
             capi.ptql_harmonic(&self.native, parameter, clock)
         elif kind == "polynomial":
             capi.ptql_polynomial(&self.native, parameter, offset, clock)
-        else:
+        elif kind == "constant":
             capi.ptql_constant(&self.native, parameter)
+        else:
+            raise NotImplementedError(kind)
 
     def evaluate(self, const double[::1] counts, double[::1] out):
         cdef Py_ssize_t i
@@ -77,8 +79,8 @@ def random_starts(
 
 
 def epsilon_greedy(
-    uint64_t low, uint64_t high, const double[:, ::1] values, double epsilon, double half_width,
-    int64_t[::1] out,
+    uint64_t low, uint64_t high, const double[:, ::1] values, double epsilon, int law,
+    double noise_size, int64_t[::1] out,
 ):
     """Choose in each row; -1 marks a row with NaN, +inf or no finite value."""
     cdef capi.ptql_stream stream = capi.ptql_seed128(low, high, 0)
@@ -90,6 +92,7 @@ def epsilon_greedy(
         count = min(rows - first, BETWEEN_SIGNALS // width + 1)
         with nogil:
             choose_rows(
-                cpu_path(), &values[first, 0], count, width, epsilon, half_width,
-                capi.ptql_skip(stream, first), <capi.ptql_entry *> &scratch[0], &out[first])
+                cpu_path(), capi.ptql_greedy(epsilon, law, noise_size), &values[first, 0], count,
+                width, capi.ptql_skip(stream, first), <capi.ptql_entry *> &scratch[0],
+                &out[first])
         first += count

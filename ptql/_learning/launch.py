@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 from numpy.typing import ArrayLike
 
-from ptql._learning import recording, state
-from ptql._learning.job import MOST_STEPS, ErrorRule, Job, make_job
-from ptql._learning.parallel import Block, Crew
-from ptql._learning.recording import Record
-from ptql._learning.results import Ensemble, Run, Sweep, complete
-from ptql._learning.starts import Start, start_for
-from ptql._learning.summary import Accumulator, Reducer, Summary
+from ptql import schedules
+from ptql._learning.results import Ensemble, Run, Summary, Sweep
+from ptql._learning.results.run import complete
+from ptql._learning.results.summary import Accumulator, Reducer, summarize
+from ptql._learning.runs import recording, state
+from ptql._learning.runs.job import MOST_STEPS, Job, restart_period, runnable
+from ptql._learning.runs.parallel import Block, Workers, keeping
+from ptql._learning.runs.recording import Record
+from ptql._learning.starts import Start, is_outer, start_for
 from ptql._model.model import Model
 from ptql._util import checks, seeds
-from ptql._util.errors import Interrupted
 from ptql._util.progress import Progress
 from ptql._util.types import Seed
 from ptql.schedules import Schedule
@@ -64,8 +66,9 @@ def learn(
     steps : int
         The number of updates, at most 2**42.
     q0 : float, array_like of shape (S, A), or {"low", "high", "random"}, optional
-        The start, which decides which equilibrium is reached. The words refer to ``model.box``.
-        By default, the value in the box that is nearest to 0.
+        The start, which decides which equilibrium is reached. "low" and "high" are the sides of
+        ``model.outer_box``, and "random" is uniform in ``model.box``. By default, the value in
+        that box that is nearest to 0. An equilibrium or a run stands for its table.
     step_size : schedule or float, optional
         From `ptql.schedules`; a number is a constant. By default ``Polynomial()``.
     restart : int, None or "auto"
@@ -86,7 +89,7 @@ def learn(
     Raises
     ------
     DivergenceError
-        If Q grows without bound.
+        If Q is far out and can only go on growing.
     Interrupted
         On Ctrl-C. Its ``.result`` is the run so far.
 
@@ -100,7 +103,7 @@ def learn(
     options = Options(
         q0=q0, step_size=step_size, restart=restart, seed=seed, record=record, progress=progress
     )
-    run: Run = launch(checks.instance("model", model, Model), steps, None, None, options)
+    run: Run = launch(checks.instance("model", model, Model), steps, None, options)
     return run
 
 
@@ -178,14 +181,13 @@ def learn_many(
         q0=q0, step_size=step_size, restart=restart, seed=seed, record=record, progress=progress,
         workers=workers, executor=executor, reduce=reduce,
     )  # fmt: skip
-    return launch(model, steps, checks.integer("runs", runs, 1), None, options)
+    return launch(model, steps, checks.integer("runs", runs, 1), options)
 
 
 def launch(
     model: Model | Sequence[Model],
     steps: int,
     runs: int | None,
-    rule: ErrorRule | None,
     options: Options,
 ) -> Any:
     """Do the work of any learner on a model; `runs` None asks for a `Run`."""
@@ -195,19 +197,19 @@ def launch(
     models = _as_models(model)
     steps, reduce = checks.integer("steps", steps, 0, MOST_STEPS), options.get("reduce")
     count = 1 if runs is None else checks.integer("runs", runs, 1, 2**40)
-    crew = Crew.of(options.get("workers"), options.get("executor"))
+    workers = Workers.of(options.get("workers"), options.get("executor"))
+    if runs is None and reduce is not None:
+        raise TypeError("reduce needs an ensemble: give runs")
     pairs = sum(each.mdp.available.size for each in models)
     state.check_room(1 if reduce is not None else count, pairs)
     record = recording.settle(options.get("record"), steps, count, pairs)
     seed = seeds.resolve(options.get("seed"))
-    step_size, restart = options.get("step_size"), options.get("restart", "auto")
-    plans = [
-        (
-            make_job(each, step_size, restart, seed, record, rule),
-            start_for(each, options.get("q0"), count),
-        )
-        for each in models
-    ]
+    schedule, q0 = schedules.as_schedule(options.get("step_size")), options.get("q0")
+    plans = []
+    for each in map(runnable, models):
+        period = restart_period(options.get("restart", "auto"), each.mdp, schedule)
+        job = Job(each, schedule, period, seed, record, is_outer(q0))
+        plans.append((job, start_for(each, q0, count)))
 
     def present(results: Sequence[Any]) -> Any:
         return results[0] if isinstance(model, Model) else Sweep(tuple(results))
@@ -218,14 +220,12 @@ def launch(
         if record is not None:
             raise ValueError("reduce keeps no runs, so it cannot be used with record")
         totals = [Accumulator() for _ in plans]
-        try:
-            _reduce(plans, totals, steps, count, reduce, crew, options.get("progress"))
-        except KeyboardInterrupt:
-            raise Interrupted(present([total.result() for total in totals])) from None
+        with keeping(lambda: present([total.result() for total in totals])):
+            _reduce(plans, totals, steps, count, reduce, workers, options.get("progress"))
         return present([total.result() for total in totals])
     work = [(job, state.begin(job, start, 0, count, steps)) for job, start in plans]
     kind = Run if runs is None else Ensemble
-    return complete(kind, work, steps, crew, options.get("progress"), present)
+    return complete(kind, work, steps, workers, options.get("progress"), present)
 
 
 def _as_models(model: Any) -> list[Model]:
@@ -243,13 +243,14 @@ def _reduce(
     steps: int,
     runs: int,
     reduce: Reducer,
-    crew: Crew,
+    workers: Workers,
     progress: bool | None,
 ) -> None:
+    summary = partial(summarize, reduce)
     blocks = (
-        (Block(job, steps, first, count, start=start.part(first, count), reduce=reduce), total)
+        (Block(job, steps, first, count, start=start.part(first, count), reduce=summary), total.add)
         for (job, start), total in zip(plans, totals, strict=True)
-        for first, count in crew.split(job, runs, steps, reducing=True)
+        for first, count in workers.split(job, runs, steps, reducing=True)
     )
     with Progress(len(plans) * runs * steps, progress) as meter:
-        crew.work(blocks, meter)
+        workers.work(blocks, meter)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ptql._kernels.model import step_parts
+from ptql._mdp import labels
 from ptql._model import invariance
 from ptql._model.model import Model
-from ptql._util import checks, seeds
-from ptql._util.types import Booleans, Floats
+from ptql._util import checks, frames, seeds
+from ptql._util.types import Booleans, Floats, Label
 
 LARGEST = 1e150
 """A value of Q beyond this has diverged."""
@@ -40,10 +42,30 @@ class Start:
         if not available.all():
             q[:, ~available] = -math.inf
 
+    def full_tables(self, available: Booleans) -> Floats:
+        """Return the given tables in full, of shape (1 or runs, S, A)."""
+        assert self.tables is not None
+        q = np.empty((len(self.tables), *available.shape))
+        self.fill(q, available, 0, 0)
+        return q
 
-def given_start(q0: ArrayLike, runs: int, available: Booleans) -> Start:
+
+def _in_order(q0: Any, runs: int, states: Sequence[Label], actions: Sequence[Label]) -> Any:
+    """Read labelled input by its labels. A Series is by state, unless it just counts the runs."""
+    if frames.is_pandas(q0) and q0.ndim == 1 and runs > 1 and q0.index.tolist() == [*range(runs)]:
+        return q0
+    given = getattr(q0, "q", q0) if not frames.is_pandas(q0) else q0  # an equilibrium, or a run
+    aligned = labels.align("q0", given, states, actions, fill=math.nan)
+    by_state = aligned is not given and aligned.ndim == 1
+    return np.repeat(aligned[:, None], len(actions), axis=1) if by_state else aligned
+
+
+def given_start(
+    q0: Any, runs: int, available: Booleans, axes: Sequence[Sequence[Label]] | None = None
+) -> Start:
     """Check numbers for the tables. Entries at unavailable actions are ignored."""
-    tables, shape = checks.floats("q0", q0), available.shape
+    shape = available.shape
+    tables = checks.floats("q0", _in_order(q0, runs, *(axes or map(range, shape))))
     if tables.shape not in ((), shape, (runs,), (runs, *shape), (runs, 1, 1)):
         by_run = f", or ({runs},) or {(runs, *shape)} by run" if runs > 1 else ""
         raise ValueError(f"q0 must be a number or have shape {shape}{by_run}; got {tables.shape}")
@@ -54,22 +76,29 @@ def given_start(q0: ArrayLike, runs: int, available: Booleans) -> Start:
     return Start(low, high, tables.reshape(-1, *(tables.shape[-2:] if tables.ndim > 1 else (1, 1))))
 
 
-def start_for(model: Model, q0: ArrayLike | str | None, runs: int) -> Start:
+def is_outer(q0: object) -> bool:
+    """Whether `q0` names a side of the outer box."""
+    return isinstance(q0, str) and q0 in ("low", "high")
+
+
+def start_for(model: Model, q0: Any, runs: int) -> Start:
     """Return the start that `q0` stands for."""
-    low, high = model.box
+    mdp = model.mdp
+    bounded = Model(mdp) if model.learner.rule == "utility_q_learning" else model
+    box = bounded.box
     if q0 is None:
-        q0 = min(max(0.0, low), high)
+        q0 = min(max(0.0, box.low), box.high)
     elif isinstance(q0, str):
-        word = checks.choice("q0", q0, ("low", "high", "random"))
-        low, high = {"low": (low, low), "high": (high, high), "random": (low, high)}[word]
-        if max(-low, high) > LARGEST:
-            raise ValueError(
-                f"q0={word!r} needs a finite side of {model.box}; give numbers instead"
-            )
+        word, sides = checks.choice("q0", q0, ("low", "high", "random")), list(box)
+        if is_outer(word):
+            outer = bounded.outer_box[word == "high"]
+            sides = [outer if abs(outer) <= LARGEST else box[word == "high"]]
+        if max(map(abs, sides)) > LARGEST:
+            raise ValueError(f"q0={word!r} needs a finite side of {box}; give numbers instead")
         if word == "random":
-            return Start(low, high, None)
-        q0 = low
-    start = given_start(q0, runs, model.mdp.available)
-    if start.low < model.box.low or start.high > model.box.high:
+            return Start(*box, None)
+        q0 = sides[0]
+    start = given_start(q0, runs, mdp.available, (mdp.state_labels, mdp.action_labels))
+    if model.learner.on_policy and (start.low < box.low or start.high > box.high):
         invariance.check_domain(model, start.low, start.high)
     return start

@@ -14,6 +14,7 @@ from ptql._mdp.labels import as_label
 from ptql._mdp.readers import foreign, matrix_form
 from ptql._mdp.readers.terminal import Terminal
 from ptql._util import archive, checks, files
+from ptql._util.storage import Stored
 from ptql._util.types import Booleans, Floats, Integers, Label
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ _LABELS = ("state_labels", "action_labels")
 _ARRAYS = ("offsets", "next_state", "probability", "reward", "terminated")
 
 
-class MDP:
+class MDP(Stored):
     """A finite Markov decision process. It is immutable, and keeps no reference to its inputs.
 
     Parameters
@@ -515,16 +516,13 @@ class MDP:
     def __delattr__(self, name: str) -> NoReturn:
         self.__setattr__(name, None)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._unpickle, (self._table, self.discount, self.initial, self.counts)
+    def _fields(self) -> dict[str, Any]:
+        header, arrays = self._pack()
+        return header | arrays
 
     @classmethod
-    def _unpickle(
-        cls, table: outcome_table.OutcomeTable, discount: float, initial: Floats, counts: Any = None
-    ) -> MDP:
-        arrays: Any = table[2:]
-        table = outcome_table.OutcomeTable(*table[:2], *map(checks.aligned, arrays))
-        return cls._from_table(table, discount, initial, counts)
+    def _from_fields(cls, fields: dict[str, Any]) -> MDP:
+        return cls._unpack(fields, fields)
 
     def __repr__(self) -> str:
         return (

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ptql._kernels.model import step_parts
 from ptql._mdp.outcome_table import MOST_ACTIONS
-from ptql._model.noise import CosineNoise, half_width_of
+from ptql._model.noise import CosineNoise, Noise, as_noise
 from ptql._model.parts import AMOUNT, CHANCE, NOT_NEGATIVE, Number, Part, Range
 from ptql._util import checks, seeds
 from ptql._util.types import Floats, Seed
@@ -28,6 +28,7 @@ class ChoiceRule(Part):
     """
 
     monotone: ClassVar[bool]
+    _remembers: ClassVar[bool] = False  # the action last taken in each state
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +82,7 @@ class Softmax(ChoiceRule):
     lapse: Number = 0.0
 
     monotone = False
+    _remembers = True
     _kind = "softmax"
     _ranges: ClassVar[dict[str, Range]] = {
         "inverse_temperature": NOT_NEGATIVE,
@@ -132,7 +134,7 @@ def _shaped(values: ArrayLike) -> Floats:
 
 
 def epsilon_greedy(
-    values: ArrayLike, epsilon: float, *, noise: CosineNoise | None = None, seed: Seed = None
+    values: ArrayLike, epsilon: float, *, noise: Noise | float | None = None, seed: Seed = None
 ) -> Any:
     """Choose one action in each row of `values`, as the learner does.
 
@@ -145,7 +147,8 @@ def epsilon_greedy(
         With -inf at unavailable actions.
     epsilon : float
         In [0, 1].
-    noise : CosineNoise, optional
+    noise : optional
+        As in `Learner`.
     seed : optional
         Anything that `numpy.random.default_rng` takes.
 
@@ -160,10 +163,10 @@ def epsilon_greedy(
     [1, 0]
     """
     table = _shaped(values)
-    epsilon, half_width = checks.real("epsilon", epsilon, 0, 1), half_width_of(noise)
+    epsilon, law = checks.real("epsilon", epsilon, 0, 1), as_noise(noise) or CosineNoise(0)
     chosen = np.empty(table.shape[:-1], np.int64)
     rows, key = table.reshape(-1, table.shape[-1]), seeds.halves(seeds.resolve(seed))
-    step_parts.epsilon_greedy(*key, rows, epsilon, half_width, chosen.ravel())
+    step_parts.epsilon_greedy(*key, rows, epsilon, law._law, law._size, chosen.ravel())
     if chosen.min(initial=0) < 0:
         _rows(table)
     return chosen[()]

@@ -8,14 +8,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ptql._kernels.model.learners import Learners
 from ptql._model.choice import ChoiceRule, EpsilonGreedy
-from ptql._model.noise import CosineNoise, Noise
+from ptql._model.noise import CosineNoise, Noise, as_noise
 from ptql._model.parts import AMOUNT, Number, Part, Range, refuse_overrides
 from ptql._util import checks
 from ptql.valuations import Identity, Valuation, as_valuation
 
 RULES = ("prospect", "sarsa", "q_learning", "utility_q_learning")
-_IDENTITY, _GREEDY = Identity(), EpsilonGreedy(0.05)
+_IDENTITY, _GREEDY, _SILENCE = Identity(), EpsilonGreedy(0.05), CosineNoise(0)
 
 
 class _Unchanged:
@@ -119,10 +120,19 @@ class Learner(Part):
         level = self.level[index] if isinstance(self.level, np.ndarray) else self.level
         return dataclasses.replace(self, level=level, **parts)
 
-    @property
-    def _form(self) -> str:
-        """The update's name in ptql/kinds.h."""
-        return self.distort if self.on_policy else "utility"
+    def _numbers(self, user: str) -> list[float]:
+        self.valuation._numbers(user)
+        return super()._numbers(user)
+
+    def _for_kernel(self, discount: Number = 0.0) -> Learners:
+        return Learners(
+            form=self.distort if self.on_policy else "utility",
+            valuation=self.valuation._for_kernel(),
+            choice=self.choice._for_kernel(),
+            noise=(self.noise or _SILENCE)._for_kernel(),
+            discount=discount,
+            level=self.level,
+        )
 
     @property
     def _parts(self) -> dict[str, Part]:
@@ -131,23 +141,6 @@ class Learner(Part):
 
 
 _FIELDS = {field.name for field in dataclasses.fields(Learner)}
-
-
-def as_noise(noise: object) -> Noise | None:
-    """Return the law that a `noise` argument stands for."""
-    if noise is None:
-        return None
-    if isinstance(noise, Noise) and noise._ranges:
-        refuse_overrides(noise)
-        return noise
-    try:
-        return CosineNoise(noise)
-    except TypeError:
-        raise TypeError(
-            f"noise must be a law such as CosineNoise, a half-width or None; got {noise!r}"
-        ) from None
-
-
 _DEFAULT = Learner()
 
 

@@ -7,18 +7,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ptql._mdp.mdp import MDP
+from ptql._kernels.model.learners import Learners
+from ptql._mdp.mdp import MDP, once_per_mdp
 from ptql._model import hypotheses, invariance
 from ptql._model.choice import ChoiceRule, EpsilonGreedy
 from ptql._model.learner import UNCHANGED, Learner, as_learner
 from ptql._model.noise import Noise
 from ptql._model.outer_box import outer_box
 from ptql._util import checks
-from ptql.valuations import Valuation
+from ptql._util.storage import Stored
+from ptql.valuations import Identity, Valuation
 
 
 @dataclass(frozen=True, eq=False, init=False)
-class Model:
+class Model(Stored):
     """An MDP and a learner on it, to simulate or to analyse.
 
     For a variant use `replace`, or `dataclasses.replace` with any of the parameters below.
@@ -107,6 +109,12 @@ class Model:
         """
         if self.learner.rule == "utility_q_learning":
             return invariance.Box(-math.inf, math.inf)
+        if (
+            isinstance(self.valuation, Identity)
+            and self.distort == "future"
+            and not self.half_width
+        ):
+            return _rational_box(self.mdp)
         return invariance.box(self)
 
     @cached_property
@@ -120,3 +128,13 @@ class Model:
         The learner runs whether or not they hold.
         """
         return hypotheses.report(self)
+
+    @cached_property
+    def _native(self) -> Learners:
+        return self.learner._for_kernel(self.mdp.discount)
+
+
+@once_per_mdp
+def _rational_box(mdp: MDP) -> invariance.Box:
+    """Many models share this box, and finding it costs more than a short run."""
+    return invariance.box(Model(mdp))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptql._kernels.model import step_parts
-from ptql._model.parts import NOT_NEGATIVE, Number, Part, Range
+from ptql._model.parts import NOT_NEGATIVE, Number, Part, Range, refuse_overrides
 from ptql._util import checks, seeds
 from ptql._util.types import Floats, Seed
 
@@ -127,6 +127,21 @@ class NormalNoise(Noise):
     _kind = "normal"
     _ranges: ClassVar[dict[str, Range]] = {"std": NOT_NEGATIVE}
     _unit_variance = 1.0
+
+
+def as_noise(noise: object) -> Noise | None:
+    """Return the law that a `noise` argument stands for."""
+    if noise is None:
+        return None
+    if isinstance(noise, Noise) and noise._ranges:
+        refuse_overrides(noise)
+        return noise
+    try:
+        return CosineNoise(noise)
+    except TypeError:
+        raise TypeError(
+            f"noise must be a law such as CosineNoise, a half-width or None; got {noise!r}"
+        ) from None
 
 
 def half_width_of(noise: object) -> float:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
-from functools import partial
 from inspect import getattr_static
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from ptql._util import checks
+from ptql._util.storage import Stored
 
 Number: TypeAlias = float | Any
 """A float; or in a population an array with one for each agent; or a `Placeholder`."""
@@ -25,20 +25,23 @@ class Range(NamedTuple):
     low: float
     high: float
     open_low: bool = False
+    whole: bool = False
 
     def check(self, name: str, value: object) -> Number:
         """Return `value` as a float, or as a read-only array with one for each agent."""
         if isinstance(value, Placeholder):
             return value
         if not (type(value) in (list, tuple, range) or getattr(value, "ndim", 0)):
+            if self.whole:
+                return checks.integer(name, value, int(self.low), int(self.high))
             return checks.real(name, value, self.low, self.high, open_low=self.open_low)
         array = checks.floats(name, value).copy()
         if array.ndim != 1 or not array.size:
             raise ValueError(
                 f"{name} must be a number, or have one for each agent; got shape {array.shape}"
             )
-        for agent in (array.argmin(), array.argmax()):
-            self.check(f"{name} of agent {agent}", array[agent])
+        for agent in (array.argmin(), array.argmax(), (array % 1).argmax() if self.whole else 0):
+            self.check(f"{name} of agent {agent}", float(array[agent]))
         return checks.frozen(array)
 
 
@@ -50,7 +53,7 @@ CHANCE = Range(0, 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Part(Stored):
     """Plain data that selects and fills a kernel. Parts are equal if their fields are."""
 
     _kind: ClassVar[str]  # its name in ptql/kinds.h
@@ -77,6 +80,9 @@ class Part:
                 raise TypeError(f"{user} needs a number for {name}, got {value!r}")
         return list(parameters.values())
 
+    def _for_kernel(self) -> Any:
+        return self._kind, *self.parameters.values()
+
     def _of_agent(self, index: int) -> Self:
         own = {name: x[index] for name, x in self.parameters.items() if isinstance(x, np.ndarray)}
         return replace(self, **own) if own else self
@@ -90,9 +96,6 @@ class Part:
 
     def __hash__(self) -> int:
         return hash(self._key())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return partial(type(self), **{f.name: getattr(self, f.name) for f in fields(self)}), ()
 
 
 def refuse_overrides(part: Part) -> None:

@@ -16,8 +16,9 @@ from ptql._util import checks, files
 if TYPE_CHECKING:
     from zipfile import ZipFile, ZipInfo
 
-VERSION = 1
+VERSION = 2
 _HEADER = "ptql_header"  # UTF-8 JSON, as an array of bytes
+_Contents = tuple[int, str, dict[str, Any], dict[str, NDArray[Any]]]
 
 
 def write(
@@ -39,6 +40,18 @@ def read(
     path: files.FilePath, kind: str | None = None
 ) -> tuple[str, dict[str, Any], dict[str, NDArray[Any]]]:
     """Return a file's kind, header and arrays. What they hold is for the caller to check."""
+    return _read(path, kind)[1:]
+
+
+def read_versioned(
+    path: files.FilePath, kind: str
+) -> tuple[int, dict[str, Any], dict[str, NDArray[Any]]]:
+    """Return a file's version, header and arrays."""
+    version, _, header, arrays = _read(path, kind)
+    return version, header, arrays
+
+
+def _read(path: files.FilePath, kind: str | None) -> _Contents:
     from zipfile import ZipFile
 
     path = os.fspath(path)
@@ -62,9 +75,7 @@ class _Refused(Exception):
     """The file is intact, but not what was asked for."""
 
 
-def _contents(
-    archive: ZipFile, wanted: str | None
-) -> tuple[str, dict[str, Any], dict[str, NDArray[Any]]]:
+def _contents(archive: ZipFile, wanted: str | None) -> _Contents:
     import json
 
     members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
@@ -79,7 +90,7 @@ def _contents(
     if wanted not in (None, kind):
         raise _Refused(f"it holds a saved {kind}, and a saved {wanted} is needed")
     header = checks.instance("header", label["header"], dict)
-    return kind, header, {name: _array(archive, info) for name, info in members.items()}
+    return version, kind, header, {name: _array(archive, info) for name, info in members.items()}
 
 
 def _array(archive: ZipFile, info: ZipInfo) -> NDArray[Any]:

@@ -6,5 +6,6 @@
 #define PTQL_H
 
 #include "ptql/agent.h"
+#include "ptql/unsorted.h"
 
 #endif

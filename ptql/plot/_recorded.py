@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptql._learning.recording import History
 from ptql._learning.results import Ensemble, Run
+from ptql._learning.runs.recording import History
 from ptql._util.types import Integers
 from ptql.plot import _style
 

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from typing import Any, Unpack
 
-from ptql._learning.job import ErrorRule
 from ptql._learning.launch import Options, launch
 from ptql._mdp import endings
-from ptql._mdp.mdp import MDP, once_per_mdp
-from ptql._model.invariance import Box
+from ptql._mdp.mdp import MDP, as_mdp
+from ptql._model.learner import UNCHANGED, Learner, as_learner
 from ptql._model.model import Model
-from ptql._util import checks
-from ptql.valuations import Identity, Valuation
+from ptql.valuations import Valuation
 
 
 def q_learning(
     mdp: MDP | Model,
     steps: int,
+    learner: Learner | None = None,
     *,
     epsilon: float | None = None,
     runs: int | None = None,
@@ -27,8 +26,10 @@ def q_learning(
     Parameters
     ----------
     mdp : MDP or Model
-        Of a model, the MDP and epsilon are used, and its valuation and noise are not.
+        Of a model, the MDP and the choice rule are used, and its valuation and noise are not.
     steps : int
+    learner : Learner, optional
+        For another choice rule, or noise.
     epsilon : float, optional
         The chance of another action than the greedy one: the model's, or else 0.05.
     runs : int, optional
@@ -47,12 +48,13 @@ def q_learning(
     >>> q_learning(ptql.mdps.forest(), 100_000, seed=0).policy.tolist()
     [0, 0, 0]
     """
-    return launch(rational(mdp, epsilon), steps, runs, ErrorRule(), options)
+    return launch(rational(mdp, epsilon, "q_learning", learner), steps, runs, options)
 
 
 def sarsa(
     mdp: MDP | Model,
     steps: int,
+    learner: Learner | None = None,
     *,
     epsilon: float | None = None,
     runs: int | None = None,
@@ -62,15 +64,15 @@ def sarsa(
 
     The arguments and the result are those of `q_learning`.
     """
-    return launch(rational(mdp, epsilon), steps, runs, None, options)
+    return launch(rational(mdp, epsilon, "sarsa", learner), steps, runs, options)
 
 
 def utility_q_learning(
     mdp: MDP | Model,
     steps: int,
-    utility: Valuation | None = None,
+    utility: Learner | Valuation | None = None,
     *,
-    level: float = 0.0,
+    level: float = UNCHANGED,
     epsilon: float | None = None,
     runs: int | None = None,
     **options: Unpack[Options],
@@ -82,10 +84,10 @@ def utility_q_learning(
 
     Parameters
     ----------
-    utility : Valuation
+    utility : Valuation or Learner
         Of a model, its valuation by default.
     level : float
-        The utility of an acceptable error.
+        The utility of an acceptable error; by default the learner's, which is 0.
 
     Examples
     --------
@@ -99,20 +101,27 @@ def utility_q_learning(
         if not isinstance(mdp, Model):
             raise TypeError("give a utility, or a Model whose valuation serves as one")
         utility = mdp.valuation
-    return launch(rational(mdp, epsilon), steps, runs, ErrorRule(utility, level), options)
+        if level is UNCHANGED:
+            level = mdp.learner.level
+    model = rational(mdp, epsilon, "utility_q_learning", utility, level)
+    return launch(model, steps, runs, options)
 
 
-def rational(source: MDP | Model, epsilon: float | None) -> Model:
-    """Return the model with no bias and no noise on the MDP of `source`."""
-    if isinstance(source, Model):
-        return rational(source.mdp, source.epsilon if epsilon is None else epsilon)
-    mdp = endings.closed(checks.instance("mdp", source, MDP))
-    model = Model(mdp, Identity(), epsilon=0.05 if epsilon is None else epsilon)
-    vars(model)["box"] = _rational_box(mdp)
-    return model
-
-
-@once_per_mdp
-def _rational_box(mdp: MDP) -> Box:
-    """The box does not depend on epsilon, and finding it costs more than a short run."""
-    return Model(mdp, Identity()).box
+def rational(
+    source: MDP | Model,
+    epsilon: float | None,
+    rule: str = "sarsa",
+    given: Learner | Valuation | None = None,
+    level: float = UNCHANGED,
+) -> Model:
+    """Return the model of a classical rule on the MDP of `source`."""
+    if isinstance(given, Learner) and given.rule not in ("prospect", rule):
+        raise ValueError(f"this function has the rule {rule!r}, and the learner {given.rule!r}")
+    learner = as_learner(
+        UNCHANGED if given is None else given,
+        Learner(choice=source.choice) if isinstance(source, Model) else None,
+        rule=rule,
+        epsilon=UNCHANGED if epsilon is None else epsilon,
+        level=level,
+    )
+    return Model(endings.closed(as_mdp(source)), learner)

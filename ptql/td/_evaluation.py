@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from ptql._kernels.mdp import alias_tables
 from ptql._kernels.risk_planning import rollouts
-from ptql._learning.agent import Agent
+from ptql._learning.agents.agent import Agent
 from ptql._learning.launch import Options, launch
-from ptql._learning.recording import History
 from ptql._learning.results import Ensemble, Run
+from ptql._learning.runs.recording import History
 from ptql._mdp import endings, labels, outcome_table, policies
 from ptql._mdp.mdp import MDP, as_mdp
 from ptql._model.model import Model
@@ -116,7 +116,7 @@ def td0(
     _refuse({"reduce": options.get("reduce")}, (), "td0")
     if policy is None or steps is None:
         raise TypeError("td0 on an MDP needs a policy and a number of steps")
-    run = launch(rational(_followed(source, policy), 0), steps, runs, None, options)
+    run = launch(rational(_followed(source, policy), 0), steps, runs, options)
     values, visits = (array.reshape(runs or 1, -1) for array in (run.q, run.visits))
     error = values.std(axis=0, ddof=1) / math.sqrt(len(values)) if len(values) > 1 else None
     return Estimate(values.mean(axis=0), error, visits.sum(axis=0), run.seed, run)

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import ptql
-from ptql._learning import parallel
+from ptql._learning.runs import parallel
 from ptql._util.progress import Progress
 
 SETTINGS = {"steps": 2000, "runs": 150, "q0": "random", "seed": 4}
@@ -55,7 +55,7 @@ def test_a_model_travels_once_a_block(model):
 
 def test_a_remote_block_that_reports_back_early_goes_on(model, same, monkeypatch):
     monkeypatch.setattr(parallel, "_LEASE_SECONDS", 0)
-    monkeypatch.setattr("ptql._learning.state.SLICE_SECONDS", 1e-4)
+    monkeypatch.setattr("ptql._learning.runs.state.SLICE_SECONDS", 1e-4)
     settings = {"steps": 30_000, "runs": 20, "seed": 0}
     expected = ptql.learn_many(model, **settings, record=1000)
     with ThreadPoolExecutor(2) as pool:
@@ -126,7 +126,7 @@ def test_threads_that_share_a_new_model(same):
 @pytest.fixture
 def interrupted(monkeypatch):
     """Press Ctrl-C soon after the kernel's third slice, from a thread that needs the GIL."""
-    monkeypatch.setattr("ptql._learning.state.SLICE_SECONDS", 0.002)
+    monkeypatch.setattr("ptql._learning.runs.state.SLICE_SECONDS", 0.002)
     add, slices = Progress.add, itertools.count()
 
     def add_and_press(meter, steps):

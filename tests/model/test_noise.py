@@ -107,7 +107,7 @@ def test_layouts_give_the_same_actions():
         (lambda: epsilon_greedy([[1], [-math.inf]], 0), ValueError, "row 1 .* no available"),
         (lambda: epsilon_greedy([], 0), ValueError, "shape"),
         (lambda: epsilon_greedy([1], 1.5), ValueError, "epsilon"),
-        (lambda: epsilon_greedy([1], 0, noise=0.1), TypeError, "CosineNoise"),
+        (lambda: epsilon_greedy([1], 0, noise="faint"), TypeError, "CosineNoise"),
     ],
 )
 def test_bad_input_is_named(call, error, message):

@@ -112,7 +112,7 @@ def test_foreign_newer_and_pickled_files_are_refused(tmp_path):
 
     for arrays, message in [
         ({"x": np.ones(3)}, "not saved by ptql"),
-        ({"ptql_header": header(2)}, "version 2.*upgrade"),
+        ({"ptql_header": header(99)}, "version 99.*upgrade"),
         ({"ptql_header": header(1), "x": np.array([print])}, "damaged"),
         ({"ptql_header": header(1)}, "it has no 'state_labels'"),
     ]:

@@ -4,9 +4,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from typing_extensions import disjoint_base
 
-from ptql._kernels.model.curves import Curve
+from ptql._kernels.model.learners import Learners
 from ptql._kernels.model.step_parts import StepSizes
 from ptql._util.types import Booleans, Floats, Integers
+
+ERRORS: dict[int, str]
+TERMINATED: int
+TRUNCATED: int
 
 @disjoint_base
 class Core:
@@ -18,27 +22,23 @@ class Core:
     def size(self) -> int: ...
     @property
     def steps(self) -> int: ...
-    def _build(
-        self,
-        valuations: list[Curve],
-        schedule: StepSizes,
-        form: int,
-        level: float,
-        discount: Floats,
-        epsilon: Floats,
-        half_width: Floats,
-        q0: Floats,
-        seed_low: int,
-        seed_high: int,
+    def _build(self, size: int, q0: Floats, seed: tuple[int, int]) -> None: ...
+    def _set_learners(self, learners: Learners) -> None: ...
+    def _set_schedules(self, schedules: list[StepSizes], factors: Floats | None) -> None: ...
+    def _export(self) -> tuple[Floats, Integers, NDArray[np.int32]]: ...
+    def _counters(self) -> Integers: ...
+    def _restore(
+        self, q: Floats, visits: Integers, last: NDArray[np.int32], counters: Integers
     ) -> None: ...
-    def _export(self) -> tuple[Floats, Integers, Integers]: ...
-    def _restore(self, q: Floats, visits: Integers, marks: Integers) -> None: ...
     def _addresses(self) -> NDArray[np.uintp]: ...
 
 class Many(Core):
-    def _act(self, state: Integers, masks: Booleans | None, out: Integers) -> tuple[int, int]: ...
+    def _act(
+        self, agents: Integers | None, state: Integers, masks: Booleans | None, out: Integers
+    ) -> tuple[int, int]: ...
     def _observe(
         self,
+        agents: Integers | None,
         state: Integers,
         action: Integers,
         reward: Floats,

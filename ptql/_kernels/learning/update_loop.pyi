@@ -3,24 +3,21 @@ from typing import Any, final
 from numpy.typing import NDArray
 
 from ptql._kernels.mdp.alias_tables import Chain
-from ptql._kernels.model.curves import Curve
+from ptql._kernels.model.learners import Learners
 from ptql._kernels.model.step_parts import StepSizes
 
 @final
 class Batch:
+    alarm_below: float
+    alarm_above: float
     def __new__(
         cls,
         mdp: Chain,
-        valuation: Curve,
+        learner: Learners,
         schedule: StepSizes,
-        form: int,
-        discount: float,
-        level: float,
-        epsilon: float,
-        half_width: float,
+        *,
         restart_period: int,
-        seed_low: int,
-        seed_high: int,
+        seed: tuple[int, int],
         first_run: int,
         arrays: dict[str, NDArray[Any]],
         stride: int,
@@ -31,4 +28,6 @@ class Batch:
     @property
     def updates(self) -> int: ...
     @property
-    def divergence(self) -> tuple[int, int] | None: ...
+    def alarmed(self) -> int: ...
+    @property
+    def divergence(self) -> tuple[int, int, float] | None: ...

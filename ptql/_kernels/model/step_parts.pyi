@@ -5,7 +5,7 @@ from ptql._util.types import Floats, Integers
 @disjoint_base
 class StepSizes:
     def __new__(
-        cls, kind: str, parameter: float, offset: float = 0, by_pair: bool = False
+        cls, kind: str, parameter: float, offset: float = 0, *, by_pair: bool = False
     ) -> StepSizes: ...
     def evaluate(self, counts: Floats, out: Floats) -> None: ...
 
@@ -17,5 +17,5 @@ def random_starts(
     low: int, high: int, first_run: int, least: float, most: float, out: Floats
 ) -> None: ...
 def epsilon_greedy(
-    low: int, high: int, values: Floats, epsilon: float, half_width: float, out: Integers
+    low: int, high: int, values: Floats, epsilon: float, law: int, noise_size: float, out: Integers
 ) -> None: ...

@@ -2,10 +2,9 @@
 #ifndef PTQL_AGENT_H
 #define PTQL_AGENT_H
 
-#include "choice.h"
-#include "cpu.h"
-#include "rule.h"
+#include "reserve.h"
 #include "schedule.h"
+#include "step.h"
 
 #define PTQL_LARGEST 1e150 /* a value of Q beyond this has diverged */
 
@@ -25,6 +24,8 @@ enum {
 /* How a transition ends. Truncation keeps the value of the future; termination makes it 0. */
 enum { PTQL_GOES_ON, PTQL_TERMINATED, PTQL_TRUNCATED };
 
+/* The short form of a learner: epsilon-greedy, under cosine noise. For others, see
+ * ptql_set_learner. */
 typedef struct {
     ptql_rule rule;
     double epsilon, half_width;
@@ -45,28 +46,15 @@ PTQL_INLINE ptql_settings ptql_make_settings(double discount, ptql_valuation val
     return settings;
 }
 
-/* The random numbers of the next few choices, made together in vectors. */
-enum { PTQL_RESERVE = 16 };
-typedef struct {
-    int64_t first_choice;
-    uint64_t explore_word[PTQL_RESERVE];
-    double noise[2 * PTQL_RESERVE]; /* of the first rank, then of the second */
-} ptql_reserve;
+PTQL_INLINE ptql_learner ptql_make_learner(const ptql_settings *settings) {
+    ptql_learner learner;
+    learner.chooser = ptql_greedy(settings->epsilon, PTQL_COSINE_NOISE, settings->half_width);
+    learner.rule = settings->rule;
+    return learner;
+}
 
-#define PTQL_DEFINE_REFILL(target, name)                                            \
-    target PTQL_OUTLINE void name(ptql_reserve *reserve, ptql_stream stream) {      \
-        int i;                                                                      \
-        for (i = 0; i < PTQL_RESERVE; i++, stream = ptql_skip(stream, 1)) {         \
-            reserve->explore_word[i] = ptql_word(stream, PTQL_SLOT_EXPLORE);        \
-            reserve->noise[i] = ptql_fresh_noise(stream, 0);                        \
-            reserve->noise[PTQL_RESERVE + i] = ptql_fresh_noise(stream, 1);         \
-        }                                                                           \
-    }
-PTQL_DEFINE_REFILL(, ptql_refill_baseline)
-PTQL_DEFINE_REFILL(PTQL_TARGET_AVX2, ptql_refill_avx2)
-PTQL_DEFINE_REFILL(PTQL_TARGET_AVX512, ptql_refill_avx512)
-
-/* The fields are private. */
+/* The fields are private. It fills whole cache lines, and a population that shares one learner
+ * reads only the first. */
 typedef struct {
     ptql_entry *table;
     ptql_stream stream; /* as it stood before the first choice */
@@ -74,53 +62,49 @@ typedef struct {
     int32_t states, actions;
     int32_t promised_state, promised_action; /* chosen by the last update; state -1 if none */
     int32_t last_rank;                       /* where the last choice probably still is */
-    ptql_chooser chooser;
+    ptql_learner learner;
+    double step_factor; /* multiplies the schedule, so that constant steps need none of their own */
     const ptql_schedule *schedule;
-    ptql_rule rule;
     ptql_reserve reserve;
-    char padding[16]; /* to whole cache lines, of which a population reads two */
+    char padding[48];
 } ptql_agent;
 
-/* The random numbers of the agent's next choice. */
-PTQL_INLINE ptql_draws ptql_next_draws(ptql_agent *agent) {
-    ptql_reserve *reserve = &agent->reserve;
-    uint64_t used = (uint64_t)(agent->choices - reserve->first_choice);
-    ptql_draws draws = {{0, 0}, 0, NULL, PTQL_RESERVE, 2, NULL};
-    draws.stream = ptql_skip(agent->stream, (uint64_t)agent->choices);
-    if (PTQL_RARELY(used >= PTQL_RESERVE)) {
-        int path = ptql_best_path();
-        (path == PTQL_PATH_AVX512 ? ptql_refill_avx512
-         : path == PTQL_PATH_AVX2 ? ptql_refill_avx2
-                                  : ptql_refill_baseline)(reserve, draws.stream);
-        reserve->first_choice = agent->choices, used = 0;
-    }
-    draws.explore_word = reserve->explore_word[used];
-    draws.noise = reserve->noise + used;
-    return draws;
+PTQL_INLINE int ptql_is_valid(const ptql_learner *learner) {
+    const ptql_rule *rule = &learner->rule;
+    return learner->chooser.rule >= 0 && (unsigned)rule->form < PTQL_FORM_COUNT &&
+           (unsigned)rule->valuation.kind < PTQL_VALUATION_COUNT && rule->discount >= 0 &&
+           rule->discount <= 1;
+}
+
+/* Go on as another learner, with the same Q, visits and stream. Returns 0 or an error. */
+PTQL_INLINE int ptql_set_learner(ptql_agent *agent, const ptql_learner *learner) {
+    const ptql_chooser *before = &agent->learner.chooser;
+    if (!ptql_is_valid(learner)) return PTQL_BAD_SETTING;
+    if (learner->chooser.law != before->law) agent->reserve.first_choice = -PTQL_RESERVE;
+    if (learner->chooser.rule != before->rule)
+        for (ptrdiff_t state = 0; state < agent->states; state++)
+            ptql_set_last_action(ptql_row(agent->table, agent->actions, state), -1);
+    agent->learner = *learner;
+    return 0;
 }
 
 /* `table` has room for PTQL_TABLE_ENTRIES(states, actions) and must outlive the agent. `q0` is
  * states * actions values in row order, with -inf at unavailable actions. Returns 0 or an error. */
 PTQL_OUTLINE int ptql_init(ptql_agent *agent, const ptql_settings *settings, int states,
                            int actions, ptql_entry *table, const double *q0, ptql_stream stream) {
-    const ptql_rule *rule = &settings->rule;
-    ptrdiff_t state, action;
+    ptql_learner learner = ptql_make_learner(settings);
     if (states < 1 || actions < 1 || actions > PTQL_MAX_ACTIONS || !settings->schedule ||
-        rule->form < PTQL_FUTURE || rule->form > PTQL_UTILITY ||
-        !(rule->discount >= 0 && rule->discount <= 1) ||
-        !(settings->epsilon >= 0 && settings->epsilon <= 1) ||
-        !(settings->half_width >= 0 && settings->half_width <= 1e300))
+        !ptql_is_valid(&learner))
         return PTQL_BAD_SETTING;
-    for (state = 0; state < states; state++) {
+    for (ptrdiff_t state = 0; state < states; state++) {
         int any = 0;
-        for (action = 0; action < actions; action++) {
+        for (ptrdiff_t action = 0; action < actions; action++) {
             if (!(q0[state * actions + action] < HUGE_VAL)) return PTQL_BAD_SETTING;
             any |= q0[state * actions + action] > -HUGE_VAL;
         }
         if (!any) return PTQL_BAD_SETTING;
     }
-    for (state = 0; state < states; state++)
-        ptql_load_row(ptql_row(table, actions, state), actions, q0 + state * actions, NULL);
+    ptql_load_table(table, states, actions, q0, NULL, NULL);
     agent->table = table;
     agent->stream = stream;
     agent->steps = agent->choices = 0;
@@ -128,18 +112,19 @@ PTQL_OUTLINE int ptql_init(ptql_agent *agent, const ptql_settings *settings, int
     agent->states = states, agent->actions = actions;
     agent->promised_state = agent->promised_action = -1;
     agent->last_rank = 0;
-    agent->chooser = ptql_make_chooser(settings->epsilon, settings->half_width);
-    agent->schedule = settings->schedule;
-    agent->rule = *rule;
+    agent->learner = learner;
+    agent->schedule = settings->schedule, agent->step_factor = 1;
     return 0;
 }
 
 /* Copy out Q and, unless NULL, the visit counts: states * actions of each, in row order. */
-PTQL_OUTLINE void ptql_export(const ptql_agent *agent, double *q, int64_t *visits) {
-    ptrdiff_t state, actions = agent->actions;
-    for (state = 0; state < agent->states; state++)
-        ptql_save_row(ptql_row(agent->table, actions, state), actions, q + state * actions,
-                      visits ? visits + state * actions : NULL);
+PTQL_INLINE void ptql_export(const ptql_agent *agent, double *q, int64_t *visits) {
+    ptql_save_table(agent->table, agent->states, agent->actions, q, visits, NULL);
+}
+
+PTQL_INLINE ptql_draws ptql_next_draws(int rule, ptql_agent *agent) {
+    return ptql_reserved_draws(rule, agent->learner.chooser.law, &agent->reserve, agent->stream,
+                               agent->choices);
 }
 
 PTQL_INLINE int ptql_has_choice(const ptql_entry *row, const uint8_t *mask) {
@@ -155,65 +140,55 @@ PTQL_INLINE int ptql_check_act(const ptql_agent *agent, int64_t state, const uin
                                                                                    : 0;
 }
 
+PTQL_OUTLINE int ptql_choose_afresh(ptql_agent *agent, int64_t state, const uint8_t *mask) {
+    const ptql_chooser *chooser = &agent->learner.chooser;
+    ptql_entry *row = ptql_row(agent->table, agent->actions, state), *chosen;
+    PTQL_WITH_KIND(PTQL_CHOICE_RULES, rule, chooser->rule,
+        ptql_draws draws = ptql_next_draws(rule, agent);
+        chosen = ptql_choose(rule, chooser, row, ptql_last_action(row), mask, &draws).entry);
+    agent->last_rank = (int32_t)(chosen - row);
+    agent->choices++;
+    return (int)ptql_action_of(chosen);
+}
+
 /* Returns an action or an error. `mask` is NULL, or one byte an action, non-zero if allowed.
  * After ptql_observe led to this state, it is the action whose value that update used. */
 PTQL_INLINE int ptql_act(ptql_agent *agent, int64_t state, const uint8_t *mask) {
-    int action = agent->promised_action, error = ptql_check_act(agent, state, mask);
+    int error = ptql_check_act(agent, state, mask), promised = state == agent->promised_state;
     if (PTQL_RARELY(error)) return error;
-    if (state != agent->promised_state) {
-        ptql_draws draws = ptql_next_draws(agent);
-        ptql_entry *row = ptql_row(agent->table, agent->actions, state);
-        agent->last_rank = (int32_t)(ptql_choose(&agent->chooser, row, mask, &draws).entry - row);
-        action = (int)ptql_action_of(row + agent->last_rank);
-        agent->choices++;
-    }
     agent->promised_state = -1;
-    return action;
+    return promised ? agent->promised_action : ptql_choose_afresh(agent, state, mask);
 }
 
-/* A transition that has been checked. */
-typedef struct {
-    ptql_entry *entry, *next_row;
-    int32_t next_state; /* -1 if the episode ends */
-    int32_t chooses;
-} ptql_transition;
-
 /* ptql_observe comes in parts, so that a population can do each for many agents in turn. This is
- * the first: check a transition, and find its entry. */
+ * the first: check a transition, and find its entries. */
 PTQL_INLINE int ptql_locate(const ptql_agent *agent, int64_t state, int64_t action, double reward,
                             int64_t next_state, int ending, const uint8_t *next_mask,
-                            ptql_transition *transition) {
-    ptql_entry *entry;
+                            ptql_transition *t) {
     if (PTQL_RARELY((uint64_t)state >= (uint64_t)agent->states)) return PTQL_BAD_STATE;
     if (PTQL_RARELY((uint64_t)next_state >= (uint64_t)agent->states)) return PTQL_BAD_NEXT_STATE;
     if (PTQL_RARELY(!(fabs(reward) < HUGE_VAL))) return PTQL_BAD_REWARD;
-    entry = ptql_row(agent->table, agent->actions, state) + agent->last_rank;
-    if (PTQL_RARELY(ptql_action_of(entry) != action || !(entry->value > -HUGE_VAL)))
-        entry = ptql_find(entry - agent->last_rank, action);
-    if (PTQL_RARELY(!entry)) return PTQL_BAD_ACTION;
-    transition->entry = entry;
-    transition->next_row = ptql_row(agent->table, agent->actions, next_state);
-    transition->next_state = ending == PTQL_GOES_ON ? (int32_t)next_state : -1;
-    transition->chooses = !(ending & PTQL_TERMINATED);
-    if (PTQL_RARELY(next_mask && transition->chooses &&
-                    !ptql_has_choice(transition->next_row, next_mask)))
+    ptql_entry *row = ptql_row(agent->table, agent->actions, state);
+    t->entry = row + agent->last_rank;
+    if (PTQL_RARELY(ptql_action_of(t->entry) != action || !(t->entry->value > -HUGE_VAL)))
+        t->entry = ptql_find(row, action);
+    if (PTQL_RARELY(!t->entry)) return PTQL_BAD_ACTION;
+    t->next_row = ptql_row(agent->table, agent->actions, next_state);
+    t->last_action = next_state == state ? action : ptql_last_action(t->next_row);
+    t->next_mask = next_mask, t->reward = reward, t->terminated = ending & PTQL_TERMINATED;
+    if (PTQL_RARELY(next_mask && !t->terminated && !ptql_has_choice(t->next_row, next_mask)))
         return PTQL_EMPTY_MASK;
     return 0;
 }
 
-/* The choice at the next state. After a terminated transition its value is a sure 0. */
-PTQL_INLINE ptql_choice ptql_choose_next(const ptql_agent *agent, const ptql_transition *transition,
-                                         const uint8_t *next_mask, const ptql_draws *draws) {
-    ptql_choice nothing = {NULL, 0, 0};
-    nothing.entry = transition->next_row;
-    if (!transition->chooses) return nothing;
-    return ptql_choose(&agent->chooser, transition->next_row, next_mask, draws);
+/* The count whose step size the update of `entry` takes. */
+PTQL_INLINE double ptql_count(const ptql_agent *agent, int clock, const ptql_entry *entry) {
+    return (double)(1 + (clock == PTQL_PAIR_CLOCK ? (int64_t)ptql_visits(entry->tag) : agent->steps));
 }
 
-/* The count whose step size the update of `entry` takes. */
-PTQL_INLINE double ptql_count(const ptql_agent *agent, const ptql_entry *entry) {
-    int by_pair = agent->schedule->clock == PTQL_PAIR_CLOCK;
-    return (double)(1 + (by_pair ? (int64_t)(entry->tag >> PTQL_ACTION_BITS) : agent->steps));
+PTQL_INLINE double ptql_agent_step_size(const ptql_agent *agent, const ptql_entry *entry) {
+    const ptql_schedule *schedule = agent->schedule;
+    return agent->step_factor * ptql_step_size(schedule, ptql_count(agent, schedule->clock, entry));
 }
 
 /* The error in a new value that was made from u(argument), or 0. */
@@ -223,39 +198,35 @@ PTQL_INLINE int ptql_check_value(const ptql_valuation *u, double argument, doubl
     return fabs(value) <= PTQL_LARGEST ? 0 : PTQL_DIVERGED;
 }
 
-/* The only part that changes the agent. */
-PTQL_INLINE void ptql_commit(ptql_agent *agent, const ptql_transition *transition,
-                             ptql_entry *chosen, double value) {
+/* The only part that changes the agent. It remembers the action that was taken, which the host may
+ * have chosen otherwise. */
+PTQL_INLINE void ptql_commit(int rule, ptql_agent *agent, const ptql_transition *t, int64_t state,
+                             int64_t next_state, int ending, ptql_entry *chosen, double value) {
     agent->steps++;
-    agent->choices += transition->chooses;
-    agent->promised_state = transition->next_state;
+    agent->choices += !t->terminated;
+    agent->promised_state = ending == PTQL_GOES_ON ? (int32_t)next_state : -1;
     agent->promised_action = (int32_t)ptql_action_of(chosen);
-    ptql_store(transition->entry, value, &chosen);
-    agent->last_rank = (int32_t)(chosen - transition->next_row);
+    if (ptql_is_logit(rule))
+        ptql_set_last_action(ptql_row(agent->table, agent->actions, state), ptql_action_of(t->entry));
+    ptql_store(t->entry, value, &chosen);
+    agent->last_rank = t->terminated ? 0 : (int32_t)(chosen - t->next_row);
 }
 
 /* Learn from one transition. Returns 0 or an error. The update uses the action that the agent
  * will take next, so `next_mask` is the mask of `next_state`. */
 PTQL_INLINE int ptql_observe(ptql_agent *agent, int64_t state, int64_t action, double reward,
                              int64_t next_state, int ending, const uint8_t *next_mask) {
-    const ptql_rule *rule = &agent->rule;
-    ptql_draws draws = ptql_next_draws(agent);
-    ptql_transition transition;
-    ptql_choice choice;
-    double old, argument, value;
-    int error =
-        ptql_locate(agent, state, action, reward, next_state, ending, next_mask, &transition);
+    const ptql_learner *learner = &agent->learner;
+    ptql_transition t;
+    int error = ptql_locate(agent, state, action, reward, next_state, ending, next_mask, &t);
     if (PTQL_RARELY(error)) return error;
-    choice = ptql_choose_next(agent, &transition, next_mask, &draws);
-    old = transition.entry->value;
-    argument = ptql_argument(rule->form, rule->discount, old, reward, choice.seen, choice.best);
-    value = ptql_updated(rule->form, rule->discount, rule->level, old, reward,
-                         ptql_value(&rule->valuation, argument),
-                         ptql_step_size(agent->schedule, ptql_count(agent, transition.entry)));
-    error = ptql_check_value(&rule->valuation, argument, value);
-    if (PTQL_RARELY(error)) return error;
-    ptql_commit(agent, &transition, choice.entry, value);
-    return 0;
+    PTQL_WITH_KIND(PTQL_CHOICE_RULES, rule, learner->chooser.rule,
+        ptql_draws draws = ptql_next_draws(rule, agent);
+        ptql_update update = ptql_step(rule, learner, &t, &draws, ptql_agent_step_size(agent, t.entry));
+        error = ptql_check_value(&learner->rule.valuation, update.argument, update.value);
+        if (!PTQL_RARELY(error))
+            ptql_commit(rule, agent, &t, state, next_state, ending, update.chosen, update.value));
+    return error;
 }
 
 #endif

@@ -1,48 +1,79 @@
-/* The epsilon-greedy argmax of values seen through noise. */
+/* Choosing an action from a sorted row. Each rule has a header in choices/.
+ *
+ * Wherever a function takes `rule`, it is chooser->rule: a constant leaves only that rule's code. */
 #ifndef PTQL_CHOICE_H
 #define PTQL_CHOICE_H
 
-#include "noise.h"
+#include "draws.h"
 #include "table.h"
 
-typedef struct {
-    double half_width;
-    double reach;           /* the half-width, or a trace of noise that only breaks exact ties */
-    uint64_t explore_below; /* epsilon * 2^64 */
-} ptql_chooser;
+/* A logit rule draws Gumbel variables, remembers each state's last action, and lets its uniform
+ * pick fall on any action. The others draw noise alone, and pick among the losers. */
+PTQL_INLINE int ptql_is_logit(int rule) { PTQL_RETURN_BY_KIND(PTQL_CHOICE_RULES, rule, is_logit, 0); }
 
-/* 0 <= epsilon <= 1 and half_width >= 0. */
-PTQL_INLINE ptql_chooser ptql_make_chooser(double epsilon, double half_width) {
-    ptql_chooser chooser;
-    chooser.half_width = half_width;
-    chooser.reach = half_width > 1e-290 ? half_width : 1e-290;
-    chooser.explore_below = epsilon < 1 ? (uint64_t)(epsilon * 18446744073709551616.0) : UINT64_MAX;
+/* Returns whether the parameters are valid. */
+PTQL_INLINE int ptql_fill_chooser(int rule, ptql_chooser *chooser, const double *parameters) {
+    PTQL_RETURN_BY_KIND(PTQL_CHOICE_RULES, rule, fill, chooser, parameters);
+}
+
+/* The score of a value `gap` below the best. Gaps keep small noise from being lost on large values.
+ * `repeats` is 1 if the action was the last one taken in this state. */
+PTQL_INLINE double ptql_score(int rule, const ptql_chooser *chooser, double gap, ptql_luck luck,
+                              int repeats) {
+    PTQL_RETURN_BY_KIND(PTQL_CHOICE_RULES, rule, score, chooser, gap, luck, repeats);
+}
+
+/* Whether a value `gap` below the best could beat `score`, with the best of luck. */
+PTQL_INLINE int ptql_can_win(int rule, const ptql_chooser *chooser, double score, double gap) {
+    PTQL_RETURN_BY_KIND(PTQL_CHOICE_RULES, rule, can_win, chooser, score, gap);
+}
+
+/* `parameters` and `noise_size` are those of the Python classes; size 0 means no noise. If one is
+ * out of range, the chooser's rule is -1, which an agent refuses. */
+PTQL_INLINE ptql_chooser ptql_make_chooser(int rule, const double *parameters, int law,
+                                           double noise_size) {
+    ptql_chooser chooser = {-1, 0, 0, 0, 0, 0, 0};
+    if ((unsigned)rule >= PTQL_CHOICE_RULE_COUNT || (unsigned)law >= PTQL_NOISE_LAW_COUNT ||
+        !(noise_size >= 0 && noise_size <= 1e300))
+        return chooser;
+    chooser.law = law, chooser.reach = ptql_noise_reach(law, noise_size);
+    if (ptql_fill_chooser(rule, &chooser, parameters)) chooser.rule = rule;
     return chooser;
 }
 
-/* The random numbers of one choice. The noise of the first `ready` ranks was made ahead. */
-typedef struct {
-    ptql_stream stream;
-    uint64_t explore_word;
-    const double *noise;
-    ptrdiff_t stride, ready;
-    ptrdiff_t *missed; /* counts contenders whose noise was not ready; may be NULL */
-} ptql_draws;
-
-PTQL_INLINE ptql_draws ptql_draws_on_demand(ptql_stream stream) {
-    ptql_draws draws = {{0, 0}, 0, NULL, 0, 0, NULL};
-    draws.stream = stream;
-    draws.explore_word = ptql_word(stream, PTQL_SLOT_EXPLORE);
-    return draws;
+PTQL_INLINE ptql_chooser ptql_greedy(double epsilon, int law, double noise_size) {
+    return ptql_make_chooser(PTQL_EPSILON_GREEDY, &epsilon, law, noise_size);
 }
 
-PTQL_INLINE double ptql_fresh_noise(ptql_stream stream, ptrdiff_t rank) {
-    return ptql_cosine_draw(ptql_word(stream, PTQL_SLOT_NOISE + (uint64_t)rank));
+PTQL_INLINE ptql_chooser ptql_softmax(double inverse_temperature, double stickiness, double lapse,
+                                      int law, double noise_size) {
+    double parameters[] = {inverse_temperature, stickiness, lapse};
+    return ptql_make_chooser(PTQL_SOFTMAX, parameters, law, noise_size);
 }
 
-PTQL_INLINE double ptql_noise_of_rank(const ptql_draws *draws, ptrdiff_t rank) {
+/* Without noise a logit rule has no ties to break, and draws none. */
+PTQL_INLINE int ptql_draws_noise(int rule, const ptql_chooser *chooser) {
+    return !ptql_is_logit(rule) || chooser->reach > 0;
+}
+
+PTQL_INLINE double ptql_noise_of_rank(int rule, const ptql_chooser *chooser,
+                                      const ptql_draws *draws, ptrdiff_t rank) {
     if (!PTQL_RARELY(rank >= draws->ready)) return draws->noise[rank * draws->stride];
-    return ptql_fresh_noise(draws->stream, rank);
+    return ptql_draws_noise(rule, chooser) ? ptql_fresh_noise(chooser->law, draws->stream, rank) : 0;
+}
+
+PTQL_INLINE ptql_luck ptql_ready_luck(int rule, const ptql_draws *draws, ptrdiff_t rank) {
+    ptql_luck luck = {draws->noise[rank * draws->stride], 0};
+    if (ptql_is_logit(rule)) luck.gumbel = draws->gumbel[rank * draws->stride];
+    return luck;
+}
+
+PTQL_INLINE ptql_luck ptql_luck_of_rank(int rule, const ptql_chooser *chooser,
+                                        const ptql_draws *draws, ptrdiff_t rank) {
+    if (!PTQL_RARELY(rank >= draws->ready)) return ptql_ready_luck(rule, draws, rank);
+    ptql_luck luck = {ptql_noise_of_rank(rule, chooser, draws, rank), 0};
+    if (ptql_is_logit(rule)) luck.gumbel = ptql_fresh_gumbel(draws->stream, rank);
+    return luck;
 }
 
 /* The first rank from `rank` on that the mask allows, or the end of the row. */
@@ -57,60 +88,61 @@ PTQL_INLINE ptrdiff_t ptql_pick_other(ptrdiff_t others, ptrdiff_t winner, uint64
     return pick + ((pick >= winner) & (others > 0));
 }
 
-/* A uniform pick among the allowed ranks other than `winner`. */
-PTQL_INLINE ptrdiff_t ptql_other_rank(const ptql_entry *row, const uint8_t *mask,
-                                      ptrdiff_t winner, uint64_t word) {
-    ptrdiff_t size = ptql_row_size(row), allowed = 0, before = 0, rank, pick;
-    if (!mask) return ptql_pick_other(size - 1, winner, word);
-    for (rank = 0; rank < size; rank++)
+/* The uniform pick among the allowed ranks that overrides `winner`. */
+PTQL_INLINE ptrdiff_t ptql_explore(int rule, const ptql_entry *row, const uint8_t *mask,
+                                   ptrdiff_t winner, uint64_t word) {
+    ptrdiff_t size = ptql_row_size(row), allowed = mask ? 0 : size, before = mask ? 0 : winner, rank;
+    for (rank = 0; mask && rank < size; rank++)
         if (mask[ptql_action_of(row + rank)]) allowed++, before += rank < winner;
-    rank = ptql_allowed(row, 0, mask);
-    for (pick = ptql_pick_other(allowed - 1, before, word); pick; pick--)
-        rank = ptql_allowed(row, rank + 1, mask);
+    ptrdiff_t pick = ptql_is_logit(rule) ? ptql_pick_other(allowed, allowed, word)
+                                         : ptql_pick_other(allowed - 1, before, word);
+    if (!mask) return pick;
+    for (rank = ptql_allowed(row, 0, mask); pick; pick--) rank = ptql_allowed(row, rank + 1, mask);
     return rank;
 }
 
-/* The rank that looks best so far. Its score is how far below the best value it looks, so that
- * small noise is not lost on large values. */
+/* The rank with the least score so far. */
 typedef struct {
     ptrdiff_t rank;
     double score;
 } ptql_leader;
 
-PTQL_INLINE ptql_leader ptql_challenge(const ptql_chooser *chooser, ptql_leader leader,
-                                       ptrdiff_t rank, double gap, double noise) {
-    double score = gap + chooser->reach * noise;
+PTQL_INLINE ptql_leader ptql_challenge(ptql_leader leader, ptrdiff_t rank, double score) {
     leader.rank ^= (leader.rank ^ rank) & -(ptrdiff_t)(score < leader.score); /* no branch */
     leader.score = score < leader.score ? score : leader.score;
     return leader;
 }
 
-/* Whether a value this far below the best could beat the leader, with the luckiest noise. */
-PTQL_INLINE int ptql_can_win(const ptql_chooser *chooser, ptql_leader leader, double gap) {
-    return gap < leader.score + chooser->reach;
-}
+#define PTQL_SCORE_OF(rank, luck) \
+    ptql_score(rule, chooser, best - row[rank].value, luck, ptql_action_of(row + (rank)) == last)
 
-/* Let the ranks from `rank` on challenge the leader. The loops' lengths do not depend on the
- * noise, which makes them predictable; a rank that cannot win does no harm. */
-PTQL_INLINE ptql_leader ptql_contest(const ptql_chooser *chooser, ptql_leader leader,
+/* Let the ranks from `rank` on challenge the leader. The loops' lengths hardly depend on luck, which
+ * makes them predictable; a rank that cannot win does no harm. */
+PTQL_INLINE ptql_leader ptql_contest(int rule, const ptql_chooser *chooser, ptql_leader leader,
                                      const ptql_entry *row, ptrdiff_t rank, double best,
-                                     const uint8_t *mask, const ptql_draws *draws) {
+                                     ptrdiff_t last, const uint8_t *mask, const ptql_draws *draws) {
     enum { WIDE = 16 };
     for (; !mask && rank < draws->ready; rank++)
-        leader = ptql_challenge(chooser, leader, rank, best - row[rank].value,
-                                draws->noise[rank * draws->stride]);
-    while (ptql_can_win(chooser, leader, best - row[rank].value)) {
-        if (!mask && rank + WIDE <= ptql_row_size(row) &&
-            ptql_can_win(chooser, leader, best - row[rank + WIDE / 4].value)) {
-            double noise[WIDE]; /* many ties: draw in vectors */
-            ptrdiff_t i;
-            for (i = 0; i < WIDE; i++) noise[i] = ptql_fresh_noise(draws->stream, rank + i);
-            for (i = 0; i < WIDE; i++, rank++)
-                leader = ptql_challenge(chooser, leader, rank, best - row[rank].value, noise[i]);
+        leader = ptql_challenge(leader, rank, PTQL_SCORE_OF(rank, ptql_ready_luck(rule, draws, rank)));
+    while (ptql_can_win(rule, chooser, leader.score, best - row[rank].value)) {
+        ptrdiff_t i, left = ptql_row_size(row) - rank;
+        if (!mask && left > WIDE / 4 &&
+            ptql_can_win(rule, chooser, leader.score, best - row[rank + WIDE / 4].value)) {
+            double noise[WIDE] = {0}, gumbel[WIDE] = {0}; /* many contenders: draw in vectors */
+            if (ptql_draws_noise(rule, chooser)) {
+                PTQL_WITH_KIND(PTQL_NOISE_LAWS, law, chooser->law,
+                    for (i = 0; i < WIDE; i++) noise[i] = ptql_fresh_noise(law, draws->stream, rank + i));
+            }
+            for (i = 0; ptql_is_logit(rule) && i < WIDE; i++)
+                gumbel[i] = ptql_fresh_gumbel(draws->stream, rank + i);
+            for (i = 0; i < WIDE && i < left; i++, rank++) {
+                ptql_luck luck = {noise[i], gumbel[i]};
+                leader = ptql_challenge(leader, rank, PTQL_SCORE_OF(rank, luck));
+            }
             if (draws->missed) *draws->missed += WIDE / 4;
         } else {
-            leader = ptql_challenge(chooser, leader, rank, best - row[rank].value,
-                                    ptql_noise_of_rank(draws, rank));
+            ptql_luck luck = ptql_luck_of_rank(rule, chooser, draws, rank);
+            leader = ptql_challenge(leader, rank, PTQL_SCORE_OF(rank, luck));
             rank = ptql_allowed(row, rank + 1, mask);
             if (draws->missed) ++*draws->missed;
         }
@@ -119,7 +151,7 @@ PTQL_INLINE ptql_leader ptql_contest(const ptql_chooser *chooser, ptql_leader le
 }
 
 PTQL_INLINE double ptql_seen(const ptql_chooser *chooser, double value, double noise) {
-    return value - chooser->half_width * noise;
+    return value - chooser->reach * noise;
 }
 
 typedef struct {
@@ -128,21 +160,25 @@ typedef struct {
     double best; /* the greatest value, without noise */
 } ptql_choice;
 
-/* `mask` is NULL, or allows at least one of the row's available actions. */
-PTQL_INLINE ptql_choice ptql_choose(const ptql_chooser *chooser, ptql_entry *row,
-                                    const uint8_t *mask, const ptql_draws *draws) {
+/* `last` is the action last taken in this state, or -1. `mask` is NULL, or allows at least one of the
+ * row's available actions. Nothing is changed. */
+PTQL_INLINE ptql_choice ptql_choose(int rule, const ptql_chooser *chooser, ptql_entry *row,
+                                    ptrdiff_t last, const uint8_t *mask, const ptql_draws *draws) {
     ptrdiff_t winner = ptql_allowed(row, 0, mask), second = ptql_allowed(row, winner + 1, mask);
-    double best = row[winner].value, noise = ptql_noise_of_rank(draws, winner);
+    ptql_luck luck = ptql_luck_of_rank(rule, chooser, draws, winner);
+    double best = row[winner].value, noise = luck.noise;
     ptql_leader leader;
     ptql_choice choice;
-    leader.rank = winner, leader.score = chooser->reach * noise;
-    if (ptql_can_win(chooser, leader, best - row[second].value)) {
-        winner = ptql_contest(chooser, leader, row, second, best, mask, draws).rank;
-        if (draws->ready > 1 || winner != leader.rank) noise = ptql_noise_of_rank(draws, winner);
+    leader.rank = winner; /* a gap of -0 adds nothing, so the compiler drops the sum */
+    leader.score = ptql_score(rule, chooser, -0.0, luck, ptql_action_of(row + winner) == last);
+    if (ptql_can_win(rule, chooser, leader.score, best - row[second].value)) {
+        winner = ptql_contest(rule, chooser, leader, row, second, best, last, mask, draws).rank;
+        if (draws->ready > 1 || winner != leader.rank)
+            noise = ptql_noise_of_rank(rule, chooser, draws, winner);
     }
     if (PTQL_RARELY(draws->explore_word < chooser->explore_below)) {
-        winner = ptql_other_rank(row, mask, winner, draws->explore_word);
-        noise = ptql_noise_of_rank(draws, winner);
+        winner = ptql_explore(rule, row, mask, winner, draws->explore_word);
+        noise = ptql_noise_of_rank(rule, chooser, draws, winner);
     }
     choice.entry = row + winner;
     choice.seen = ptql_seen(chooser, row[winner].value, noise);
@@ -150,52 +186,5 @@ PTQL_INLINE ptql_choice ptql_choose(const ptql_chooser *chooser, ptql_entry *row
     return choice;
 }
 
-/* Doubles as integers of the same order, whose maximum vectorises. Its own inverse. */
-PTQL_INLINE int64_t ptql_ordered(uint64_t bits) {
-    return (int64_t)(bits ^ ((0 - (bits >> 63)) >> 1));
-}
-
-/* One action for `count` plain values, with -inf at unavailable ones; moves the stream on.
- * Returns -1 if a value is NaN or +inf, or none is finite. `scratch` has room for
- * PTQL_TABLE_ENTRIES(1, count). */
-PTQL_INLINE int ptql_epsilon_greedy(const double *values, int count, double epsilon,
-                                    double half_width, ptql_stream *stream, ptql_entry *scratch) {
-    ptql_chooser chooser = ptql_make_chooser(epsilon, half_width);
-    ptql_draws draws = ptql_draws_on_demand(*stream);
-    ptql_entry *row = scratch + 1;
-    ptql_leader leader;
-    ptrdiff_t i, size = 0, last = 0;
-    int64_t greatest = INT64_MIN, invalid = 0;
-    int exploring = draws.explore_word < chooser.explore_below;
-    double best;
-    *stream = ptql_skip(*stream, 1);
-    for (i = 0; i < count; i++) {
-        int64_t key = ptql_ordered(ptql_to_bits(values[i]));
-        greatest = key > greatest ? key : greatest;
-        invalid += !(values[i] < HUGE_VAL);
-    }
-    best = ptql_from_bits((uint64_t)ptql_ordered((uint64_t)greatest));
-    if (invalid || !(best > -HUGE_VAL)) return -1;
-    for (i = 0; i < count; i++) {
-        ptrdiff_t contends = best - values[i] < 2 * chooser.reach;
-        size += contends, last += i & -contends;
-    }
-    if (size == 1 && !exploring) return (int)last;
-    /* A row with the contenders first, in any order, serves as well as a sorted one. */
-    for (i = size = 0; i < count; i++) {
-        row[size].tag = (uint64_t)i;
-        size += best - values[i] < 2 * chooser.reach;
-    }
-    leader.rank = 0, leader.score = HUGE_VAL;
-    for (i = 0; i < size; i++) row[i].value = ptql_fresh_noise(draws.stream, i);
-    for (i = 0; i < size; i++)
-        leader = ptql_challenge(&chooser, leader, i, best - values[row[i].tag], row[i].value);
-    for (i = 0; exploring && i < count; i++) {
-        row[size].tag = (uint64_t)i;
-        size += !(best - values[i] < 2 * chooser.reach) && values[i] > -HUGE_VAL;
-    }
-    if (exploring) leader.rank = ptql_pick_other(size - 1, leader.rank, draws.explore_word);
-    return (int)row[leader.rank].tag;
-}
-
+#undef PTQL_SCORE_OF
 #endif

@@ -23,6 +23,8 @@
     X(PTQL_COSINE_NOISE, cosine, __VA_ARGS__) \
     X(PTQL_UNIFORM_NOISE, uniform, __VA_ARGS__)
 
+#include "choices/epsilon_greedy.h"
+#include "choices/softmax.h"
 #define PTQL_CHOICE_RULES(X, ...)                       \
     X(PTQL_EPSILON_GREEDY, epsilon_greedy, __VA_ARGS__) \
     X(PTQL_SOFTMAX, softmax, __VA_ARGS__)

@@ -10,7 +10,8 @@
 #define PTQL_STEP_STRIDE 0x9E3779B97F4A7C15u /* 2^64 / golden ratio */
 #define PTQL_SLOT_STRIDE 0xDF442D22CE4859B9u /* its square: 2^20 slots stay 2^42 steps apart */
 
-/* What each word of a step is for. The action of rank k has the noise slot PTQL_SLOT_NOISE + k. */
+/* What each word of a step is for. The action of rank k has the noise slot PTQL_SLOT_NOISE + k,
+ * and the slot -1 - k for its Gumbel variable. */
 enum { PTQL_SLOT_OUTCOME, PTQL_SLOT_EXPLORE, PTQL_SLOT_RESTART, PTQL_SLOT_SPARE, PTQL_SLOT_NOISE };
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* Update rules. Each moves Q by step size * direction(u(argument)).
+/* The update. Each form says what the valuation is applied to, and by what error Q then moves.
  *
  * With the identity for u, PTQL_FUTURE is SARSA and PTQL_UTILITY is Q-learning. */
 #ifndef PTQL_RULE_H
@@ -12,18 +12,41 @@ typedef struct {
     ptql_valuation valuation;
 } ptql_rule;
 
-/* `form` is rule->form: a caller that passes a constant gets a branch-free body. */
-PTQL_INLINE double ptql_argument(int form, double discount, double old, double reward,
-                                 double seen, double best) {
-    if (form == PTQL_FUTURE) return seen;
-    if (form == PTQL_TOTAL) return reward + discount * seen;
-    return (reward - old) + discount * best;
+/* What an update is made from. After a terminated outcome `seen` and `best` are 0. */
+typedef struct {
+    double old, reward;
+    double seen, best; /* at the next state: the chosen value as perceived, and the greatest one */
+    double discount, level;
+} ptql_terms;
+
+/* Toward reward + discount * u(seen). */
+PTQL_INLINE double ptql_future_argument(ptql_terms t) { return t.seen; }
+PTQL_INLINE double ptql_future_error(ptql_terms t, double felt) {
+    return (t.reward - t.old) + t.discount * felt;
 }
 
-PTQL_INLINE double ptql_updated(int form, double discount, double level, double old, double reward,
-                                double felt, double step_size) {
-    if (form == PTQL_FUTURE) return old + step_size * ((reward - old) + discount * felt);
-    return old + step_size * (felt - (form == PTQL_TOTAL ? old : level));
+/* Toward u(reward + discount * seen). */
+PTQL_INLINE double ptql_total_argument(ptql_terms t) { return t.reward + t.discount * t.seen; }
+PTQL_INLINE double ptql_total_error(ptql_terms t, double felt) { return felt - t.old; }
+
+/* By u(reward + discount * best - Q) - level. */
+PTQL_INLINE double ptql_utility_argument(ptql_terms t) {
+    return (t.reward - t.old) + t.discount * t.best;
+}
+PTQL_INLINE double ptql_utility_error(ptql_terms t, double felt) { return felt - t.level; }
+
+/* `form` is rule->form: a caller that passes a constant gets a branch-free body. */
+PTQL_INLINE double ptql_argument(int form, ptql_terms t) {
+    PTQL_RETURN_BY_KIND(PTQL_FORMS, form, argument, t);
+}
+
+/* `felt` is u(argument). */
+PTQL_INLINE double ptql_error(int form, ptql_terms t, double felt) {
+    PTQL_RETURN_BY_KIND(PTQL_FORMS, form, error, t, felt);
+}
+
+PTQL_INLINE double ptql_updated(int form, ptql_terms t, double felt, double step_size) {
+    return t.old + step_size * ptql_error(form, t, felt);
 }
 
 #endif

@@ -13,18 +13,29 @@ typedef struct {
     uint64_t tag; /* visits << PTQL_ACTION_BITS | action */
 } ptql_entry;
 
-/* A row lies between two sentinels, +inf and -inf. The first holds the available count. */
+/* A row lies between two sentinels, +inf and -inf. The first holds the available count, and in its
+ * high half 1 + the action that was last taken in the state, or 0. */
 #define PTQL_TABLE_ENTRIES(states, actions) ((size_t)(states) * ((size_t)(actions) + 2))
 
 PTQL_INLINE ptql_entry *ptql_row(ptql_entry *table, ptrdiff_t actions, ptrdiff_t state) {
     return table + state * (actions + 2) + 1;
 }
 
-PTQL_INLINE ptrdiff_t ptql_row_size(const ptql_entry *row) { return (ptrdiff_t)row[-1].tag; }
+PTQL_INLINE ptrdiff_t ptql_row_size(const ptql_entry *row) { return (uint32_t)row[-1].tag; }
+
+PTQL_INLINE ptrdiff_t ptql_last_action(const ptql_entry *row) {
+    return (ptrdiff_t)(row[-1].tag >> 32) - 1;
+}
+
+PTQL_INLINE void ptql_set_last_action(ptql_entry *row, ptrdiff_t action) {
+    row[-1].tag = (uint64_t)(action + 1) << 32 | (uint32_t)row[-1].tag;
+}
 
 PTQL_INLINE ptrdiff_t ptql_action_of(const ptql_entry *entry) {
     return (ptrdiff_t)(entry->tag & PTQL_MAX_ACTIONS);
 }
+
+PTQL_INLINE uint64_t ptql_visits(uint64_t tag) { return tag >> PTQL_ACTION_BITS; }
 
 /* Ties go by action, so the order follows from the values alone and need not be saved. */
 PTQL_INLINE int ptql_precedes(const ptql_entry *a, const ptql_entry *b) {
@@ -32,8 +43,8 @@ PTQL_INLINE int ptql_precedes(const ptql_entry *a, const ptql_entry *b) {
 }
 
 /* `values` are finite or -inf; `visits` may be NULL. */
-PTQL_OUTLINE void ptql_load_row(ptql_entry *row, ptrdiff_t actions, const double *values,
-                                const int64_t *visits) {
+PTQL_INLINE void ptql_load_row(ptql_entry *row, ptrdiff_t actions, const double *values,
+                               const int64_t *visits) {
     ptrdiff_t i, j, gap = 1;
     row[-1].value = HUGE_VAL, row[-1].tag = 0;
     row[actions].value = -HUGE_VAL, row[actions].tag = 0;
@@ -52,13 +63,26 @@ PTQL_OUTLINE void ptql_load_row(ptql_entry *row, ptrdiff_t actions, const double
         }
 }
 
-/* Write a row out in the order of its actions; `visits` may be NULL. */
-PTQL_INLINE void ptql_save_row(const ptql_entry *row, ptrdiff_t actions, double *values,
-                               int64_t *visits) {
-    const ptql_entry *entry;
-    for (entry = row; entry < row + actions; entry++) {
-        values[ptql_action_of(entry)] = entry->value;
-        if (visits) visits[ptql_action_of(entry)] = (int64_t)(entry->tag >> PTQL_ACTION_BITS);
+/* A table's arrays in row order: Q, the visits, and each state's last action or -1. All but `q` may
+ * be NULL. */
+PTQL_OUTLINE void ptql_load_table(ptql_entry *table, ptrdiff_t states, ptrdiff_t actions,
+                                  const double *q, const int64_t *visits, const int32_t *last) {
+    for (ptrdiff_t s = 0; s < states; s++) {
+        ptql_entry *row = ptql_row(table, actions, s);
+        ptql_load_row(row, actions, q + s * actions, visits ? visits + s * actions : NULL);
+        if (last) ptql_set_last_action(row, last[s]);
+    }
+}
+
+PTQL_OUTLINE void ptql_save_table(ptql_entry *table, ptrdiff_t states, ptrdiff_t actions, double *q,
+                                  int64_t *visits, int32_t *last) {
+    for (ptrdiff_t s = 0; s < states; s++) {
+        const ptql_entry *row = ptql_row(table, actions, s);
+        for (const ptql_entry *entry = row; entry < row + actions; entry++) {
+            q[s * actions + ptql_action_of(entry)] = entry->value;
+            if (visits) visits[s * actions + ptql_action_of(entry)] = (int64_t)ptql_visits(entry->tag);
+        }
+        if (last) last[s] = (int32_t)ptql_last_action(row);
     }
 }
 

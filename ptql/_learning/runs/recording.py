@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptql._util import checks
+from ptql._util.storage import Stored
 from ptql._util.types import Booleans, Floats, Integers
 
 _AUTOMATIC_ROWS = 1000
 
 
 @dataclass(frozen=True)
-class Record:
+class Record(Stored):
     """What to record. ``record=n`` is short for ``Record(n)``, and ``True`` for ``Record()``.
 
     Parameters
@@ -79,7 +80,7 @@ def buffers(record: Record, steps: int, runs: int, shape: tuple[int, int]) -> di
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class History:
+class History(Stored):
     """One row for each recorded update. In an ensemble, all but `step` have a first axis of runs.
 
     Attributes

@@ -1,24 +1,24 @@
-"""What `learn` and `learn_many` return."""
+"""One run, and an ensemble of them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from ptql._learning import recording, state, storage
-from ptql._learning.job import MOST_STEPS, ErrorRule, Job
-from ptql._learning.parallel import Block, Crew
-from ptql._learning.state import RunState
-from ptql._learning.summary import Summary
-from ptql._mdp import outcome_table
+from ptql._learning.results import convergence
+from ptql._learning.runs import recording, state
+from ptql._learning.runs.job import MOST_STEPS, Job, runnable
+from ptql._learning.runs.parallel import Block, Workers, keeping
+from ptql._learning.runs.state import RunState
+from ptql._model.learner import Learner
 from ptql._model.model import Model
-from ptql._util import checks, files
-from ptql._util.errors import Interrupted
+from ptql._util import checks
 from ptql._util.progress import Progress
+from ptql._util.storage import Saved
 from ptql._util.types import Booleans, Floats, Integers
 from ptql.schedules import Schedule
 from ptql.valuations import Valuation
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Result:
+class _Result(Saved):
     _job: Job
     _state: RunState
     seconds: float
@@ -43,25 +43,28 @@ class _Result:
 
     @property
     def model(self) -> Model:
-        """The model that was learned. If `rule` is another's, it gives the MDP and epsilon only."""
+        """The model that was learned."""
         return self._job.model
 
     @property
+    def learner(self) -> Learner:
+        """The model's learner."""
+        return self.model.learner
+
+    @property
     def rule(self) -> str:
-        """The update: "prospect" (the model's, as in SARSA), "q_learning", "utility_q_learning"."""
-        if self._job.rule is None:
-            return "prospect"
-        return "q_learning" if self._job.rule == ErrorRule() else "utility_q_learning"
+        """The update: "prospect" (SARSA too), "q_learning" or "utility_q_learning"."""
+        return "prospect" if self.learner.on_policy else self.learner.rule
 
     @property
     def utility(self) -> Valuation | None:
         """The curve applied to the TD error; None under the rule "prospect"."""
-        return self._job.rule.utility if self._job.rule else None
+        return None if self.learner.on_policy else self.learner.valuation
 
     @property
     def level(self) -> float:
         """What utility Q-learning subtracts from the utility; otherwise 0."""
-        return self._job.rule.level if self._job.rule else 0.0
+        return self.learner.level
 
     @property
     def seed(self) -> int:
@@ -101,7 +104,11 @@ class _Result:
     @cached_property
     def policy(self) -> Integers:
         """The greedy action in each state; the first, where several tie."""
-        return checks.frozen(np.asarray(self.q.argmax(axis=-1)))
+        rows = self.q.reshape(-1, self.q.shape[-1])
+        best, most = np.empty(len(rows), np.int64), 1 + 2**16 // rows.shape[1]
+        for first in range(0, len(rows), most):  # NumPy copies a read-only array for its argmax
+            rows[first : first + most].argmax(axis=1, out=best[first : first + most])
+        return checks.frozen(best.reshape(self.q.shape[:-1]))
 
     @cached_property
     def history(self) -> recording.History | None:
@@ -114,28 +121,39 @@ class _Result:
         visited = np.count_nonzero(self._state.arrays["visits"], axis=(1, 2))
         return np.asarray(self.model.mdp.available.sum() - visited)
 
-    def _continued(self, steps: int, crew: Crew, progress: bool | None) -> Self:
+    def _continued(
+        self, steps: int, model: Model | None, workers: Workers, progress: bool | None
+    ) -> Self:
         target = self.steps + checks.integer("steps", steps, 0, MOST_STEPS - self.steps)
-        job, old, pairs = self._job, self._state, self.model.mdp.available.size
+        job, old, available = self._job, self._state, self.model.mdp.available
         state.check(job, old)
-        state.check_room(2 * len(old), pairs)
-        recording.settle(job.record, target, len(old), pairs)
+        state.check_room(2 * len(old), available.size)
+        recording.settle(job.record, target, len(old), available.size)
+        if model is not None:
+            job = replace(job, model=runnable(checks.instance("model", model, Model)))
+            if not np.array_equal(job.model.mdp.available, available):
+                raise ValueError("model must have the run's states, actions and available pairs")
         new = state.blank(job, old.first, len(old), target)
         new.copy_from(_trimmed(job, old))
-        result = complete(type(self), [(job, new)], target, crew, progress, lambda made: made[0])
+        if (job.model.mdp, job.model.learner) != (self.model.mdp, self.learner):
+            state.reset_extremes(new, available)
+            state.check_domain(job.model, new)
+        result = complete(type(self), [(job, new)], target, workers, progress, lambda made: made[0])
         return replace(result, seconds=self.seconds + result.seconds)
 
-    def save(self, path: files.FilePath) -> None:
-        """Write the result and its model to a versioned .npz file, atomically. See `load`."""
-        storage.write_runs(path, type(self).__name__, self._job, self._state, self.seconds)
+    def _convergence(self) -> str:
+        return convergence.describe(self._job, self._state.arrays["q"], len(self._state))
+
+    def _fields(self) -> dict[str, Any]:
+        runs = self._state
+        return {"job": self._job, "first": runs.first, "runs": runs.arrays, "seconds": self.seconds}
 
     @classmethod
-    def load(cls, path: files.FilePath) -> Self:
-        """Read what `save` wrote."""
-        return cls(*storage.read_runs(path, cls.__name__))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._job, self._state, self.seconds)
+    def _from_fields(cls, saved: dict[str, Any]) -> Self:
+        job = checks.instance("job", saved["job"], Job)
+        runs = RunState(saved["first"], {k: checks.aligned(x) for k, x in saved["runs"].items()})
+        state.check(job, runs)
+        return cls(job, runs, checks.real("seconds", saved["seconds"], 0))
 
 
 def _trimmed(job: Job, runs: RunState) -> RunState:
@@ -159,10 +177,10 @@ class Run(_Result):
     q, visits : ndarray of shape (S, A)
     policy : ndarray of shape (S,)
     residual : float
-    in_box : bool
+    in_box, unstable : bool
     unvisited : int
     history : History or None
-    model, rule, utility, level, steps, seed, step_size, restart
+    model, learner, rule, utility, level, steps, seed, step_size, restart
         The settings, with defaults filled in.
     seconds : float
         The wall time spent.
@@ -174,7 +192,10 @@ class Run(_Result):
 
     @property
     def in_box(self) -> bool:
-        """Whether the start and every updated value lay in ``model.box``, up to rounding."""
+        """Whether the start and every updated value lay in ``model.box``, up to rounding.
+
+        After ``q0="low"`` or ``"high"`` that is ``model.outer_box``.
+        """
         return bool(state.in_box(self._job, self._state)[0])
 
     @property
@@ -185,16 +206,27 @@ class Run(_Result):
     @cached_property
     def residual(self) -> float:
         """The largest expected update, ``max |F(Q) - Q|``: 0 at an equilibrium."""
-        return residual(self._job, self.q)
+        return convergence.residual(self._job, self.q)
 
-    def resume(self, steps: int, *, progress: bool | None = None) -> Run:
-        """Return the run after `steps` more updates: bit for bit one that never stopped."""
-        return self._continued(steps, Crew(1, None), progress)
+    @cached_property
+    def unstable(self) -> bool:
+        """Whether Q rests at an unstable equilibrium, which the least push would leave."""
+        return convergence.is_unstable(self.model, self.q, self.residual)
+
+    def resume(
+        self, steps: int, *, model: Model | None = None, progress: bool | None = None
+    ) -> Run:
+        """Return the run after `steps` more updates: bit for bit one that never stopped.
+
+        With another `model` on the same pairs, Q, the visits and the random stream go on, and
+        `extremes` and `in_box` start afresh.
+        """
+        return self._continued(steps, model, Workers(1, None), progress)
 
     def __repr__(self) -> str:
         return (
-            f"Run(steps={self.steps:,}, q of shape {self.q.shape}, in_box={self.in_box}, "
-            f"unvisited={self.unvisited}, seed={self.seed})"
+            f"Run(steps={self.steps:,}, q of shape {self.q.shape}, {self._convergence()}, "
+            f"in_box={self.in_box}, unvisited={self.unvisited}, seed={self.seed})"
         )
 
 
@@ -228,18 +260,25 @@ class Ensemble(_Result):
     @cached_property
     def residual(self) -> Floats:
         """For each run, ``max |F(Q) - Q|``."""
-        return np.array([residual(self._job, q) for q in self.q])
+        return np.array([convergence.residual(self._job, q) for q in self.q])
+
+    @cached_property
+    def unstable(self) -> Booleans:
+        """For each run, whether it rests at an unstable equilibrium."""
+        runs = zip(self.q, self.residual, strict=True)
+        return np.array([convergence.is_unstable(self.model, *run) for run in runs])
 
     def resume(
         self,
         steps: int,
         *,
+        model: Model | None = None,
         workers: int | None = None,
         executor: Executor | None = None,
         progress: bool | None = None,
     ) -> Ensemble:
-        """Return the ensemble with every run at ``self.steps + steps`` updates."""
-        return self._continued(steps, Crew.of(workers, executor), progress)
+        """Bring every run to ``self.steps + steps`` updates; see `Run.resume`."""
+        return self._continued(steps, model, Workers.of(workers, executor), progress)
 
     def __len__(self) -> int:
         return self.runs
@@ -252,36 +291,8 @@ class Ensemble(_Result):
     def __repr__(self) -> str:
         return (
             f"Ensemble(runs={self.runs:,}, steps={self.steps:,}, q of shape {self.q.shape}, "
-            f"in_box={bool(self.in_box.all())}, seed={self.seed})"
+            f"{self._convergence()}, in_box={bool(self.in_box.all())}, seed={self.seed})"
         )
-
-
-_Member = TypeVar("_Member", Ensemble, Summary)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Sweep(Sequence[_Member]):
-    """A sequence with an `Ensemble` for each of several models, or with `reduce` a `Summary`."""
-
-    members: tuple[_Member, ...]
-
-    @property
-    def q(self: Sweep[Ensemble]) -> Floats:
-        """The ensembles' tables, of shape (models, runs, S, A), if the models agree in shape."""
-        return np.stack([member.q for member in self.members])
-
-    def __len__(self) -> int:
-        return len(self.members)
-
-    @overload
-    def __getitem__(self, index: int) -> _Member: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[_Member]: ...
-    def __getitem__(self, index: int | slice) -> _Member | Sequence[_Member]:
-        return self.members[index]
-
-    def __repr__(self) -> str:
-        return f"Sweep({len(self)} models)"
 
 
 _Kind = TypeVar("_Kind", bound=_Result)
@@ -292,7 +303,7 @@ def complete(
     kind: type[_Kind],
     work: list[tuple[Job, RunState]],
     target: int,
-    crew: Crew,
+    workers: Workers,
     progress: bool | None,
     present: Callable[[list[_Kind]], _Shown],
 ) -> _Shown:
@@ -300,7 +311,7 @@ def complete(
     blocks = (
         (Block(job, target, runs.first + first, count, runs.part(first, count)), None)
         for job, runs in work
-        for first, count in crew.split(job, len(runs), target, reducing=False)
+        for first, count in workers.split(job, len(runs), target, reducing=False)
     )
     total = sum(len(runs) * target - int(runs.arrays["steps"].sum()) for _, runs in work)
     meter = Progress(total, progress)
@@ -308,11 +319,8 @@ def complete(
     def results() -> list[_Kind]:
         return [kind(job, runs, meter.seconds / len(work)) for job, runs in work]
 
-    try:
-        with meter:
-            crew.work(blocks, meter)
-    except KeyboardInterrupt:
-        raise Interrupted(present(results())) from None
+    with keeping(lambda: present(results())), meter:
+        workers.work(blocks, meter)
     return present(results())
 
 
@@ -323,18 +331,3 @@ def check_mean_field(name: str, result: object, advice: str = "") -> None:
             f"{name} was learned by {result.rule}, and the mean field describes only the "
             f"prospect-theoretic update and SARSA{advice}"
         )
-
-
-def residual(job: Job, q: Floats) -> float:
-    """Return the largest expected update of one table, per unit of step size."""
-    mdp = job.model.mdp
-    if job.rule is None:
-        from ptql import meanfield
-
-        return float(
-            np.abs(meanfield.operator(job.model, q)[mdp.available] - q[mdp.available]).max()
-        )
-    ahead = np.where(mdp.terminated, 0, q.max(axis=1)[mdp.next_state])
-    errors = mdp.reward + mdp.discount * ahead - np.repeat(q, np.diff(mdp.offsets))
-    drift = outcome_table.row_sums(mdp.probability * job.rule.utility(errors), mdp.offsets)
-    return float(np.abs(drift[mdp.available.ravel()] - job.rule.level).max())

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from ptql._kernels.learning import update_loop
 from ptql._kernels.mdp import alias_tables
-from ptql._learning import recording
-from ptql._learning.job import FORMS, MOST_STEPS, Job
+from ptql._learning.runs import divergence, recording
+from ptql._learning.runs.job import MOST_STEPS, Job
 from ptql._learning.starts import LARGEST, Start
 from ptql._model import invariance
+from ptql._model.model import Model
 from ptql._util import checks, seeds
-from ptql._util.errors import DivergenceError
 from ptql._util.types import Booleans
 
 SLICE_SECONDS = 0.04  # between two looks at Ctrl-C
@@ -40,8 +40,8 @@ class RunState:
 
     def copy_from(self, other: RunState) -> None:
         """Take over the same runs, whose recording may be shorter."""
-        for name, array in other.arrays.items():
-            self.arrays[name][tuple(map(slice, array.shape))] = array
+        for name in self.arrays.keys() & other.arrays.keys():
+            self.arrays[name][tuple(map(slice, other.arrays[name].shape))] = other.arrays[name]
 
 
 def _layout(job: Job, runs: int, steps: int) -> dict[str, Any]:
@@ -52,6 +52,7 @@ def _layout(job: Job, runs: int, steps: int) -> dict[str, Any]:
         "steps": ((runs,), np.int64),
         "pair": ((runs,), np.int64),  # the next to be updated; -1 before the first step
         "extremes": ((runs, 2), np.float64),  # the least and greatest value that Q has held
+        **({"last": ((runs, shape[0]), np.int32)} if job.model.choice._remembers else {}),
         **(recording.buffers(job.record, steps, runs, shape) if job.record else {}),
     }
 
@@ -64,8 +65,10 @@ def check_room(runs: int, pairs: int) -> None:
 
 def blank(job: Job, first: int, runs: int, steps: int) -> RunState:
     """Return zeroed room for runs of `steps` updates."""
-    layout = _layout(job, runs, steps)
-    return RunState(first, {name: np.zeros(*form) for name, form in layout.items()})
+    arrays = {name: np.zeros(*form) for name, form in _layout(job, runs, steps).items()}
+    if "last" in arrays:
+        arrays["last"] -= 1
+    return RunState(first, arrays)
 
 
 def begin(job: Job, start: Start, first: int, runs: int, steps: int) -> RunState:
@@ -77,9 +80,15 @@ def begin(job: Job, start: Start, first: int, runs: int, steps: int) -> RunState
     if start.tables is not None and len(start.tables) == 1:
         extremes[:] = start.low, start.high
     else:
-        extremes[:, 0] = q.min(axis=(1, 2), where=available, initial=math.inf)
-        extremes[:, 1] = q.max(axis=(1, 2))
+        reset_extremes(state, available)
     return state
+
+
+def reset_extremes(state: RunState, available: Booleans) -> None:
+    """Let the extremes be those of the tables as they stand."""
+    q, extremes = state.arrays["q"], state.arrays["extremes"]
+    extremes[:, 0] = q.min(axis=(1, 2), where=available, initial=math.inf)
+    extremes[:, 1] = q.max(axis=(1, 2))
 
 
 def check(job: Job, state: RunState) -> None:
@@ -95,6 +104,7 @@ def check(job: Job, state: RunState) -> None:
         raise ValueError("its arrays do not fit its model")
     checks.every("q", q, np.where(available, np.abs(q) <= LARGEST, q == -math.inf), "finite")
     checks.indices("visits", arrays["visits"], MOST_STEPS + 1)
+    checks.indices("last", np.add(arrays.get("last", 0), 1), available.shape[1] + 1)
     checks.indices("pair", pair + 1, available.size + 1)
     checks.every("pair", pair, (pair < 0) | available.ravel()[pair], "available")
 
@@ -104,52 +114,54 @@ def advance(job: Job, state: RunState, target: int, report: Callable[[int], bool
 
     After a KeyboardInterrupt, too, `state` holds the work done.
     """
-    model, rule = job.model, job.rule
+    model, arrays = job.model, state.arrays
     batch = update_loop.Batch(
         alias_tables.of(model.mdp),
-        (rule.utility if rule else model.valuation)._native,
+        model._native,
         job.schedule._native,
-        FORMS["utility" if rule else model.distort],
-        model.mdp.discount,
-        rule.level if rule else 0.0,
-        model.epsilon,
-        model.half_width,
-        job.restart or 0,
-        *seeds.halves(job.seed),
-        state.first,
-        state.arrays,
-        (job.record.stride or 1) if job.record else 0,
-        target,
+        restart_period=job.restart or 0,
+        seed=seeds.halves(job.seed),
+        first_run=state.first,
+        arrays=arrays,
+        stride=(job.record.stride or 1) if job.record else 0,
+        target=target,
     )
+    batch.alarm_below, batch.alarm_above = divergence.alarms(model)
     try:
         ended, going, reported = False, True, 0
         while going and not ended:
             ended = batch.work(SLICE_SECONDS)
+            if (run := batch.alarmed) >= 0:
+                low, high = arrays["extremes"][run]
+                furthest = low if -low > high else high
+                if abs(furthest) > LARGEST:
+                    raise divergence.error(model, state.first + run, arrays["steps"][run], furthest)
+                divergence.examine(model, arrays["q"][run], state.first + run, arrays["steps"][run])
+                if low < batch.alarm_below:
+                    batch.alarm_below = max(1e3 * low, -LARGEST)
+                if high > batch.alarm_above:
+                    batch.alarm_above = min(1e3 * high, LARGEST)
             going, reported = report(batch.updates - reported), batch.updates
     finally:
         batch.pause()
-    _check_outcome(job, state, batch.divergence)
+    if batch.divergence is not None:
+        run, step, value = batch.divergence
+        raise divergence.error(model, state.first + run, step, value)
+    check_domain(model, state)
 
 
-def _check_outcome(job: Job, state: RunState, divergence: tuple[int, int] | None) -> None:
-    extremes = state.arrays["extremes"]
-    low, high = float(extremes.min()), float(extremes.max())
-    if divergence is None and max(-low, high) > LARGEST:
-        run = int(np.abs(extremes).max(axis=1).argmax())
-        divergence = state.first + run, int(state.arrays["steps"][run])
-    if divergence is not None:
-        raise DivergenceError(
-            f"run {divergence[0]} diverged by step {divergence[1]:,}: Q passed ±{LARGEST:g} or "
-            f"was not a number. The update keeps Q only within {job.box}; start inside that, or "
-            "use a bounded valuation or a lower discount"
-        )
-    if job.rule is None:
-        invariance.check_domain(job.model, low, high)
+def check_domain(model: Model, state: RunState) -> None:
+    """Refuse runs that have looked beyond their valuation's table."""
+    if math.isinf(model.valuation.domain[0]):
+        return
+    low, high = float(state.arrays["extremes"].min()), float(state.arrays["extremes"].max())
+    if model.learner.on_policy:
+        invariance.check_domain(model, low, high)
     else:
-        (least, most), discount = job.model.mdp.reward_range, job.model.mdp.discount
-        floor, ceiling = (min(low, 0), max(high, 0)) if job.model.mdp.episodic else (low, high)
+        (least, most), discount = model.mdp.reward_range, model.mdp.discount
+        floor, ceiling = (min(low, 0), max(high, 0)) if model.mdp.episodic else (low, high)
         errors = least + discount * floor - high, most + discount * ceiling - low
-        invariance.check_covers(job.rule.utility, *errors)
+        invariance.check_covers(model.valuation, *errors)
 
 
 def in_box(job: Job, state: RunState) -> Booleans:

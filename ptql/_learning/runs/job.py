@@ -3,86 +3,67 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from ptql import schedules
-from ptql._learning.recording import Record
+from ptql._learning.runs.recording import Record
 from ptql._mdp import endings
 from ptql._mdp.mdp import MDP, once_per_mdp
-from ptql._model import invariance
+from ptql._model.invariance import Box
 from ptql._model.model import Model
-from ptql._model.noise import half_width_of
 from ptql._util import checks
-from ptql.valuations import Identity, Valuation, as_valuation
+from ptql._util.storage import Stored
 
 MOST_STEPS = 2**42  # the random streams of two slots are this far apart
 RESTART_PERIOD = 16
-FORMS = {"future": 0, "total": 1, "utility": 2}  # as in rule.h
 
 
 @dataclass(frozen=True)
-class ErrorRule:
-    """Move Q by ``utility(TD error) - level``, with the best next value. By default, Q-learning."""
-
-    utility: Valuation = field(default_factory=Identity)
-    level: float = 0.0
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "utility", as_valuation(self.utility))
-        object.__setattr__(self, "level", checks.real("level", self.level))
-
-
-@dataclass(frozen=True)
-class Job:
-    """`rule` replaces the model's own update; `restart` is a period, or None for never."""
+class Job(Stored):
+    """`restart` is a period, or None for never. With `outer`, q0 was a side of the outer box."""
 
     model: Model
     schedule: schedules.Schedule
     restart: int | None
     seed: int
     record: Record | None
-    rule: ErrorRule | None
+    outer: bool = False
 
     def __post_init__(self) -> None:
         checks.instance("model", self.model, Model)
-        learner = self.model.learner
-        half_width_of(learner.noise)
-        if not (learner.on_policy and learner.choice.monotone):
-            raise NotImplementedError(f"the kernel cannot run {learner} yet")
         checks.integer("seed", self.seed, 0, 2**128 - 1)
         object.__setattr__(self, "schedule", schedules.as_schedule(self.schedule))
+        self.schedule._numbers("a run")
         if self.restart is not None:
             object.__setattr__(self, "restart", checks.integer("restart", self.restart, 1))
 
     @property
-    def box(self) -> invariance.Box:
+    def box(self) -> Box:
         """The interval that the update keeps Q in."""
-        if self.rule in (None, ErrorRule()):
-            return self.model.box
-        return invariance.Box(-math.inf, math.inf)
+        return self.model.outer_box if self.outer else self.model.box
 
 
-def make_job(
-    model: Model,
-    step_size: object,
-    restart: int | str | None,
-    seed: int,
-    record: Record | None,
-    rule: ErrorRule | None,
-) -> Job:
-    """Check the arguments that `learn` and its kin share."""
-    mdp, schedule = model.mdp, schedules.as_schedule(step_size)
+def runnable(model: Model) -> Model:
+    """Return the model as runs see it. For a classical rule an episode ends where rewards do."""
+    if model.learner.rule != "prospect" and (closed := endings.closed(model.mdp)) is not model.mdp:
+        model = model.replace(mdp=closed)
+    mdp = model.mdp
     endless = mdp.discount == 1 and not (mdp.episodic or endings.over(mdp).any())
     if endless and math.isinf(model.box.high - model.box.low):
         raise ValueError(
             "with discount 1 and no terminated outcome, Q would diverge; lower the discount"
         )
-    if isinstance(restart, str):
-        checks.choice("restart, unless a number or None,", restart, ("auto",))
-        restart = RESTART_PERIOD if schedule.clock == "pair" or _has_trap(mdp) else None
-    return Job(model, schedule, restart, seed, record, rule)
+    return model
+
+
+def restart_period(restart: int | str | None, mdp: MDP, schedule: schedules.Schedule) -> int | None:
+    """Return the period that the `restart` argument stands for."""
+    if not isinstance(restart, str):
+        return restart
+    checks.choice("restart, unless a number or None,", restart, ("auto",))
+    return RESTART_PERIOD if schedule.clock == "pair" or _has_trap(mdp) else None
 
 
 @once_per_mdp

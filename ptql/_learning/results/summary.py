@@ -10,15 +10,18 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ptql._learning.job import Job
-from ptql._learning.state import RunState, in_box
+from ptql._learning.results import convergence
+from ptql._learning.results.run import Run
+from ptql._learning.runs.job import Job
+from ptql._learning.runs.state import RunState, in_box
+from ptql._util.storage import Stored
 from ptql._util.types import Floats
 
 Reducer: TypeAlias = Callable[[Floats], ArrayLike] | str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Summary:
+class Summary(Stored):
     """The result of ``learn_many(..., reduce=...)``.
 
     Attributes
@@ -32,6 +35,8 @@ class Summary:
         Whether every run stayed in the box.
     unvisited : int
         The most available pairs that any run never updated.
+    first_run : Run
+        Run 0, kept whole: its settings are those of all, and its residual a sample of theirs.
     """
 
     runs: int
@@ -42,21 +47,26 @@ class Summary:
     values: NDArray[Any] | None
     in_box: bool
     unvisited: int
+    first_run: Run | None = None
 
     def __repr__(self) -> str:
+        run = self.first_run
+        settled = f"{convergence.describe(run._job, run.q[None], self.runs)}, " if run else ""
         return (
-            f"Summary(runs={self.runs:,}, steps={self.steps:,}, in_box={self.in_box}, "
+            f"Summary(runs={self.runs:,}, steps={self.steps:,}, {settled}in_box={self.in_box}, "
             f"unvisited={self.unvisited})"
         )
 
 
-def summarize(job: Job, state: RunState, reduce: Reducer) -> Summary:
+def summarize(reduce: Reducer, job: Job, state: RunState) -> Summary:
     """Reduce one block of finished runs."""
     q, available = state.arrays["q"], job.model.mdp.available
     finite = q if available.all() else np.where(available, q, 0)
     mean, variance = np.where(available, finite.mean(axis=0), -math.inf), finite.var(axis=0)
     visited = np.count_nonzero(state.arrays["visits"], axis=(1, 2)).min()
-    values = None
+    values = first = None
+    if state.first == 0:  # before `reduce`, which may change the tables
+        first = Run(job, RunState(0, {name: x[:1].copy() for name, x in state.arrays.items()}), 0.0)
     if callable(reduce):
         values = np.array(reduce(q))  # a copy, since a view would keep the tables alive
         if values.shape[:1] != (len(q),):
@@ -66,7 +76,7 @@ def summarize(job: Job, state: RunState, reduce: Reducer) -> Summary:
             )
     steps, inside = int(state.arrays["steps"][0]), bool(in_box(job, state).all())
     unvisited = int(available.sum() - visited)
-    return Summary(len(q), steps, job.seed, mean, variance, values, inside, unvisited)
+    return Summary(len(q), steps, job.seed, mean, variance, values, inside, unvisited, first)
 
 
 class Accumulator:
@@ -104,4 +114,5 @@ def _merged(a: Summary, b: Summary) -> Summary:
         None,
         a.in_box and b.in_box,
         max(a.unvisited, b.unvisited),
+        a.first_run,
     )

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Self
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ptql._kernels.learning import agent_batch
-from ptql._learning.embedded import Embedded, Functions
-from ptql._model.noise import CosineNoise
-from ptql._util import checks, files
+from ptql._learning.agents.base import Embedded
+from ptql._learning.agents.compiled import Functions
+from ptql._mdp import labels
+from ptql._model.learner import UNCHANGED, Learner
+from ptql._model.noise import Noise
+from ptql._util import checks
 from ptql._util.types import Booleans, Floats, Integers, Seed
 from ptql.schedules import Schedule
 from ptql.valuations import Valuation
@@ -24,15 +25,13 @@ class Agent(agent_batch.One, Embedded):
     Parameters
     ----------
     states, actions : int
-    valuation : Valuation or scipy.LowLevelCallable, optional
-        The identity by default.
+    valuation : Learner, Valuation or scipy.LowLevelCallable, optional
+        The learner, or the curve u of one that is otherwise ``Learner()``.
     discount : float
-    noise, epsilon, distort : optional
-        As in `Model`.
-    rule : {"prospect", "sarsa", "q_learning", "utility_q_learning"}
-        The last three are those of `ptql.td`; the last applies `valuation` to the TD error.
-    level : float
-        What utility Q-learning subtracts from the utility.
+    noise, epsilon, distort, rule, level : optional
+        These replace that part of the `Learner`.
+    learner : Learner, optional
+        The learner that the other arguments amend.
     q0 : float or array_like of shape (states, actions)
     available : array_like of bool, shape (states, actions), optional
         The actions that exist. For limits that change, pass masks to `act` and `observe`.
@@ -49,28 +48,31 @@ class Agent(agent_batch.One, Embedded):
     [1]
     """
 
+    _many = False
     _masks: dict[int, bytes]  # the latest of each state
 
     def __init__(
         self,
         states: int,
         actions: int,
-        valuation: Valuation | None = None,
+        valuation: Learner | Valuation | None = None,
         *,
         discount: float,
-        noise: CosineNoise | None = None,
-        epsilon: float = 0.05,
-        distort: str = "future",
-        rule: str = "prospect",
-        level: float = 0.0,
+        noise: Noise | float | None = UNCHANGED,
+        epsilon: float = UNCHANGED,
+        distort: str = UNCHANGED,
+        rule: str = UNCHANGED,
+        level: float = UNCHANGED,
+        learner: Learner | None = None,
         q0: ArrayLike = 0.0,
         available: ArrayLike | None = None,
         step_size: Schedule | float | None = None,
         seed: Seed = None,
     ) -> None:
         self._set_up(
-            None, states, actions, valuation, discount, noise, epsilon, distort, rule, level, q0,
-            available, step_size, seed,
+            1, states, actions, valuation, discount=discount, noise=noise, epsilon=epsilon,
+            distort=distort, rule=rule, level=level, learner=learner, q0=q0, available=available,
+            step_size=step_size, seed=seed,
         )  # fmt: skip
         self._masks = {}
 
@@ -94,21 +96,12 @@ class Agent(agent_batch.One, Embedded):
         """The agent's address, and `act` and `observe` as functions that Numba can call."""
         return Functions.at(int(self._addresses()[0]))
 
-    def save(self, path: files.FilePath) -> None:
-        """Write the agent to a versioned .npz file, atomically. See `load`."""
-        self._save(path, "Agent")
-
-    @classmethod
-    def load(cls, path: files.FilePath) -> Self:
-        """Read what `save` wrote."""
-        return cls._load(path, "Agent")
-
     def _mask_bytes(self, name: str, mask: ArrayLike) -> bytes:
         if type(mask) is np.ndarray and mask.shape == (self.actions,) and mask.dtype.char in "?bB":
             flags = mask.tobytes()  # Gymnasium's masks, without the cost of the general checks
             if not flags.translate(None, b"\0\1"):
                 return flags
-        allowed = checks.booleans(name, mask)
+        allowed = checks.booleans(name, labels.align(name, mask, range(self.actions)))
         return checks.shaped(name, allowed, (self.actions,), "(actions,)").tobytes()
 
     def _latest_masks(self) -> Booleans | None:

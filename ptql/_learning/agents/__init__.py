@@ -1,0 +1,1 @@
+"""Agents and populations, inside a loop of the user's."""

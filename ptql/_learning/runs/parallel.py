@@ -1,0 +1,229 @@
+"""Share blocks of runs among threads, or among the workers of an executor."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from ptql._learning.runs.job import Job
+from ptql._learning.runs.state import SLICE_SECONDS, RunState, advance, begin, blank
+from ptql._learning.starts import Start
+from ptql._util import checks
+from ptql._util.errors import Interrupted
+from ptql._util.progress import Progress
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
+_LANES = 32
+_BLOCK_ENTRIES = 2**20
+_ASSUMED_WORKERS = 16  # an executor does not say how many it has
+_LEASE_SECONDS = 20.0  # a remote block reports back this often, so little is ever lost
+
+Collector: TypeAlias = Callable[[int, Any], None]
+"""Takes the number of a block's first run, and what the block was reduced to."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """Runs to bring to `target` steps. They are made from `start` if they have no `state` yet."""
+
+    job: Job
+    target: int
+    first: int
+    count: int
+    state: RunState | None = None
+    start: Start | None = None
+    reduce: Callable[[Job, RunState], Any] | None = None
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Who does the work: the calling thread, `count` threads, or an executor."""
+
+    count: int
+    executor: Executor | None
+
+    @classmethod
+    def of(cls, workers: object, executor: Executor | None) -> Workers:
+        if executor is not None:
+            from concurrent.futures import Executor
+
+            if not isinstance(executor, Executor):
+                raise TypeError(
+                    f"executor must be a concurrent.futures.Executor, got {type(executor).__name__}"
+                    "; for Dask, pass client.get_executor()"
+                )
+        if workers is None:
+            return cls(1 if executor is None else _ASSUMED_WORKERS, executor)
+        if isinstance(workers, (int, np.integer)) and workers == -1:
+            return cls(os.cpu_count() or 1, executor)
+        most = 1024 if executor is None else 2**20
+        return cls(checks.integer("workers (or -1 for every core)", workers, 1, most), executor)
+
+    def split(self, job: Job, runs: int, steps: int, reducing: bool) -> Iterator[tuple[int, int]]:
+        """Yield the first run and the size of each block."""
+        most = max(1, _BLOCK_ENTRIES // job.model.mdp.available.size)
+        if reducing:  # not by the workers, or the mean's last bits would depend on it
+            size = min(most, max(_LANES, math.ceil(runs / 256)), max(_LANES, 10**8 // (steps + 1)))
+        elif self.executor is not None:
+            worth_sending = min(_LANES, 10**7 // (steps + 1))
+            size = min(max(most, _LANES), max(math.ceil(runs / self.count), worth_sending))
+        elif self.count > 1 and runs >= 8 * _LANES * self.count:
+            size = runs // (8 * self.count)  # small blocks even out the threads' speeds
+        else:
+            size = math.ceil(runs / self.count)
+        size += -size % _LANES if size > _LANES else 0
+        return ((first, min(size, runs - first)) for first in range(0, runs, size))
+
+    def work(self, blocks: Iterable[tuple[Block, Collector | None]], progress: Progress) -> None:
+        """Finish every block. Its state is advanced in place, or reduced and collected."""
+        if self.executor is not None:
+            _Dispatcher(self.executor, progress, None).run(blocks, 4 * self.count)
+        elif self.count > 1:
+            from concurrent.futures import ThreadPoolExecutor
+
+            with ThreadPoolExecutor(self.count) as pool:
+                _Dispatcher(pool, progress, _ThreadLink()).run(blocks, 2 * self.count)
+        else:
+            for block, collect in blocks:
+                outcome = _perform(block, progress.add)
+                if collect is not None:
+                    collect(block.first, outcome)
+
+
+@contextmanager
+def keeping(so_far: Callable[[], Any]) -> Iterator[None]:
+    """Whatever stops the work carries the work so far, as its `.result`."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise Interrupted(so_far()) from None
+    except Exception as error:
+        error.result = so_far()  # type: ignore[attr-defined]
+        raise
+
+
+def _perform(block: Block, report: Callable[[int], bool]) -> Any:
+    state = block.state
+    if state is None:
+        assert block.start is not None
+        state = begin(block.job, block.start, block.first, block.count, block.target)
+    advance(block.job, state, block.target, report)
+    if block.reduce is not None and _finished(block, state):
+        return block.reduce(block.job, state)
+    return state
+
+
+def _finished(block: Block, state: RunState) -> bool:
+    return bool(state.arrays["steps"].min() >= block.target)
+
+
+def _perform_remotely(block: Block, seconds: float) -> tuple[Any, int]:
+    """Work on a copy: an executor may run a task twice, or hand over read-only arrays."""
+    if block.state is not None:
+        own = blank(block.job, block.first, block.count, block.target)
+        own.copy_from(block.state)
+        block = replace(block, state=own)
+    deadline, updates = time.monotonic() + seconds, []
+
+    def report(new: int) -> bool:
+        updates.append(new)
+        return time.monotonic() < deadline
+
+    return _perform(block, report), sum(updates)
+
+
+class _ThreadLink:
+    """How threads report their updates, and learn that they should stop."""
+
+    def __init__(self) -> None:
+        self.updates: deque[int] = deque()
+        self.going = True
+
+    def perform(self, block: Block) -> tuple[Any, int]:
+        return _perform(block, self._report), 0
+
+    def _report(self, new: int) -> bool:
+        self.updates.append(new)
+        return self.going
+
+
+class _Dispatcher:
+    """Keeps a bounded number of blocks in an executor. Our own threads have a `link`."""
+
+    def __init__(self, executor: Executor, progress: Progress, link: _ThreadLink | None) -> None:
+        self._executor, self._progress, self._link = executor, progress, link
+        self._pending: dict[Future[tuple[Any, int]], tuple[Block, Collector | None]] = {}
+
+    def run(self, blocks: Iterable[tuple[Block, Collector | None]], most_pending: int) -> None:
+        try:
+            for block, collect in blocks:
+                self._submit(block, collect)
+                while len(self._pending) >= most_pending:
+                    self._collect()
+            while self._pending:
+                self._collect()
+        except Exception:
+            for future in [f for f in self._pending if f.done() and not f.cancelled()]:
+                if not future.exception():
+                    self._take(future)
+            raise
+        finally:
+            if self._link:
+                self._link.going = False
+            for future in self._pending:
+                future.cancel()
+
+    def _submit(self, block: Block, collect: Collector | None) -> None:
+        if self._link:
+            future = self._executor.submit(self._link.perform, block)
+        else:
+            future = self._executor.submit(_perform_remotely, block, _LEASE_SECONDS)
+        self._pending[future] = block, collect
+
+    def _collect(self) -> None:
+        from concurrent.futures import FIRST_COMPLETED, CancelledError, wait
+
+        done = wait(self._pending, SLICE_SECONDS, FIRST_COMPLETED).done
+        # `wait` does not report the futures that a shutdown cancelled.
+        failed = [f for f in self._pending if f.cancelled() or (f in done and f.exception())]
+        if failed and failed[0].cancelled():
+            raise CancelledError("the executor was shut down, or cancelled a block of runs")
+        if failed:
+            failed[0].result()
+        for block, collect in filter(None, map(self._take, done)):
+            self._submit(block, collect)
+        while self._link and self._link.updates:
+            self._progress.add(self._link.updates.popleft())
+
+    def _take(self, future: Future[tuple[Any, int]]) -> tuple[Block, Collector | None] | None:
+        """Keep a block's work, and return the block if it has more to do."""
+        block, collect = self._pending.pop(future)
+        outcome, updates = future.result()
+        self._progress.add(updates)
+        if not isinstance(outcome, RunState):
+            assert collect is not None
+            collect(block.first, outcome)
+            return None
+        if collect is not None:
+            block = replace(block, state=outcome)
+        elif block.state is not None and block.state is not outcome:
+            _copy_whole(block.state, outcome)
+        return None if _finished(block, outcome) else (block, collect)
+
+
+def _copy_whole(state: RunState, source: RunState) -> None:
+    try:
+        state.copy_from(source)
+    except KeyboardInterrupt:  # half a copy would pair new tables with old step counts
+        state.copy_from(source)
+        raise

@@ -15,7 +15,7 @@ cdef extern from "ptql.h" nogil:
     double ptql_uniform(uint64_t word)
 
     enum:
-        PTQL_COSINE_NOISE, PTQL_UNIFORM_NOISE
+        PTQL_COSINE_NOISE, PTQL_UNIFORM_NOISE, PTQL_NORMAL_NOISE
 
     double ptql_noise(ptql_stream *stream, double half_width)
     double ptql_sample_noise(ptql_stream *stream, int law, double size)

@@ -7,31 +7,43 @@ from scipy import integrate, stats
 import ptql
 from ptql import CosineNoise, epsilon_greedy
 
+LAWS = {
+    CosineNoise: lambda size: stats.cosine(scale=size / math.pi),
+    ptql.UniformNoise: lambda size: stats.uniform(-size, 2 * size),
+    ptql.NormalNoise: lambda size: stats.norm(scale=size),
+}
+each_law = pytest.mark.parametrize("law", LAWS)
 
-@pytest.mark.parametrize("half_width", [1e-9, 0.01, 50])
-def test_draws_pass_a_ks_test_that_a_wrong_law_fails(half_width):
-    draws = CosineNoise(half_width).sample(500_000, seed=0)
-    assert np.abs(draws).max() < half_width
-    assert stats.kstest(draws, stats.cosine(scale=half_width / math.pi).cdf).pvalue > 0.01
-    assert stats.kstest(draws, stats.cosine(scale=1.02 * half_width / math.pi).cdf).pvalue < 1e-4
+
+@each_law
+@pytest.mark.parametrize("size", [1e-9, 50])
+def test_draws_pass_a_ks_test_that_a_wrong_law_fails(law, size):
+    draws = law(size).sample(500_000, seed=0)
+    assert np.abs(draws).max() < law(size).reach
+    assert stats.kstest(draws, LAWS[law](size).cdf).pvalue > 0.01
+    assert stats.kstest(draws, LAWS[law](1.02 * size).cdf).pvalue < 1e-4
 
 
-def test_draws_have_the_right_tails_and_no_memory():
-    noise = CosineNoise(1)
+@each_law
+def test_draws_have_the_right_tails_and_no_memory(law):
+    noise = law(1)
     draws = noise.sample(4_000_000, seed=1)
-    edges = np.linspace(-1, 1, 51)
-    expected = len(draws) * np.diff(stats.cosine.cdf(math.pi * edges))
+    edges = np.linspace(-1, 1, 51) * min(noise.reach, 4.2)
+    edges[[0, -1]] = -noise.reach, noise.reach
+    expected = len(draws) * np.diff(LAWS[law](1).cdf(edges))
     assert stats.chisquare(np.histogram(draws, edges)[0], expected).pvalue > 0.01
     assert draws.var() == pytest.approx(noise.variance, rel=2e-3)
     for lag in (1, 2, 8, 64):
         assert stats.pearsonr(draws[lag:] ** 2, draws[:-lag] ** 2).pvalue > 1e-3
 
 
-def test_density_and_distribution_are_scipys():
-    noise, y = CosineNoise(0.5), np.linspace(-0.7, 0.7, 57)
-    reference = stats.cosine(scale=0.5 / math.pi)
-    np.testing.assert_allclose(noise.pdf(y), reference.pdf(y), atol=1e-14)
-    np.testing.assert_allclose(noise.cdf(y), reference.cdf(y), atol=1e-14)
+@each_law
+def test_density_and_distribution_are_scipys(law):
+    noise, reference = law(0.5), LAWS[law](0.5)
+    y = np.append(np.linspace(-1.4, 1.4, 570) * noise.reach, [0, math.nan])
+    np.testing.assert_allclose(noise.pdf(y), reference.pdf(y), atol=2e-14, rtol=0)
+    np.testing.assert_allclose(noise.cdf(y), reference.cdf(y), atol=1e-15, rtol=0)
+    assert noise.cdf([-math.inf, -noise.reach, noise.reach, math.inf]).tolist() == [0, 0, 1, 1]
     assert noise.variance == pytest.approx(reference.var(), rel=1e-14)
 
 
@@ -41,8 +53,9 @@ def test_no_noise_and_empty_samples():
     assert CosineNoise(0).cdf([-1, 0, 1]).tolist() == [0, 1, 1]
 
 
-def test_every_cpu_path_gives_the_same_bits(cpu_path):
-    noise, values = CosineNoise(0.3), np.random.default_rng(0).random((300, 37))
+@each_law
+def test_every_cpu_path_gives_the_same_bits(cpu_path, law):
+    noise, values = law(0.3), np.random.default_rng(0).random((300, 37))
     draws, actions = noise.sample(1001, seed=3), epsilon_greedy(values, 0.2, noise=noise, seed=3)
     with ptql.cpu.use("baseline"):
         assert draws.tobytes() == noise.sample(2000, seed=3)[:1001].tobytes()

@@ -18,10 +18,12 @@
     X(PTQL_CALLBACK, callback, __VA_ARGS__)
 
 #include "noise/cosine.h"
+#include "noise/normal.h"
 #include "noise/uniform.h"
-#define PTQL_NOISE_LAWS(X, ...)               \
-    X(PTQL_COSINE_NOISE, cosine, __VA_ARGS__) \
-    X(PTQL_UNIFORM_NOISE, uniform, __VA_ARGS__)
+#define PTQL_NOISE_LAWS(X, ...)                 \
+    X(PTQL_COSINE_NOISE, cosine, __VA_ARGS__)   \
+    X(PTQL_UNIFORM_NOISE, uniform, __VA_ARGS__) \
+    X(PTQL_NORMAL_NOISE, normal, __VA_ARGS__)
 
 #include "choices/epsilon_greedy.h"
 #include "choices/softmax.h"

@@ -37,6 +37,9 @@ _BETWEEN_SIGNALS = 2**20  # values, after which Ctrl-C is answered
 class Valuation(Part):
     """What every valuation offers. For a curve of your own, see `Table` and `Compiled`."""
 
+    _slopes_known: ClassVar[bool] = True  # whether `slope_bounds` says more than u' >= 0
+    _piecewise: ClassVar[bool] = False  # whether it has too many breakpoints to treat one by one
+
     @overload
     def __call__(self, x: float) -> float: ...
     @overload
@@ -91,6 +94,22 @@ class Valuation(Part):
         slopes = self.derivative(x)
         return slopes, slopes
 
+    @property
+    def _steepest(self) -> float | None:
+        """The point from which u' falls on both sides, if one is known."""
+        return None
+
+    def _curved_part(self, low: float, high: float) -> tuple[float, float]:
+        """Return the part of an interval beyond which u is a straight line, to rounding."""
+        return low, high
+
+    def _landmarks(self, slope: float) -> Floats:
+        """Return any points that a grid could miss, and near which u' can cross `slope`."""
+        return np.empty(0)
+
+    def _rises_strictly(self, low: float, high: float) -> bool:
+        return True
+
     @cached_property
     def _native(self) -> curves.Curve:
         _require_kernel(self)
@@ -122,6 +141,9 @@ class Identity(Valuation):
     """u(x) = x: the rational learner."""
 
     _kind = "identity"
+
+    def _curved_part(self, low: float, high: float) -> tuple[float, float]:
+        return 0.0, 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +185,14 @@ class Logistic(Valuation):
     @property
     def cancellation(self) -> float:
         return abs(float(self.floor))
+
+    @property
+    def _steepest(self) -> float:
+        return self.midpoint
+
+    def _curved_part(self, low: float, high: float) -> tuple[float, float]:
+        first, last = self.midpoint - 80 / self.steepness, self.midpoint + 80 / self.steepness
+        return min(max(low, first), last), min(max(high, first), last)
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,6 +239,17 @@ class TverskyKahneman(Valuation):
     @property
     def kink(self) -> float:
         return self.reference
+
+    @property
+    def _steepest(self) -> float | None:
+        return self.reference if max(self.gain_exponent, self.loss_exponent) <= 1 else None
+
+    def _landmarks(self, slope: float) -> Floats:
+        exponents = np.array([self.loss_exponent, self.gain_exponent])
+        with np.errstate(all="ignore"):
+            gaps = (exponents * [self.loss_aversion, 1] / slope) ** (1 / (1 - exponents))
+            gaps = np.minimum(self.unit * gaps, 1e150)
+        return np.asarray(self.reference + np.append(0, gaps * [-1, 1]))
 
     def one_sided_slopes(self, x: Floats, rounding: Floats) -> tuple[Floats, Floats]:
         left = replace(self, gain_exponent=self.loss_exponent).derivative(self.reference)
@@ -260,6 +301,7 @@ class Table(Valuation):
     error: float = 0.0
 
     _kind = "table"
+    _piecewise = True
 
     def __post_init__(self) -> None:
         x, y = checks.finite("x", self.x).copy(), checks.finite("y", self.y)
@@ -310,6 +352,9 @@ class Table(Valuation):
     def cancellation(self) -> float:
         return float(np.abs(self.y).max())
 
+    def _rises_strictly(self, low: float, high: float) -> bool:
+        return not ((np.diff(self.y) == 0) & (self.x[1:] > low) & (self.x[:-1] < high)).any()
+
     @cached_property
     def _native(self) -> curves.Curve:
         return tabulate.compile_points(self.x, self.y)
@@ -335,6 +380,7 @@ class Compiled(Valuation):
     slope: LowLevelCallable | None = None
 
     _kind = "callback"
+    _slopes_known = False
 
     def __post_init__(self) -> None:
         from scipy import LowLevelCallable
@@ -347,6 +393,9 @@ class Compiled(Valuation):
     @cached_property
     def cancellation(self) -> float:
         return float(np.nan_to_num(np.abs(self([-1, 1])), posinf=0).max())
+
+    def _rises_strictly(self, low: float, high: float) -> bool:
+        return bool(self.derivative(np.linspace(low, high, 1025)).min() > 0)
 
     def one_sided_slopes(self, x: Floats, rounding: Floats) -> tuple[Floats, Floats]:
         step = rounding + 2e-5 * (1 + np.abs(x))  # clear of the difference quotient's own step

@@ -11,7 +11,7 @@ import numpy as np
 from ptql._mdp import endings
 from ptql._model.choice import EpsilonGreedy
 from ptql._model.invariance import Box, Hypothesis, arguments, lemma
-from ptql.valuations import Compiled, Identity, Table
+from ptql.valuations import Identity
 
 if TYPE_CHECKING:
     from ptql._model.model import Model
@@ -66,9 +66,6 @@ def report(model: Model) -> Report:
     u, c, least = model.valuation, model.half_width, model.mdp.reward_range[0]
     low, high = np.clip(arguments(model, *model.box), -1e300, 1e300).tolist()
     slopes = u.derivative(np.linspace(low, high, 1025))
-    flat = isinstance(u, Table) and bool(
-        ((np.diff(u.y) == 0) & (u.x[1:] > low) & (u.x[:-1] < high)).any()
-    )
     left, right = u.one_sided_slopes(np.array([u.kink or 0.0]), np.zeros(1))
     kinked = u.kink is not None and low < u.kink < high and not left[0] == right[0] < np.inf
     span = {"from": low, "to": high}
@@ -77,7 +74,7 @@ def report(model: Model) -> Report:
         Hypothesis(
             "increasing",
             "u is strictly increasing where the learner looks",
-            not flat and (not isinstance(u, Compiled) or bool(slopes.min() > 0)),
+            u._rises_strictly(low, high),
             span | {"least slope": float(slopes.min())},
         ),
         Hypothesis("smooth", "u is continuously differentiable there", not kinked, span),

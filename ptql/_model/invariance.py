@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from ptql._util import checks
 from ptql._util.types import Floats
-from ptql.valuations import Compiled, Table, TverskyKahneman, Valuation
+from ptql.valuations import Valuation
 
 if TYPE_CHECKING:
     from ptql._model.model import Model
@@ -136,8 +136,7 @@ def _outer_bound(model: Model, side: int) -> float:
 
     # Going outward, find the last point where targets stop passing x, and narrow it down.
     grid, bound, near = ladder(), math.inf, _trusted_ties(model)
-    if isinstance(model.valuation, TverskyKahneman) and model.mdp.discount:
-        peaks = _peaks(model.valuation, model.mdp.discount)
+    if model.mdp.discount and len(peaks := model.valuation._landmarks(1 / model.mdp.discount)):
         seen = peaks if model.distort == "future" else (peaks - reward) / model.mdp.discount
         grid = np.union1d(grid, np.clip(side * seen - model.half_width, grid[0], grid[-1]))
     for _ in range(6):
@@ -164,14 +163,6 @@ def ladder() -> Floats:
     return np.concatenate([-rungs[::-1], [0], rungs])
 
 
-def _peaks(u: TverskyKahneman, discount: float) -> Floats:
-    """Return the kink, and where u' = 1 / discount: a target can pass x in a narrow span there."""
-    exponents = np.array([u.loss_exponent, u.gain_exponent])
-    with np.errstate(all="ignore"):
-        gaps = u.unit * (discount * exponents * [u.loss_aversion, 1]) ** (1 / (1 - exponents))
-    return np.asarray(u.reference + np.append(0, np.minimum(gaps, 1e150) * [-1, 1]))
-
-
 def _trusted_ties(model: Model) -> float:
     """Return the size of x below which a target equal to x is no accident of rounding."""
     sizes = [abs(x) for x in (*model.mdp.reward_range, model.half_width) if x]
@@ -193,15 +184,15 @@ def _descend(model: Model, found: float, furthest_target: Callable[[Floats], Flo
 
 def check_valuation(model: Model) -> None:
     """Refuse a table that is too short for the model, or a callback that misbehaves."""
-    if isinstance(model.valuation, Table):
+    if math.isfinite(model.valuation.domain[0]):
         check_domain(model, *model.box)
-    elif isinstance(model.valuation, Compiled):
+    elif not model.valuation._slopes_known:
         probe(model.valuation, *arguments(model, *model.box))
 
 
 def check_domain(model: Model, low: float, high: float) -> None:
     """Refuse values of Q in [low, high] that would send the learner beyond its table."""
-    if isinstance(model.valuation, Table):
+    if math.isfinite(model.valuation.domain[0]):
         check_covers(model.valuation, *arguments(model, low, high))
 
 
@@ -216,7 +207,7 @@ def check_covers(valuation: Valuation, low: float, high: float) -> None:
         )
 
 
-def probe(valuation: Compiled, low: float, high: float) -> None:
+def probe(valuation: Valuation, low: float, high: float) -> None:
     """Try a callback on [low, high]: compiled code cannot raise, it returns garbage."""
     x = np.linspace(max(low, min(high, 0) - 100), min(high, max(low, 0) + 100), 257)
     y = valuation(x)

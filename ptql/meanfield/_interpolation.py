@@ -18,7 +18,7 @@ from ptql._model.model import Model
 from ptql._util.types import Floats, Integers
 from ptql.meanfield import _weights
 from ptql.meanfield._weights import Matrix
-from ptql.valuations import Identity, Logistic, Table, TverskyKahneman, Valuation
+from ptql.valuations import Valuation
 
 _NODES = (1 - np.cos(np.linspace(0, np.pi, 16))) / 2  # Chebyshev's, on [0, 1]
 _MOST_WINDOWS = 200_000
@@ -45,11 +45,7 @@ def plan(model: Model, span: Box) -> Panels | None:
     least, most = mdp.reward_range
     if len(mdp.probability) * mdp.actions < _WORTHWHILE or not most - least > 1e-6 * abs(most):
         return None
-    low, high = invariance.arguments(model, *span)
-    if isinstance(u, Logistic):  # beyond this it is constant, to rounding
-        low, high = np.clip([low, high], *(u.midpoint + np.array([-80, 80]) / u.steepness))
-    elif isinstance(u, Identity):
-        low, high = least, most
+    low, high = u._curved_part(*invariance.arguments(model, *span))
     rewards = len(np.unique(mdp.reward if mdp.rewards_vary else mdp.expected_reward))
     parts, outlooks = 1, min(rewards, len(mdp.probability) / mdp.states)
     while 2 * parts * len(_NODES) <= outlooks:
@@ -66,10 +62,10 @@ def clear_of_kink(model: Model, box: Box, heading: int) -> Box | None:
     """Return the bottom (heading 1) or top (-1) of the box, if u has a kink further in."""
     mdp, u = model.mdp, model.valuation
     large = model.distort == "total" and len(mdp.probability) * mdp.actions >= _WORTHWHILE
-    if not (large and isinstance(u, TverskyKahneman) and mdp.discount > 0):
+    if not (large and u.kink is not None and mdp.discount > 0):
         return None
     least, most = mdp.reward_range
-    argument = u.reference - heading * (most - least) / 4
+    argument = u.kink - heading * (most - least) / 4
     stop = (argument - mdp.reward_range[heading > 0]) / mdp.discount - heading * model.half_width
     if not box.low < stop < box.high:
         return None
@@ -86,7 +82,7 @@ def _error(u: Valuation, low: float, high: float, width: float) -> float | None:
         sizes = np.abs(values).max(axis=1) + np.abs(starts[:, 0]) * np.ptp(values, axis=1) / width
         excess = float((errors - 4e-15 * sizes).max())  # beyond what rounding explains
     # A table is only piecewise smooth, so it cannot be met to rounding.
-    allowed = min(2e-11, 1e-11 * sizes.max()) if isinstance(u, Table) else 1e-20 * sizes.min()
+    allowed = min(2e-11, 1e-11 * sizes.max()) if u._piecewise else 1e-20 * sizes.min()
     return 4 * max(excess, 0) if excess <= allowed else None
 
 

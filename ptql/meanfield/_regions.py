@@ -18,7 +18,6 @@ from ptql.meanfield import _inputs, _kernel, _shape
 from ptql.meanfield._approach import first_from_wall
 from ptql.meanfield._enumeration import coincide
 from ptql.meanfield._field import Field
-from ptql.valuations import Compiled
 
 _FAR = 1e12  # stands for an infinite side of the box
 
@@ -182,7 +181,7 @@ class _Theory:
             unbounded: not unbounded,
             "F leads out of the box": held,
         }
-        known = not isinstance(u, Compiled)
+        known = u._slopes_known
         self.basics = self.invariant | {"the slopes of a Compiled valuation are unknown": known}
 
     def level(self, argument: float, side: int) -> float:

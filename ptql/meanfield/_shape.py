@@ -6,19 +6,19 @@ import numpy as np
 
 from ptql._model.invariance import Box
 from ptql._util.types import Floats
-from ptql.valuations import Compiled, Logistic, TverskyKahneman, Valuation
+from ptql.valuations import Valuation
 
 
 def _slopes(u: Valuation, low: Floats, high: Floats) -> tuple[Floats, Floats]:
     """Return bounds on u' in each cell; for a Compiled valuation, only the range at its ends."""
-    if not isinstance(u, Compiled):
+    if u._slopes_known:
         return u.slope_bounds(low, high)
     left, right = u.derivative(low), u.derivative(high)
     return np.minimum(left, right), np.maximum(left, right)
 
 
 def _cells(u: Valuation, span: Box) -> tuple[Floats, Floats]:
-    grid = np.linspace(*span, 4097 if isinstance(u, Compiled) else 17)
+    grid = np.linspace(*span, 17 if u._slopes_known else 4097)
     return grid[:-1], grid[1:]
 
 
@@ -44,10 +44,8 @@ def steep_intervals(u: Valuation, span: Box, threshold: float, *, strictly: bool
 
 def steepest_point(u: Valuation, span: Box) -> float:
     """Return where u' is greatest."""
-    if isinstance(u, Logistic):
-        return float(np.clip(u.midpoint, *span))
-    if isinstance(u, TverskyKahneman) and max(u.gain_exponent, u.loss_exponent) <= 1:
-        return float(np.clip(u.reference, *span))
+    if u._steepest is not None:
+        return float(np.clip(u._steepest, *span))
     for _ in range(14):
         low, high = _cells(u, span)
         best = _slopes(u, low, high)[1].argmax()
@@ -57,7 +55,7 @@ def steepest_point(u: Valuation, span: Box) -> float:
 
 def bends_one_way(u: Valuation, span: Box, *, convex: bool) -> bool:
     """Return whether u is known to be convex, or else concave, on an interval."""
-    if isinstance(u, Compiled):
+    if not u._slopes_known:
         return False
     inner = u.breakpoints[(span.low < u.breakpoints) & (u.breakpoints < span.high)]
     edges = np.concatenate([[span.low], inner, [span.high]])

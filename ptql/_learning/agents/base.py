@@ -22,7 +22,6 @@ from ptql._util import checks, seeds
 from ptql._util.errors import DivergenceError
 from ptql._util.storage import Saved
 from ptql._util.types import Booleans, Floats, Integers, Seed
-from ptql.valuations import Compiled
 
 _FIXED = {"q", "q0", "available"}
 _OF_THE_LEARNER = {"valuation", "rule", "distort", "choice", "noise", "level", "epsilon"}
@@ -77,7 +76,7 @@ class Embedded(agent_batch.Core, Saved):
         curves = getattr(learner.valuation, "each", [learner.valuation])
         if isinstance(learner.valuation, per_agent.Valuations):
             self._check_counts({"valuation": np.empty(len(curves))})
-        for curve in {id(curve): curve for curve in curves if isinstance(curve, Compiled)}.values():
+        for curve in {id(curve): curve for curve in curves if not curve._slopes_known}.values():
             invariance.probe(curve, 0, 1)
         self._set_learners(learner._for_kernel(discount))
         self._learner, self._discount = learner, discount

@@ -11,7 +11,7 @@ _FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", ""), False),
 }
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "<na>", "none", "null"}
+MISSING = {"", "na", "n/a", "#n/a", "nan", "<na>", "none", "null"}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _WHOLE_FLOAT = r"-?[0-9]{1,15}[.,]0+|-?[0-9][.,][0-9]+[eE]\+?(0?[0-9]|1[0-4])"
 # What a spreadsheet would take for a formula, a number, a date or a flag, or would trim.
@@ -75,7 +75,7 @@ def look_alike(names: Sequence[Label]) -> tuple[str, str] | None:
     seen: dict[str, str] = {}
     for name in () if isinstance(names, range) else names:
         if isinstance(name, str):
-            key = unicodedata.normalize("NFC", " ".join(name.split()).casefold())
+            key = unicodedata.normalize("NFKC", " ".join(name.split()).casefold())
             if seen.setdefault(key, name) != name:
                 return seen[key], name
     return None
@@ -85,10 +85,6 @@ def heading(cell: str) -> str:
     """Return what matters in a column's heading: its letters and digits, and a prime."""
     primed = "'" * cell.strip().endswith(("'", "’", "′")) * (len(cell.strip()) == 2)
     return "".join(filter(str.isalnum, cell.lower())) + primed
-
-
-def is_missing(cell: object) -> bool:
-    return cell is None or (isinstance(cell, str) and cell.strip().lower() in _MISSING)
 
 
 def _whole_floats(cells: list[str]) -> list[Label] | None:

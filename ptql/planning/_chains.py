@@ -104,7 +104,8 @@ def _bicgstab(
 ) -> tuple[Floats, bool]:
     """Restart from the true residual until it is small, or `most` sweeps prove too few."""
     in_place = chain.mean_width < LONG_ROW  # Gauss-Seidel would scatter clustered eigenvalues
-    budget, length, stop = rule.budget, _FIRST_ROUND, rule.budget.spent + most
+    budget, length = rule.budget, min(_FIRST_ROUND, 2 + most / 4)
+    stop = budget.spent + most
     previous, best, sweeps = math.inf, values, 0
     while budget.left > 0:
         swept = values.copy()
@@ -112,12 +113,13 @@ def _bicgstab(
         residual = change.residual if math.isfinite(change.mean) else math.inf
         if residual < math.inf and rule.done(residual, change.size):
             return swept, True
-        if budget.spent + 2 > stop:
+        aim, gain = rule.aim(change.size) / 4 / residual, previous / residual
+        needed = sweeps * -math.log(aim) / math.log(gain) if gain > 1 and aim > 0 else 0
+        if budget.spent + max(needed, 2) > stop:  # at the last round's rate
             return best, False
-        if residual < previous:
+        if gain > 1:
             previous, best = residual, swept
             allowed = int(min(length, budget.left, stop - budget.spent))
-            aim = rule.aim(change.size) / 4 / residual
             step, sweeps = _correction(chain, in_place, (swept - values) / residual, aim, allowed)
             values = values + residual * step if sweeps else swept
             length = max(length, 2 * sweeps)

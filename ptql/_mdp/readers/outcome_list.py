@@ -64,7 +64,7 @@ def read(
 ) -> Reading:
     """Read a table's outcomes. Without probabilities it is a log, in which rows are counted."""
     ends = rows.flags("terminated") if "terminated" in rows else np.zeros(rows.rows, bool)
-    nowhere = ends & rows.missing("next_state") if ends.any() else ends
+    nowhere = ends & rows.missing("next_state", [""]) if ends.any() else ends
     states, (state, target) = rows.labels(
         "state", "next_state", case_sensitive=case_sensitive, skip=nowhere
     )

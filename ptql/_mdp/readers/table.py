@@ -188,12 +188,14 @@ class Table:
             return float(self._numbers[name][row])
         return "\0".join(self._texts[name]).split("\0")[row][:_LONGEST_CELL]
 
-    def missing(self, name: str) -> Booleans:
-        """Return the rows whose cell is empty, or says NA, NaN or the like."""
+    def missing(self, name: str, words: Collection[str] = spelling.MISSING) -> Booleans:
+        """Return the rows whose cell is empty, or one of the `words`, such as NA."""
         if name in self._numbers:
             return np.isnan(self._numbers[name])
         cells, codes = self._coded.get(name) or _factorize("\0".join(self._texts[name]).split("\0"))
-        return np.array([spelling.is_missing(cell) for cell in cells])[codes]
+        return np.array([cell is None or str(cell).strip().lower() in words for cell in cells])[
+            codes
+        ]
 
     def flags(self, name: str) -> Booleans:
         """Return a column of true and false. An empty cell is false."""
@@ -230,7 +232,7 @@ class Table:
     def _labels_in(self, name: str, skip: Booleans | None) -> tuple[list[Label], Integers]:
         cells, codes = self._coded[name]
         if skip is not None and skip.any():
-            kept, codes = np.unique(codes[~skip], return_inverse=True)[0], np.where(skip, -1, codes)
+            kept = np.unique(codes[~skip])
             cells = [cells[code] for code in kept]
             codes = np.where(skip, -1, np.searchsorted(kept, codes))
         if self._file and (lengths := np.array([*map(len, cells), 0])).max() > _LONGEST_CELL:

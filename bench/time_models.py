@@ -100,6 +100,24 @@ def time_reading():
         )
 
 
+def counting(states):
+    rng, rows = np.random.default_rng(0), 1_000_000
+    log = pd.DataFrame(rng.integers([states, 4, 3, states], size=(rows, 4)))
+    build = partial(MDP.from_transitions, *(log[column] for column in log), 0.8, terminal=True)
+    assert build().counts.sum() == log.value_counts().sum() == rows
+    ours = seconds(build)
+    return f"{states:,}", 1e3 * ours, ours / seconds(log.value_counts)
+
+
+def time_counting():
+    print_table(
+        "The model of a log of 1,000,000 steps (pandas only counts the distinct rows)",
+        ["states", "ms", "time / DataFrame.value_counts"],
+        [counting(100), counting(100_000)],
+    )
+
+
 def main():
     time_building()
     time_reading()
+    time_counting()

@@ -200,6 +200,26 @@ def _refuse_several(given: Any, members: Sequence[Any] | NDArray[Any]) -> NoRetu
     raise ValueError(f"policy must be one policy, but this {kind} holds {count}")
 
 
+def is_stack(mdp: MDP, given: NDArray[Any], is_possible: bool) -> bool:
+    """Return whether an array holds rows of actions, one for each step or run, and not chances.
+
+    A square array of whole numbers could hold either, if a stack of its height `is_possible`.
+    """
+    if not (given.ndim == 2 and given.shape[1] == mdp.states and len(given) > 0):
+        return False
+    if given.shape != mdp.available.shape:
+        return True
+    if given.dtype.kind not in "iu":
+        return False
+    could_be_chances = given.min() >= 0 and (given.sum(axis=1) == 1).all()
+    if could_be_chances and is_possible and mdp.states > 1:
+        raise ValueError(
+            "policy could hold the chances of actions, or actions for each step or run; pass "
+            "floats for the first, and for the second a TimedPolicy or the result itself"
+        )
+    return not could_be_chances
+
+
 def refuse_changing(policy: Changing) -> NoReturn:
     """Say what evaluates a policy that the caller cannot."""
     cause = "the step" if isinstance(policy, Timed) else "the rewards so far"

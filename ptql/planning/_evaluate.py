@@ -102,7 +102,7 @@ def evaluate(
         At discount 1, and with no horizon, the policy must end.
     policy : array_like of shape (S,) or (S, A), mapping, Series, DataFrame, plan, or other result
         An action for each state, or the chance of each action. With a horizon, it may also be
-        (horizon, S): the actions of each step. Where both shapes fit, give chances as floats.
+        (horizon, S): the actions of each step. Where both shapes fit, chances are floats.
     tol : float
         The greatest error allowed in the value of any state.
     method : str
@@ -207,22 +207,8 @@ def _steps(
     if isinstance(policy, Changing):
         assert isinstance(policy, policies.Timed)
         policies.check_steps(mdp, rows := policy.actions[:horizon])
-    elif horizon is not None and is_stack(mdp, policy, horizon):
+    elif horizon is not None and policies.is_stack(mdp, policy, policy.shape[:1] == (horizon,)):
         rows = checks.shaped("policy", policy, (horizon, mdp.states), "(horizon, states)")
     else:
         return np.empty(0), policy
     return rows[:-1], rows[-1]
-
-
-def is_stack(mdp: MDP, given: NDArray[Any], steps: int | None = None) -> bool:
-    """Return whether an array holds rows of deterministic policies.
-
-    A square array could also hold chances. Whole numbers are then actions, if there is a row for
-    each of the `steps`, or some row does not sum to 1.
-    """
-    if not (given.ndim == 2 and given.shape[1] == mdp.states and len(given) > 0):
-        return False
-    if given.shape != mdp.available.shape:
-        return True
-    are_actions = steps == len(given) or bool((given.sum(axis=1) != 1).any())
-    return are_actions and given.dtype.kind in "iu"

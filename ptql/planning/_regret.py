@@ -17,7 +17,7 @@ from ptql._mdp.policies import AnyPolicy, Changing, HasPolicy
 from ptql._util import checks
 from ptql._util.types import Floats
 from ptql.planning import _horizon
-from ptql.planning._evaluate import any_values, is_stack, policy_values
+from ptql.planning._evaluate import any_values, policy_values
 from ptql.planning._problem import Problem
 from ptql.planning._solve import optimum
 from ptql.planning._stopping import ROUNDOFF, Budget
@@ -119,7 +119,8 @@ def _read(mdp: MDP, policy: object) -> tuple[NDArray[Any] | Changing, bool]:
     given = policies.single(mdp, policy)  # refuses several of any other kind
     if isinstance(given, Changing):
         return given, False
-    return given, is_stack(mdp, given, mdp.states if hasattr(policy, "policy") else None)
+    of_runs = hasattr(policy, "policy") and given.ndim == 2 and given.dtype.kind in "iu"
+    return given, of_runs or policies.is_stack(mdp, given, True)
 
 
 def _each_run(mdp: MDP, stack: NDArray[Any], tol: float) -> tuple[Floats, float]:

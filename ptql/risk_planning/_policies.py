@@ -185,15 +185,7 @@ def _from_array(mdp: MDP, array: NDArray[Any], horizon: int | None) -> tuple[MDP
     if array.ndim == 3 and len(array) and array.shape[1:] == pairs:
         steps = np.arange(len(array), dtype=np.int32)[:, None].repeat(states, axis=1)
         return _mixtures(mdp, array), TimedPolicy(steps, len(array))
-    timed = array.ndim == 2 and array.shape[1] == states
-    if timed and array.shape == pairs:  # as many steps as states as actions
-        timed = array.dtype.kind in "iu"
-        if timed and states > 1 and array.min() >= 0 and (array.sum(axis=1) == 1).all():
-            raise ValueError(
-                "policy could hold the chances of actions or an action for each step; "
-                "pass floats for the first, or a TimedPolicy for the second"
-            )
-    if timed:
+    if policies.is_stack(mdp, array, horizon in (None, states)):
         if horizon != len(array):
             raise ValueError(
                 f"the {len(array):,} rows of policy could be steps, or the runs of an ensemble; "

@@ -101,11 +101,11 @@ def td0(
     >>> td0(Transitions([0], [4.0], [0], [True]), discount=0.9, step_size=0.5).values.tolist()
     [2.0]
     """
-    q0 = options.get("q0")
+    q0: Any = options.get("q0")
     if isinstance(source, (MDP, Model)):
         q0 = labels.align("q0", q0, as_mdp(source).state_labels)
     elif frames.is_pandas(q0):
-        q0 = labels.align("q0", q0, range(np.size(q0)))
+        q0 = labels.align("q0", q0, range(len(q0)))
     if q0 is not None and not isinstance(q0, str) and np.ndim(q0):
         options["q0"] = checks.floats("q0", q0)[..., None]
     if isinstance(source, (Transitions, History)):

@@ -28,9 +28,9 @@ def test_the_optimum_has_no_regret():
     assert 0 <= cost.regret.min() <= cost.regret.max() <= cost.error_bound <= 1e-8
 
 
-def test_a_result_holds_actions_and_a_bare_square_array_holds_chances():
+def test_a_result_holds_actions_and_a_square_array_of_floats_chances():
     square = np.array([[0, 1], [1, 0]])
-    assert regret(SWAP, square).initial_regret == pytest.approx(0)
+    assert regret(SWAP, 1.0 * square).initial_regret == pytest.approx(0)
     runs = regret(SWAP, SimpleNamespace(policy=square))
     assert runs.regret == pytest.approx(np.array([[8, 11], [0, 0]]))
     assert regret(SWAP, [[0, 0], [1, 0]]).initial_regret == pytest.approx([2, 0])  # not chances

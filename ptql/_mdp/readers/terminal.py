@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptql._mdp import labels, outcome_table, starts
-from ptql._util import checks, frames
+from ptql._util import checks
 from ptql._util.types import Booleans, Floats, Integers, Label
 
 Terminal: TypeAlias = Label | Iterable[Label] | ArrayLike | bool
@@ -48,7 +48,7 @@ def select(terminal: Any, states: Sequence[Label], never_left: Booleans) -> Bool
     if listed and all(isinstance(entry, (bool, np.bool_)) for entry in listed):
         mask = checks.booleans("terminal", labels.align("terminal", terminal, states, fill=False))
         return checks.shaped("terminal", mask, final.shape, "(states,)")
-    final[labels.places("terminal", listed if frames.is_pandas(terminal) else terminal, states)] = 1
+    final[labels.places("terminal", terminal if isinstance(terminal, dict) else listed, states)] = 1
     return final
 
 

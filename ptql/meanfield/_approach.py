@@ -91,7 +91,7 @@ def _approach(field: Field, x: Floats, walls: Box, heading: int) -> tuple[Point,
         )
     start = "below" if heading > 0 else "above"
     if np.abs(values).max() < _DIVERGED:
-        raise NoExtremeError(f"the iteration from {start} leaves [{walls[0]:g}, {walls[1]:g}]")
+        raise NoExtremeError(f"the iteration from {start} leaves the box")
     raise NoExtremeError(f"the iteration from {start} diverges")
 
 

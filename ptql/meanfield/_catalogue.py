@@ -10,7 +10,7 @@ from ptql._model.invariance import Box
 from ptql._util.types import Floats
 from ptql.meanfield import _inputs
 from ptql.meanfield._equilibrium import Equilibrium, is_resolved, newton, settle
-from ptql.meanfield._field import SMALL, Field
+from ptql.meanfield._field import Field
 
 _SAME = 1e-6  # unchecked equilibria closer than this share of their size are one
 
@@ -49,6 +49,10 @@ class Catalogue:
         return len(self.found) > before
 
     def by_mean(self) -> tuple[Equilibrium, ...]:
-        # Entries break a tie, since a large one can round the small ones out of a mean.
-        order = np.lexsort([*self._values.T[:SMALL], self._values.mean(axis=1)])
+        # A large entry rounds small ones out of a mean, so near ties go by orders of magnitude.
+        values, means = self._values, self._values.mean(axis=1)
+        order = np.argsort(means)
+        rounding = 1e-11 * np.abs(values[order]).max(axis=1)
+        ties = np.cumsum(np.diff(means[order], prepend=-np.inf) > rounding)
+        order = order[np.lexsort([np.arcsinh(1e150 * values[order]).sum(axis=1), ties])]
         return tuple(self.found[i] for i in order)

@@ -1,10 +1,10 @@
 """A time limit that every loop of a search keeps, however deep it is."""
 
 import math
-import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from time import monotonic
 
 _DEADLINE = ContextVar("deadline", default=math.inf)
 
@@ -15,7 +15,7 @@ class OutOfTimeError(Exception):
 
 def within(seconds: float) -> AbstractContextManager[None]:
     """Make `check` raise after this many seconds, or when an enclosing limit runs out."""
-    return _until(min(_DEADLINE.get(), time.monotonic() + seconds))
+    return _until(min(_DEADLINE.get(), monotonic() + seconds))
 
 
 def suspended() -> AbstractContextManager[None]:
@@ -32,7 +32,7 @@ def _until(deadline: float) -> Iterator[None]:
 
 
 def remaining() -> float:
-    return _DEADLINE.get() - time.monotonic()
+    return _DEADLINE.get() - monotonic()
 
 
 def check() -> None:

@@ -191,6 +191,9 @@ class _Survey:
             self.search = search = ExhaustiveSearch(field, _inputs.walls(self.nearby))
             if field.size <= _FEW:
                 search.advance()
+        elif self.box.low == self.box.high:  # as where there is no equilibrium at all
+            self.catalogue.add_near(field.reduce(field.constant(self.box.low)))
+            return ""
         if field.monotone and not (search and search.done and not len(search.leads)):
             self.find_extremes(0.5 if search else 1)
             if coincide(self.ends):

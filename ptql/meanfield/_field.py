@@ -216,7 +216,8 @@ class Field:
         if self.size > SMALL:
             steep = min(np.abs(point.gradients).max() * self.shape[1], 16)
             size = np.abs(point.x).max() + steep * np.abs(self.pack(point.q)).max()
-            size += self.cancellation + np.abs(self.model.mdp.reward_range).max() * 1e-9
+            size += self.cancellation + self.model.half_width
+            size += np.abs(self.model.mdp.reward_range).max() * 1e-9
             return np.full(self.size, ROUNDING * size + self.error + NEGLIGIBLE)
         arguments = self.terms(point.x)[..., self.state, :] + self.model.half_width
         arguments += np.abs(self.shift - self.kink)[:, None] / (self.scale or 1)

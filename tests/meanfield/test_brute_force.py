@@ -65,7 +65,7 @@ def draw_model(seed):
     )
     u = draw_valuation(rng, scale, discount, rewards)
     size, epsilon = scale * rng.choice([0, 0, 0, 0, 0.01, 0.5]), rng.choice([0, 0.05, 0.05, 0.5, 1])
-    law, choice = rng.choice([ptql.CosineNoise, ptql.UniformNoise]), ptql.EpsilonGreedy(epsilon)
+    law, choice = rng.choice([ptql.CosineNoise, ptql.UniformNoise, ptql.NormalNoise]), ptql.EpsilonGreedy(epsilon)
     if not size and actions > 1 and rng.random() < 0.3:
         choice = ptql.Softmax(
             rng.choice([0, 0.3, 3, 17, 1e4]) / scale, lapse=rng.choice([0, epsilon])
@@ -184,9 +184,9 @@ def check_extremes(model, found, listed):
 
 def check(seed):
     """Return the reason of the model's list."""
-    model, start = draw_model(seed), time.process_time()
+    model, start = draw_model(seed), time.thread_time()
     found = meanfield.equilibria(model, time_limit=LIMIT)
-    assert time.process_time() - start < 2 * LIMIT
+    assert time.thread_time() - start < 2 * LIMIT
     assert found.complete == (not found.reason)
     listed = found.complete or (found.reason.startswith("no bound") and ";" not in found.reason)
     with np.errstate(all="ignore"):
@@ -200,7 +200,9 @@ def check(seed):
 
 
 @pytest.mark.parametrize("part", range(8))
-def test_degenerate_models(part):
+def test_degenerate_models(part, monkeypatch):
+    # A busy machine must not turn a list that can be checked into one that ran out of time.
+    monkeypatch.setattr("ptql.meanfield._deadline.monotonic", time.thread_time)
     reasons = []
     for seed in range(part, MODELS, 8):
         try:

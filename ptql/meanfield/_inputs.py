@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ptql._mdp import labels
 from ptql._model import invariance
 from ptql._model.invariance import Box
 from ptql._model.model import Model
@@ -19,10 +20,9 @@ FURTHEST = 1e150  # an entry of q; beyond it a run has diverged
 
 def table(model: Model, name: str, q: ArrayLike) -> Floats:
     """Return a number or an (S, A) table as a new table with -inf where unavailable."""
-    shape, given = (
-        checks.instance("model", model, Model).mdp.available.shape,
-        checks.floats(name, q),
-    )
+    mdp = checks.instance("model", model, Model).mdp
+    q = labels.align(name, getattr(q, "q", q), mdp.state_labels, mdp.action_labels, fill=-np.inf)
+    shape, given = mdp.available.shape, checks.floats(name, q)
     if given.ndim:
         checks.shaped(name, given, shape, "(states, actions)")
     return tables(model, name, given)

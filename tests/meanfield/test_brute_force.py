@@ -65,7 +65,10 @@ def draw_model(seed):
     )
     u = draw_valuation(rng, scale, discount, rewards)
     size, epsilon = scale * rng.choice([0, 0, 0, 0, 0.01, 0.5]), rng.choice([0, 0.05, 0.05, 0.5, 1])
-    law, choice = rng.choice([ptql.CosineNoise, ptql.UniformNoise, ptql.NormalNoise]), ptql.EpsilonGreedy(epsilon)
+    law, choice = (
+        rng.choice([ptql.CosineNoise, ptql.UniformNoise, ptql.NormalNoise]),
+        ptql.EpsilonGreedy(epsilon),
+    )
     if not size and actions > 1 and rng.random() < 0.3:
         choice = ptql.Softmax(
             rng.choice([0, 0.3, 3, 17, 1e4]) / scale, lapse=rng.choice([0, epsilon])

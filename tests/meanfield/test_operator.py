@@ -178,3 +178,10 @@ def test_bad_input_is_named(nine):
 def test_hostile_values_neither_crash_nor_hang(ragged, values, c, name, distort):
     model = ptql.Model(ragged(0), VALUATIONS[name], noise=ptql.CosineNoise(c), distort=distort)
     assert operator(model, np.reshape(values, (3, 3))).shape == (3, 3)
+
+
+def test_a_labelled_table_is_read_by_its_labels(nine):
+    frame = pytest.importorskip("pandas").DataFrame(np.arange(8.0).reshape(4, 2))
+    np.testing.assert_array_equal(
+        operator(nine, frame.iloc[::-1, ::-1]), operator(nine, frame.values)
+    )

@@ -39,7 +39,9 @@ PTQL_INLINE double ptql_logistic_smooth_radius(PTQL_CURVE, double x) {
 }
 
 PTQL_INLINE double ptql_logistic_bend(PTQL_CURVE, double low, double high) {
-    return (void)low, (void)high, u->slope / PTQL_LOG2_E;
+    double steepness = u->slope / PTQL_LOG2_E; /* the bend is steepness tanh(steepness d / 2) */
+    double distance = ptql_greater(u->midpoint - low, high - u->midpoint);
+    return steepness * ptql_clamp(steepness * distance / 2, 0, 1);
 }
 
 #undef PTQL_CURVE

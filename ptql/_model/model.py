@@ -95,7 +95,7 @@ class Model(Stored):
             raise AttributeError(f"this learner chooses by {self.choice}, which has no epsilon")
         return self.choice.epsilon
 
-    @property
+    @cached_property
     def half_width(self) -> float:
         """c, the size that no draw of the noise passes; 0 without noise."""
         return 0.0 if self.noise is None else self.noise.reach

@@ -58,7 +58,8 @@ class Field:
         self.state, self.shift = np.arange(mdp.states), np.zeros(mdp.states)
         if future:
             self.base += mdp.expected_reward.ravel()
-            if mdp.states <= 4 * SMALL and not np.isin(self.state, column).all():
+            # A state that nothing leads to needs no unknown; on a large model that saves little.
+            if len(column) < 2**14 and not np.bincount(column, minlength=mdp.states).all():
                 self.state, self.shift, column = _weights.distinct(column, np.zeros(len(column)))
         elif panels is None:
             self.state, self.shift, column = _weights.distinct(column, mdp.reward[going_on])

@@ -12,6 +12,7 @@ from ptql._model.noise import CosineNoise, NormalNoise, UniformNoise
 from ptql._util import migrations
 from ptql._util.checks import TooLargeError
 from ptql._util.storage import _unpickle as _unpickle
+from ptql._util.storage import load
 from ptql.valuations import Exponential, Identity, Logistic, TverskyKahneman
 
 if TYPE_CHECKING:
@@ -67,6 +68,7 @@ __all__ = [
     "gym",
     "learn",
     "learn_many",
+    "load",
     "mdps",
     "meanfield",
     "planning",

@@ -43,6 +43,11 @@ def read(
     return _read(path, kind)[1:]
 
 
+def kind_of(path: files.FilePath) -> str:
+    """Return the name of what a file holds, without reading its arrays."""
+    return _read(path, None, arrays=False)[1]
+
+
 def read_versioned(
     path: files.FilePath, kind: str
 ) -> tuple[int, dict[str, Any], dict[str, NDArray[Any]]]:
@@ -51,14 +56,14 @@ def read_versioned(
     return version, header, arrays
 
 
-def _read(path: files.FilePath, kind: str | None) -> _Contents:
+def _read(path: files.FilePath, kind: str | None, arrays: bool = True) -> _Contents:
     from zipfile import ZipFile
 
     path = os.fspath(path)
     with open(path, "rb") as file:
         try:
             with ZipFile(file) as archive:
-                return _contents(archive, kind)
+                return _contents(archive, kind, arrays)
         except checks.TooLargeError as error:
             raise checks.TooLargeError(f"cannot load {path}: {error}") from None
         except _Refused as error:
@@ -75,7 +80,7 @@ class _Refused(Exception):
     """The file is intact, but not what was asked for."""
 
 
-def _contents(archive: ZipFile, wanted: str | None) -> _Contents:
+def _contents(archive: ZipFile, wanted: str | None, arrays: bool) -> _Contents:
     import json
 
     members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
@@ -90,7 +95,8 @@ def _contents(archive: ZipFile, wanted: str | None) -> _Contents:
     if wanted not in (None, kind):
         raise _Refused(f"it holds a saved {kind}, and a saved {wanted} is needed")
     header = checks.instance("header", label["header"], dict)
-    return version, kind, header, {name: _array(archive, info) for name, info in members.items()}
+    found = {name: _array(archive, info) for name, info in members.items() if arrays}
+    return version, kind, header, found
 
 
 def _array(archive: ZipFile, info: ZipInfo) -> NDArray[Any]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib import import_module
 from typing import Any, Self
 
@@ -76,9 +77,26 @@ def _build(version: int, kind: str | type[Stored], fields: dict[str, Any]) -> An
     name, fields = migrations.upgraded(version, name, fields)
     if name == "dict":
         return fields
-    if name not in _CLASSES:
-        import_module("ptql._learning")  # which loads on first use
-    return (_CLASSES[name] if isinstance(kind, str) else kind)._from_fields(fields)
+    return (_named(name) if isinstance(kind, str) else kind)._from_fields(fields)
+
+
+def _named(name: str) -> type[Stored]:
+    package = import_module("ptql")
+    for public in package.__all__:  # most of the package loads on first use
+        if name not in _CLASSES:
+            with suppress(ImportError):
+                getattr(package, public)
+    return _CLASSES[name]
+
+
+def load(path: files.FilePath) -> Any:
+    """Open whatever a `save` method wrote: an MDP, an agent or a result. No code in it can run."""
+    name = archive.kind_of(path)
+    try:
+        kind: Any = _named(name)
+    except KeyError:
+        raise ValueError(f"cannot load {path}: this ptql knows no {name!r}; upgrade it") from None
+    return kind.load(path)
 
 
 def _unpickle(version: int, kind: str | type[Stored], fields: dict[str, Any]) -> Any:
@@ -95,6 +113,8 @@ def _encode(value: Any, arrays: Arrays) -> Any:
     """Return `value` as JSON data, moving its arrays into `arrays`."""
     if value is None or isinstance(value, (bool, int, float, str)):
         return value
+    if isinstance(value, np.generic):
+        return value.item()
     if isinstance(value, (list, tuple)):
         return [_encode(item, arrays) for item in value]
     if isinstance(value, np.ndarray):

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ptql._util.results import Result, Tidy
 from ptql._util.types import Floats, Integers
 from ptql.meanfield import _linear, _stability
 from ptql.meanfield._field import SMALL, STEEPEST, Field, Point
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Equilibrium:
+class Equilibrium(Result):
     """A table with F(q) = q.
 
     Attributes
@@ -49,6 +50,11 @@ class Equilibrium:
     unstable_directions: int
     residual: float
     enclosure: tuple[Floats, Floats] | None
+
+    def _tidy(self) -> Tidy:
+        greedy = np.arange(self.q.shape[1]) == self.policy[:, None]
+        values = {"q": self.q, "greedy": greedy, "probability": self.probabilities}
+        return Tidy(self._pairs(self.q), {**values}, self.q > -np.inf)
 
     def __repr__(self) -> str:
         values, count = self.q[self.q > -np.inf], self.unstable_directions
@@ -151,7 +157,7 @@ def describe(field: Field, point: Point, bounds: Floats) -> list[Equilibrium]:
         residuals.tolist(),
         [(low, high) if ok else None for low, high, ok in zip(lower, upper, checked, strict=True)],
     )
-    return [Equilibrium(*row) for row in zip(*columns, strict=True)]
+    return [Equilibrium(*row)._labelled(field.model.mdp) for row in zip(*columns, strict=True)]
 
 
 def describe_one(

@@ -59,7 +59,7 @@ class Source:
 
     def actions(self, indices: ArrayLike, states: Integers | slice = slice(None)) -> NDArray[Any]:
         """Return the labels of actions taken in `states`; by default the last axis has them all."""
-        labels = np.array(self.mdp.action_labels, object)[np.asarray(indices)]
+        labels = np.fromiter(self.mdp.action_labels, object)[np.asarray(indices)]
         return np.where(self._ended[states], _ENDED, labels)
 
     @cached_property

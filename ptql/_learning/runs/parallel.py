@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -32,6 +32,19 @@ Collector: TypeAlias = Callable[[int, Any], None]
 """Takes the number of a block's first run, and what the block was reduced to."""
 
 
+class Piece(Protocol):
+    """Work that one thread or process can do."""
+
+    def perform(self, report: Callable[[int], bool]) -> Any:
+        """Work while `report` of new updates returns True, and return the outcome."""
+
+    def detached(self) -> Piece:
+        """Return a copy: an executor may run a task twice, or hand over read-only arrays."""
+
+    def keep(self, outcome: Any, collect: Collector | None) -> Piece | None:
+        """Take in the outcome, and return what is left to do."""
+
+
 @dataclass(frozen=True)
 class Block:
     """Runs to bring to `target` steps. They are made from `start` if they have no `state` yet."""
@@ -43,6 +56,37 @@ class Block:
     state: RunState | None = None
     start: Start | None = None
     reduce: Callable[[Job, RunState], Any] | None = None
+
+    def perform(self, report: Callable[[int], bool]) -> Any:
+        state = self.state
+        if state is None:
+            assert self.start is not None
+            state = begin(self.job, self.start, self.first, self.count, self.target)
+        advance(self.job, state, self.target, report)
+        if self.reduce is not None and self._finished(state):
+            return self.reduce(self.job, state)
+        return state
+
+    def detached(self) -> Block:
+        if self.state is None:
+            return self
+        own = blank(self.job, self.first, self.count, self.target)
+        own.copy_from(self.state)
+        return replace(self, state=own)
+
+    def keep(self, outcome: Any, collect: Collector | None) -> Block | None:
+        if not isinstance(outcome, RunState):
+            assert collect is not None
+            collect(self.first, outcome)
+            return None
+        if collect is None and self.state is not None and self.state is not outcome:
+            _copy_whole(self.state, outcome)
+        if self._finished(outcome):
+            return None
+        return self if collect is None else replace(self, state=outcome)
+
+    def _finished(self, state: RunState) -> bool:
+        return bool(state.arrays["steps"].min() >= self.target)
 
 
 @dataclass(frozen=True)
@@ -84,7 +128,7 @@ class Workers:
         size += -size % _LANES if size > _LANES else 0
         return ((first, min(size, runs - first)) for first in range(0, runs, size))
 
-    def work(self, blocks: Iterable[tuple[Block, Collector | None]], progress: Progress) -> None:
+    def work(self, blocks: Iterable[tuple[Piece, Collector | None]], progress: Progress) -> None:
         """Finish every block. Its state is advanced in place, or reduced and collected."""
         if self.executor is not None:
             _Dispatcher(self.executor, progress, None).run(blocks, 4 * self.count)
@@ -95,9 +139,7 @@ class Workers:
                 _Dispatcher(pool, progress, _ThreadLink()).run(blocks, 2 * self.count)
         else:
             for block, collect in blocks:
-                outcome = _perform(block, progress.add)
-                if collect is not None:
-                    collect(block.first, outcome)
+                block.keep(block.perform(progress.add), collect)
 
 
 @contextmanager
@@ -112,34 +154,14 @@ def keeping(so_far: Callable[[], Any]) -> Iterator[None]:
         raise
 
 
-def _perform(block: Block, report: Callable[[int], bool]) -> Any:
-    state = block.state
-    if state is None:
-        assert block.start is not None
-        state = begin(block.job, block.start, block.first, block.count, block.target)
-    advance(block.job, state, block.target, report)
-    if block.reduce is not None and _finished(block, state):
-        return block.reduce(block.job, state)
-    return state
-
-
-def _finished(block: Block, state: RunState) -> bool:
-    return bool(state.arrays["steps"].min() >= block.target)
-
-
-def _perform_remotely(block: Block, seconds: float) -> tuple[Any, int]:
-    """Work on a copy: an executor may run a task twice, or hand over read-only arrays."""
-    if block.state is not None:
-        own = blank(block.job, block.first, block.count, block.target)
-        own.copy_from(block.state)
-        block = replace(block, state=own)
+def _perform_remotely(block: Piece, seconds: float) -> tuple[Any, int]:
     deadline, updates = time.monotonic() + seconds, []
 
     def report(new: int) -> bool:
         updates.append(new)
         return time.monotonic() < deadline
 
-    return _perform(block, report), sum(updates)
+    return block.detached().perform(report), sum(updates)
 
 
 class _ThreadLink:
@@ -149,8 +171,8 @@ class _ThreadLink:
         self.updates: deque[int] = deque()
         self.going = True
 
-    def perform(self, block: Block) -> tuple[Any, int]:
-        return _perform(block, self._report), 0
+    def perform(self, block: Piece) -> tuple[Any, int]:
+        return block.perform(self._report), 0
 
     def _report(self, new: int) -> bool:
         self.updates.append(new)
@@ -162,9 +184,9 @@ class _Dispatcher:
 
     def __init__(self, executor: Executor, progress: Progress, link: _ThreadLink | None) -> None:
         self._executor, self._progress, self._link = executor, progress, link
-        self._pending: dict[Future[tuple[Any, int]], tuple[Block, Collector | None]] = {}
+        self._pending: dict[Future[tuple[Any, int]], tuple[Piece, Collector | None]] = {}
 
-    def run(self, blocks: Iterable[tuple[Block, Collector | None]], most_pending: int) -> None:
+    def run(self, blocks: Iterable[tuple[Piece, Collector | None]], most_pending: int) -> None:
         try:
             for block, collect in blocks:
                 self._submit(block, collect)
@@ -183,7 +205,7 @@ class _Dispatcher:
             for future in self._pending:
                 future.cancel()
 
-    def _submit(self, block: Block, collect: Collector | None) -> None:
+    def _submit(self, block: Piece, collect: Collector | None) -> None:
         if self._link:
             future = self._executor.submit(self._link.perform, block)
         else:
@@ -205,20 +227,13 @@ class _Dispatcher:
         while self._link and self._link.updates:
             self._progress.add(self._link.updates.popleft())
 
-    def _take(self, future: Future[tuple[Any, int]]) -> tuple[Block, Collector | None] | None:
+    def _take(self, future: Future[tuple[Any, int]]) -> tuple[Piece, Collector | None] | None:
         """Keep a block's work, and return the block if it has more to do."""
         block, collect = self._pending.pop(future)
         outcome, updates = future.result()
         self._progress.add(updates)
-        if not isinstance(outcome, RunState):
-            assert collect is not None
-            collect(block.first, outcome)
-            return None
-        if collect is not None:
-            block = replace(block, state=outcome)
-        elif block.state is not None and block.state is not outcome:
-            _copy_whole(block.state, outcome)
-        return None if _finished(block, outcome) else (block, collect)
+        rest = block.keep(outcome, collect)
+        return None if rest is None else (rest, collect)
 
 
 def _copy_whole(state: RunState, source: RunState) -> None:

@@ -16,7 +16,18 @@ from ptql._util.storage import load
 from ptql.valuations import Exponential, Identity, Logistic, TverskyKahneman
 
 if TYPE_CHECKING:
-    from ptql import gym, mdps, meanfield, planning, plot, reproduce, risk, risk_planning, td
+    from ptql import (
+        defaults,
+        gym,
+        mdps,
+        meanfield,
+        planning,
+        plot,
+        reproduce,
+        risk,
+        risk_planning,
+        td,
+    )
     from ptql._learning import (
         Agent,
         DivergenceError,
@@ -36,7 +47,18 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 # These and the learners load on first use, which keeps `import ptql` quick.
-_LAZY = ("gym", "mdps", "meanfield", "planning", "plot", "reproduce", "risk", "risk_planning", "td")
+_LAZY = (
+    "defaults",
+    "gym",
+    "mdps",
+    "meanfield",
+    "planning",
+    "plot",
+    "reproduce",
+    "risk",
+    "risk_planning",
+    "td",
+)
 
 __all__ = [
     "MDP",
@@ -63,6 +85,7 @@ __all__ = [
     "TverskyKahneman",
     "UniformNoise",
     "cpu",
+    "defaults",
     "epsilon_greedy",
     "get_include",
     "gym",

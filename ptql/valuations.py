@@ -152,8 +152,10 @@ class Logistic(Valuation):
 
     Parameters
     ----------
-    height, steepness : float
-        Both above zero. The steepest slope is ``height * steepness / 4``.
+    height : float
+        How far u rises in all, above zero.
+    steepness : float
+        Above zero; the steepest slope is ``height * steepness / 4``.
     midpoint : float
         The reference point: u is convex below it and concave above.
     floor : float
@@ -206,8 +208,11 @@ class TverskyKahneman(Valuation):
     Parameters
     ----------
     reference : float
-    loss_aversion, gain_exponent, loss_exponent : float
-        All above zero. An exponent below 1 makes the slope infinite at the reference point.
+        The amount that is neither a gain nor a loss.
+    loss_aversion : float
+        The weight of a loss beside a gain, above zero.
+    gain_exponent, loss_exponent : float
+        The power, above zero. Below 1 it makes the slope infinite at the reference point.
     unit : float
         The amount that counts as 1: the curve is ``unit * u(d / unit)``.
 

@@ -1,6 +1,6 @@
 """The ``ptql`` command.
 
-Each subcommand is a module whose ``run(options, report)`` calls the library and fills the report.
+Each subcommand is a module whose ``run(options, output)`` calls the library and fills the output.
 """
 
 from ptql.cli._main import main

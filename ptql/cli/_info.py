@@ -6,10 +6,10 @@ from argparse import Namespace
 from importlib import metadata
 
 import ptql
-from ptql.cli._report import Report
+from ptql.cli._output import Output
 
 
-def run(options: Namespace, report: Report) -> None:
+def run(options: Namespace, output: Output) -> None:
     packages = ("numpy", "scipy", "matplotlib", "gymnasium")
     facts = {
         "version": ptql.__version__,
@@ -20,7 +20,7 @@ def run(options: Namespace, report: Report) -> None:
         **{name: _version(name) for name in packages},
         "c_headers": ptql.get_include(),
     }
-    report.facts("info", facts)
+    output.facts("info", facts)
 
 
 def _version(package: str) -> str | None:

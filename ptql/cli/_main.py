@@ -13,7 +13,7 @@ from ptql.cli._parser import parser
 
 _MISTAKES = (ValueError, TypeError, OSError, MemoryError, ArithmeticError, ImportError)
 _INTERRUPTED, _CLOSED_PIPE = 130, 141  # what a shell reports for these signals
-_OPTION_FOR = {"half_width": "noise", "rate": "step_size"}
+_OPTION_FOR = {"rate": "step_size"}
 _NO_SUCH_OPTION = ", or reduce= to keep no tables"
 
 
@@ -60,31 +60,46 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(options: Namespace) -> int:
     from ptql.cli import _saving
-    from ptql.cli._report import Report
+    from ptql.cli._output import Output
     from ptql.cli._waiting import waiting
 
-    report = Report()
+    output = Output()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore", DeprecationWarning)  # between libraries, and not the user's
+        _settle_output(options)
         _saving.check(options)
         try:
-            import_module(f"ptql.cli._{options.command}").run(options, report)
+            import_module(f"ptql.cli._{options.command}").run(options, output)
         except KeyboardInterrupt:
-            if not report.has_results:
+            if not output.has_results:
                 raise
-            report.interrupted = True
-        report.notes += [_plain(warning.message) for warning in caught]
+            output.interrupted = True
+        output.notes += [_plain(warning.message) for warning in caught]
+        output.notes = [_respelled(note, options) for note in output.notes]
         caught.clear()
         try:  # files first, so that a closed pipe loses nothing
             with waiting("saving"):
-                _saving.save(options, report)
+                _saving.save(options, output)
         finally:
-            print(report.json() if options.json else report.text(options.rows))
+            print(output.json() if options.json else output.text(options.rows))
     for message in dict.fromkeys(_plain(warning.message) for warning in caught):
         _tell(f"warning: {message}")
-    if report.interrupted:
+    if output.interrupted:
         _tell("interrupted; the results are those of the work so far")
-    return _INTERRUPTED if report.interrupted else 0
+    return _INTERRUPTED if output.interrupted else 0
+
+
+def _settle_output(options: Namespace) -> None:
+    """Refuse options that would change nothing, and then fill in their defaults."""
+    if options.json and options.rows:
+        raise ValueError("--rows is for the text; --json prints every row")
+    if options.picture and options.plot is None:
+        raise ValueError("--picture chooses what --plot FILE draws, so it needs that")
+    options.rows = 20 if options.rows is None else options.rows
+    options.picture = options.picture or getattr(options, "usual_picture", None)
+    if getattr(options, "grid", None) and not (options.plot and options.picture == "grid"):
+        chosen = "" if options.picture == "grid" else " --picture grid"
+        raise ValueError(f"--grid lays out a picture, so it needs --plot FILE{chosen}")
 
 
 def _flush() -> None:
@@ -97,25 +112,32 @@ def _flush() -> None:
 
 
 def _explain(error: Exception, options: Namespace) -> str:
-    """Return the library's message, with its Python arguments spelled as our options."""
+    """Return the line that tells of an error."""
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, ModuleNotFoundError):
         extra = {"matplotlib": "plot", "gymnasium": "gymnasium"}.get(str(error.name).split(".")[0])
         if extra:
             return f'{error}; in the folder of ptql, run: pip install ".[{extra}]"'
+    return _respelled(_plain(error), options) or "out of memory"
+
+
+def _respelled(message: str, options: Namespace) -> str:
+    """Return the library's message, with its Python arguments spelled as our options."""
 
     def respell(found: re.Match[str]) -> str:
         name = _OPTION_FOR.get(word := found[1] or found[2], word)
+        if word == "half_width" and getattr(options, word, None) is None:
+            name = "noise"
         if name not in options or name in ("model", "command", "policy", "rows"):
             return found[0]
-        return "--" + name.replace("_", "-") + " " * bool(found[2])
+        return "--" + name.replace("_", "-") + " " * bool(found[3])
 
-    message = re.sub(r"^(\w+)(?= must )|(?:^|(?<= ))(\w+)=", respell, _plain(error))
+    message = re.sub(r"^(\w+)(?= must )|(?:^|(?<= ))(\w+)=(?=([^ ,;])?)", respell, message)
     message = re.sub(r"(?<=--terminal )\[(.*)\]", r"\1", message)
     message = re.sub(r"(--terminal|--case-sensitive) True", r"\1", message)
-    message = message.replace("(low, high)", "LOW HIGH").removesuffix(_NO_SUCH_OPTION)
-    return message or "out of memory"
+    message = re.sub(r"\btime_limit\b", "--time-limit", message)
+    return message.replace("(low, high)", "LOW HIGH").removesuffix(_NO_SUCH_OPTION)
 
 
 def _plain(message: object) -> str:

@@ -1,6 +1,7 @@
 """Read an .npz file: what ptql saved, or arrays that NumPy saved."""
 
 import zipfile
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def _from_arrays(path: str, discount: float) -> MDP:
     if {"P", "R"} <= arrays.keys():
         return MDP.from_toolbox(arrays["P"], arrays["R"], discount)
     if {"transitions", "rewards"} <= arrays.keys():
-        others = {name: arrays.get(name) for name in ("available", "initial")}
+        others: dict[str, Any] = {name: arrays.get(name) for name in ("available", "initial")}
         return MDP(arrays["transitions"], arrays["rewards"], discount, **others)
     raise ValueError(
         f"{path} must hold the arrays transitions and rewards, or pymdptoolbox's P and R; "

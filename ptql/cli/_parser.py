@@ -3,17 +3,14 @@
 import argparse
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NoReturn
 
-from ptql import __version__
+from ptql import Learner, Logistic, __version__
+from ptql._model.learner import RULES
+from ptql.cli import _parts
 
 BUILT_IN = ("blackjack", "forest", "four_equilibria", "gridworld", "random", "riverswim")
-VALUATIONS = {
-    "logistic": ("height", "steepness", "midpoint", "floor"),
-    "tversky-kahneman": ("reference", "loss_aversion", "gain_exponent", "loss_exponent"),
-    "exponential": ("aversion",),
-    "identity": (),
-}
 
 _MODELS = f"""\
 MODEL is one of
@@ -45,6 +42,15 @@ class _Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"ptql: error: {' '.join(message.split())} (see `{self.prog} --help`)\n")
+
+
+class _Once(argparse.Action):
+    """For an option whose earlier value would be dropped unseen."""
+
+    def __call__(self, _: Any, options: Any, value: Any, __: Any = None) -> None:
+        if getattr(options, self.dest) is not None:
+            raise argparse.ArgumentError(self, "can be given only once")
+        setattr(options, self.dest, value)
 
 
 def number(text: str) -> float:
@@ -99,14 +105,15 @@ def parser(words: Sequence[str]) -> argparse.ArgumentParser:
 
 def _learn(command: argparse.ArgumentParser) -> None:
     _model(command, "ptql learn FrozenLake-v1 --save run.npz", "ptql learn run.npz --steps 1e8")
-    _agent(command)
+    _agent(command, rules=True)
     add = command.add_argument_group("learning (a saved run as MODEL is continued)").add_argument
     add("--steps", type=count, metavar="N", help="updates; by default, to suit the model's size")
-    add("--q0", metavar="START", help="a number, low, high or random (default: nearest to 0)")
+    add("--q0", action="append", metavar="START", help="a number, low, high or random (default: "
+        "nearest to 0); repeat it to compare starts")  # fmt: skip
     add("--step-size", metavar="RULE", help="polynomial (default), harmonic, or a constant")
     add("--restart", metavar="N", help="steps between exploring restarts, auto (default) or never")
     add("--seed", type=count, metavar="N", help="default 0")
-    add("--runs", type=count, metavar="N", help="make N independent runs, on all cores")
+    add("--runs", type=count, metavar="N", help="make N runs from each start, on all cores")
     pictures = ("errors", "runs", "grid", "valuation")
     _output(command, "the policy as .csv, everything as .json, or the run as .npz", pictures)
 
@@ -123,12 +130,12 @@ def _branches(command: argparse.ArgumentParser) -> None:
     _model(
         command,
         "ptql branches model.csv --plot diagram.png",
-        "ptql branches four_equilibria --steepness 2 --vary midpoint --range 2 10",
+        "ptql branches four_equilibria --height 10 --steepness 2 --vary midpoint --range 2 10",
     )
     _agent(command)
     add = command.add_argument_group("the parameter").add_argument
-    add("--vary", metavar="NAME", help="steepness by default; discount, epsilon, noise, or any "
-        "parameter of the valuation")  # fmt: skip
+    add("--vary", metavar="NAME", help="steepness by default; discount, noise, or any "
+        "number on the Agent line")  # fmt: skip
     add("--range", type=number, nargs=2, metavar=("LOW", "HIGH"), help="default: around its value")
     add = _search(command, 5.0).add_argument
     add("--samples", type=count, default=5, metavar="N", help="values to search at (default 5)")
@@ -191,37 +198,51 @@ def _model(command: argparse.ArgumentParser, *examples: str) -> None:
         help="an argument of a built-in or Gymnasium model, such as states=20")  # fmt: skip
 
 
-def _agent(command: argparse.ArgumentParser) -> None:
+def _agent(command: argparse.ArgumentParser, rules: bool = False) -> None:
     add = command.add_argument_group(
-        "agent",
+        "agent (a parameter selects its part; the output's Agent line can be pasted)",
         "It feels a future value x as u(x), by default the S-curve\n"
         "  floor + height / (1 + exp(-steepness (x - midpoint)))\n"
-        "that spans the model's optimal values. A steeper curve can trap it.",
+        "that passes through the origin with slope 1, and reaches as far as the model's\n"
+        "optimal values on either side. A steeper curve can trap it. With --height\n"
+        "the floor is 0, and the midpoint halfway up.",
     ).add_argument
-    add("--valuation", choices=VALUATIONS, metavar="NAME", help=", ".join(VALUATIONS))
-    for name, meaning in {
-        "height": "logistic: by default, the span of 0 and the optimal Q",
-        "steepness": "logistic: by default 4 / height, a slope of 1 at the midpoint",
-        "midpoint": "logistic: the reference point, by default halfway up",
-        "floor": "logistic: 0, unless height is left out and some optimal Q is negative",
-        "reference": "tversky-kahneman: default 0",
-        "loss-aversion": "tversky-kahneman: default 2.25",
-        "gain-exponent": "tversky-kahneman: default 0.88",
-        "loss-exponent": "tversky-kahneman: default 0.88",
-        "aversion": "exponential: by default, 1 / the span of the optimal Q",
-        "noise": "the half-width of the noise on what it sees (default 0)",
-        "epsilon": "the chance of exploring (default 0.05)",
-    }.items():
-        add(f"--{name}", type=number, metavar="X", help=meaning)
+    usual = Learner().parameters
+    for role in _parts.ROLES:
+        names = list(_parts.kinds(role))
+        if role == "noise":
+            add("--noise", type=partial(_name_or_number, names), metavar="LAW",
+                help=f"on what it sees: {', '.join(names)}, or the half-width of cosine noise "
+                "(default 0)")  # fmt: skip
+        else:
+            add(f"--{role}", choices=names, metavar="NAME", help=", ".join(names))
+        for name, kinds in _parts.parameters(role).items():
+            text = f"{', '.join(map(_parts.name_of, kinds))}: {_parts.meaning(kinds[0], name)}"
+            default = (usual | _parts.defaults(kinds[0])).get(name)
+            if default is not None and kinds[0] is not Logistic:
+                text += f" (default {default:g})"
+            add(f"--{_parts.dashed(name)}", type=number, metavar="X", help=text.replace("%", "%%"))
     add("--distort", choices=("future", "total"),
         help="apply u to the future value (default), or to it and the reward")  # fmt: skip
+    if rules:
+        add("--rule", type=lambda name: name.replace("-", "_"), choices=RULES, metavar="NAME",
+            help=f"the update: {', '.join(RULES)} (default prospect)")  # fmt: skip
+        add("--level", type=number, metavar="X", help="utility_q_learning: subtracted from u")
+
+
+def _name_or_number(names: list[str], text: str) -> str | float:
+    try:
+        return text if text in names else float(text)
+    except ValueError:
+        wanted = f"expected {', '.join(names)} or a number, got {text!r}"
+        raise argparse.ArgumentTypeError(wanted) from None
 
 
 def _search(command: argparse.ArgumentParser, seconds: float) -> Any:
     group = command.add_argument_group("search")
     add = group.add_argument
     add("--box", type=number, nargs=2, metavar=("LOW", "HIGH"),
-        help="where to look (default: an interval that Q never leaves)")  # fmt: skip
+        help="where to look (default: wherever an equilibrium can be)")  # fmt: skip
     add("--time-limit", type=number, default=seconds, metavar="S",
         help=f"seconds to spend looking for more equilibria (default {seconds:g})")  # fmt: skip
     return group
@@ -230,17 +251,18 @@ def _search(command: argparse.ArgumentParser, seconds: float) -> Any:
 def _output(
     command: argparse.ArgumentParser, saved: str = "", pictures: tuple[str, ...] = ()
 ) -> None:
-    command.set_defaults(model=None, rows=0, save=None, plot=None, picture=None)
+    command.set_defaults(model=None, rows=None, save=None, plot=None, picture=None)
     add = command.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print JSON, with every row and every digit")
     if not saved:
         return
-    add("--rows", type=count, default=20, metavar="N", help="of each table (default 20; 0 for all)")
+    add("--rows", type=count, metavar="N", help="of each table (default 20; 0 for all)")
     add("--save", action="append", metavar="FILE", help=f"write {saved}")
-    add("--plot", metavar="FILE", help=f"draw the {pictures[0]} picture as .png, .svg or .pdf")
-    command.set_defaults(picture=pictures[0])
+    add("--plot", action=_Once, metavar="FILE",
+        help=f"draw the {pictures[0]} picture as .png, .svg or .pdf")  # fmt: skip
+    command.set_defaults(usual_picture=pictures[0])
     if len(pictures) > 1:
-        add("--picture", choices=pictures, default=pictures[0], help="what --plot draws")
+        add("--picture", choices=pictures, help="what --plot draws")
     if "grid" in pictures:
         add("--grid", type=count, nargs=2, metavar=("ROWS", "COLUMNS"),
             help="lay the states out on a grid, row by row")  # fmt: skip

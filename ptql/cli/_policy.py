@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ptql import planning
+from ptql._mdp.grid_cells import landmarks
 from ptql._util.types import Floats, Integers
-from ptql.cli._report import Report
+from ptql.cli import _text
+from ptql.cli._output import Output
 from ptql.cli._source import Source
 
-_LARGEST_MAP = 40
+_WIDEST_MAPS = 40  # cells
 
 
-def true_values(source: Source, policies: Sequence[Integers] | Integers, report: Report) -> Floats:
+def true_values(source: Source, policies: Sequence[Integers] | Integers, output: Output) -> Floats:
     """Return each policy's value in each state; NaN if it has none, as can happen at discount 1."""
     values = np.full((len(policies), source.mdp.states), np.nan)
     first_with: dict[bytes, int] = {}
@@ -26,16 +28,16 @@ def true_values(source: Source, policies: Sequence[Integers] | Integers, report:
         try:
             values[place] = planning.evaluate(source.mdp, policy, tol=source.tol).values
         except ValueError as error:
-            report.notes.append(f"a policy has no true value: {error}")
+            output.notes.append(f"a policy has no true value: {error}")
     return values
 
 
-def best_values(source: Source, report: Report) -> Floats:
+def best_values(source: Source, output: Output) -> Floats:
     """Return the optimal value of each state; NaN if there is no optimum."""
     try:
         return source.optimum.values
     except ValueError as error:
-        report.notes.append(f"there is no optimum to compare with: {error}")
+        output.notes.append(f"there is no optimum to compare with: {error}")
         return np.full(source.mdp.states, np.nan)
 
 
@@ -49,12 +51,28 @@ def felt(source: Source, q: Floats) -> Any:
     return q.max(axis=-1) @ source.mdp.initial
 
 
-def draw_map(source: Source, policy: Integers, report: Report) -> None:
-    """Add the policy as arrows, if the states form a small grid."""
-    if not (source.grid and source.headings) or max(source.grid) > _LARGEST_MAP:
-        return
-    mdp = source.mdp
-    ended = np.logical_and.reduceat(mdp.terminated, mdp.offsets[: -1 : mdp.actions])
-    arrows = np.where(ended, ".", np.array(list(source.headings))[policy]).reshape(source.grid)
-    rows = [" ".join(row) for row in arrows]
-    report.passage("map", ["Policy on the grid (. ends the episode)", *rows], rows)
+def draw_maps(source: Source, policies: Mapping[str, Integers], output: Output) -> bool:
+    """Add the policies side by side as arrows, if the states form a small grid."""
+    if not (source.grid and source.headings) or len(policies) * source.grid[1] > _WIDEST_MAPS:
+        return False
+    if source.grid[0] > _WIDEST_MAPS:
+        return False
+    marks = landmarks(source.mdp)
+    signs = {"G": "is the goal", ".": "ends the episode", "#": "is never entered"}
+    maps = []
+    for policy in policies.values():
+        cells = np.select(list(marks), list(signs), np.array(list(source.headings))[policy])
+        maps.append([" ".join(row) for row in cells.reshape(source.grid)])
+    key = ", ".join(
+        " ".join(sign) for sign, at in zip(signs.items(), marks, strict=True) if at.any()
+    )
+    title = f"{'Policies' if len(maps) > 1 else 'Policy'} on the grid" + f" ({key})" * bool(key)
+    if len(maps) == 1:
+        output.passage("map", [title, *maps[0]], maps[0])
+        return True
+    columns = [
+        [f"{name}  ", *(f"{row}  " for row in rows)]
+        for name, rows in zip(policies, maps, strict=True)
+    ]
+    output.passage("maps", [title, *_text.aligned(columns, [False] * len(maps))], maps)
+    return True

@@ -4,10 +4,10 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from ptql import reproduce
-from ptql.cli._report import Report
+from ptql.cli._output import Output
 
 
-def run(options: Namespace, report: Report) -> None:
+def run(options: Namespace, output: Output) -> None:
     result = reproduce.run(options.folder, quick=options.quick)
-    report.passage("findings", str(result).splitlines(), list(map(asdict, result.findings)))
-    report.details |= {"setting": result.setting, "folder": str(result.folder)}
+    output.passage("findings", str(result).splitlines(), list(map(asdict, result.findings)))
+    output.details |= {"setting": result.setting, "folder": str(result.folder)}

@@ -11,7 +11,7 @@ import ptql
 from ptql import Ensemble, Run, planning, risk, risk_planning
 from ptql._util import checks
 from ptql.cli import _source
-from ptql.cli._report import Report
+from ptql.cli._output import Output
 from ptql.cli._source import Source
 from ptql.cli._waiting import waiting
 
@@ -19,14 +19,14 @@ _MEASURES = {"var": risk.var, "cvar": risk.cvar, "evar": risk.evar}
 _HEADINGS = ("policy", "mean", "std", *_MEASURES, "error_bound")
 
 
-def run(options: Namespace, report: Report) -> None:
-    source = _source.load(options, report)
+def run(options: Namespace, output: Output) -> None:
+    source = _source.load(options, output)
     mdp, horizon, measure, tail = source.mdp, options.horizon, options.measure, options.tail
     risk.cvar(rewards=[0.0], tail=tail)  # refuses a wrong tail before the work
     for name in ("tol", "error_bound"):
         if getattr(options, name) is not None:
             checks.positive(name, getattr(options, name))
-    settings = report.settings("risk", tail=tail, measure=measure, horizon=horizon)
+    settings = output.settings("risk", tail=tail, measure=measure, horizon=horizon)
     measures: dict[str, list[Any]] = {name: [] for name in _HEADINGS}
     first_actions: dict[str, Any] = {"state": mdp.state_labels}
 
@@ -43,15 +43,15 @@ def run(options: Namespace, report: Report) -> None:
         for column, value in zip(measures.values(), row, strict=True):
             column[place : place + 1] = [value]
         first_actions[name.replace(" ", "_")] = source.actions(actions)
-        report.draw = lambda ax: _draw_returns(name, returns, tail, ax)
+        output.draw = lambda ax: _draw_returns(name, returns, tail, ax)
         return returns
 
     with waiting("planning"):
         neutral = planning.solve(mdp, horizon=horizon, tol=source.tol)
     usual = add("best mean", neutral, np.atleast_2d(neutral.policy)[0])
     # Both tables grow below, so that Ctrl-C keeps the rows that are done.
-    report.table("measures", f"The return from the start, and its worst {100 * tail:g}%", measures)
-    report.table("first_actions", "Each policy's first action", first_actions)
+    output.table("measures", f"The return from the start, and its worst {100 * tail:g}%", measures)
+    output.table("first_actions", "Each policy's first action", first_actions)
     if measure != "none":
         with waiting(f"optimising {measure}"):
             best = risk_planning.optimize(mdp, measure, tail=tail, tol=options.tol, horizon=horizon)
@@ -59,14 +59,14 @@ def run(options: Namespace, report: Report) -> None:
         if bound is None and measure != "evar" and usual.error_bound > tol:
             bound = tol / 2  # so that the rows can be compared, at less than the optimum's cost
             usual = add("best mean", neutral, np.atleast_2d(neutral.policy)[0])
-        report.facts(
+        output.facts(
             "optimum",
             {"lower": best.lower, "upper": best.upper},
             lower=f"the {measure} that the best {measure} policy is proved to reach",
             upper="what no policy can pass",
         )
         if _MEASURES[measure](rewards=usual, tail=tail) + usual.error_bound >= best.upper - tol:
-            report.notes.append(
+            output.notes.append(
                 f"the best mean policy is as good in {measure}, within tol and the error bound"
             )
         add(f"best {measure}", best, [best.policy.action(state) for state in range(mdp.states)])
@@ -74,17 +74,17 @@ def run(options: Namespace, report: Report) -> None:
         learned: Run = source.saved[0] if isinstance(source.saved, Ensemble) else source.saved
         add("learned" if learned is source.saved else "run 0", learned, learned.policy)
     if options.front or (options.plot and options.picture == "front"):
-        _front(options, source, report)
+        _front(options, source, output)
 
 
-def _front(options: Namespace, source: Source, report: Report) -> None:
+def _front(options: Namespace, source: Source, output: Output) -> None:
     if options.picture == "front":
-        report.draw = None
+        output.draw = None
     with waiting("tracing the front"):
         front = risk_planning.front(source.mdp, horizon=options.horizon)
     if options.picture == "front":
-        report.draw = lambda ax: ptql.plot.front(front, ax=ax)
-    report.table(
+        output.draw = lambda ax: ptql.plot.front(front, ax=ax)
+    output.table(
         "front",
         "The best policy for each risk aversion beta, from bold to cautious",
         {

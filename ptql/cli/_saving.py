@@ -12,7 +12,7 @@ from typing import Any
 
 from ptql._mdp import spelling
 from ptql._util import files
-from ptql.cli._report import Columns, Report, listed
+from ptql.cli._output import Columns, Output, listed
 
 
 def check(options: Namespace) -> None:
@@ -51,26 +51,26 @@ def _check_writable(path: str, source: str) -> None:
     tempfile.TemporaryFile(dir=folder).close()
 
 
-def save(options: Namespace, report: Report) -> None:
+def save(options: Namespace, output: Output) -> None:
     """Write the files. After Ctrl-C, those for which there is nothing yet are left alone."""
     for path in sorted(options.save or (), key=lambda path: _ending(path) != ".npz"):
         if _ending(path) == ".json":
-            _write(path, f"{report.json()}\n".encode())
-        elif _ending(path) == ".npz" and report.archive:
-            report.archive(path)
-        elif _ending(path) == ".csv" and report.spreadsheet:
-            _write(path, _as_csv(report.spreadsheet()))
+            _write(path, f"{output.json()}\n".encode())
+        elif _ending(path) == ".npz" and output.archive:
+            output.archive(path)
+        elif _ending(path) == ".csv" and output.spreadsheet:
+            _write(path, _as_csv(output.spreadsheet()))
         else:
             continue
-        report.saved.append(path)
-    if options.plot is not None and report.draw:
+        output.saved.append(path)
+    if options.plot is not None and output.draw:
         from matplotlib.figure import Figure
 
         figure = Figure(layout="constrained")
-        report.draw(figure.add_subplot())
+        output.draw(figure.add_subplot())
         with files.replacing(options.plot) as file:
             figure.savefig(file, format=_ending(options.plot)[1:], dpi=150)
-        report.saved.append(options.plot)
+        output.saved.append(options.plot)
 
 
 def _write(path: str, contents: bytes) -> None:

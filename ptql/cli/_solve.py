@@ -6,36 +6,36 @@ import numpy as np
 
 from ptql import planning
 from ptql.cli import _policy, _source
-from ptql.cli._report import Report
+from ptql.cli._output import Output
 from ptql.cli._waiting import waiting
 
 
-def run(options: Namespace, report: Report) -> None:
-    source = _source.load(options, report)
+def run(options: Namespace, output: Output) -> None:
+    source = _source.load(options, output)
     mdp, horizon = source.mdp, options.horizon
     settings = {
         "horizon": horizon,
         "tol": source.tol if options.tol is None else options.tol,
         "method": options.method.replace("-", "_"),
     }
-    report.settings("planning", **settings)
+    output.settings("planning", **settings)
     with waiting("planning"):
         best = planning.solve(mdp, **settings)
     first = np.atleast_2d(best.policy)[0]
-    report.details["q"] = best.q
+    output.details["q"] = best.q
     if horizon:
-        report.details["policy_by_step"] = source.actions(best.policy)
-    report.draw = lambda ax: source.draw_grid(best, ax)
-    report.table(
+        output.details["policy_by_step"] = source.actions(best.policy)
+    output.draw = lambda ax: source.draw_grid(best, ax)
+    output.table(
         "policy",
         "The optimal policy" + " at the first step" * bool(horizon),
         {"state": mdp.state_labels, "action": source.actions(first), "value": best.values},
     )
-    _policy.draw_map(source, first, report)
+    _policy.draw_maps(source, {"optimal": first}, output)
     facts = {
         "optimal_value": best.initial_value,
         "error_bound": best.error_bound,
         "converged": best.converged,
         "iterations": best.iterations,
     }
-    report.facts("result", facts, optimal_value="from the start", error_bound="on every value")
+    output.facts("result", facts, optimal_value="from the start", error_bound="on every value")

@@ -18,8 +18,8 @@ from numpy.typing import ArrayLike, NDArray
 import ptql
 from ptql import MDP, Ensemble, Run
 from ptql._util.types import Booleans, Integers, Label
+from ptql.cli._output import Output
 from ptql.cli._parser import BUILT_IN
-from ptql.cli._report import Report
 
 if TYPE_CHECKING:
     from ptql.planning import Solution
@@ -79,8 +79,8 @@ def refuse(options: Namespace, names: Iterable[str], reason: str) -> None:
             raise ValueError(f"--{name.replace('_', '-')} {reason}")
 
 
-def load(options: Namespace, report: Report) -> Source:
-    """Read the model that the options name, and describe it in the report."""
+def load(options: Namespace, output: Output) -> Source:
+    """Read the model that the options name, and describe it in the output."""
     source = _read(options)
     mdp = source.mdp
     if options.discount is not None or options.initial is not None:
@@ -90,14 +90,14 @@ def load(options: Namespace, report: Report) -> Source:
         raise ValueError(f"--grid must have {mdp.states:,} cells, got {grid[0]} x {grid[1]}")
     if options.plot is not None and options.picture == "grid" and not grid:
         raise ValueError("the grid picture needs the layout of the states: --grid ROWS COLUMNS")
-    report.settings(
+    output.settings(
         "model",
         source=options.model,
         **source.arguments | {"states": mdp.states, "actions": mdp.actions},
         discount=mdp.discount,
         initial=_start(mdp),
     )
-    report.details |= {"state_labels": mdp.state_labels, "action_labels": mdp.action_labels}
+    output.details |= {"state_labels": mdp.state_labels, "action_labels": mdp.action_labels}
     return replace(source, mdp=mdp, grid=grid and (grid[0], grid[1]))
 
 

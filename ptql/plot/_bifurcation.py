@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ptql._mdp.labels import place
 from ptql._mdp.mdp import MDP
 from ptql._util import checks
 from ptql._util.types import Booleans, Floats, Label
@@ -28,8 +29,9 @@ def bifurcation(
     mdp: MDP | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a bifurcation diagram: stable branches solid, unstable ones dashed, and folds as dots.
+    """Draw a bifurcation diagram: stable branches solid, and unstable ones dashed.
 
+    Dots are folds, and squares branch points, where branches cross or fork.
     Crosses mark the ends of a branch that could not be followed to the end of the range. If the
     branches span orders of magnitude, the vertical axis is logarithmic on both sides of 0;
     ``ax.set_yscale("linear")`` undoes that.
@@ -74,11 +76,12 @@ def bifurcation(
                 ax.plot(*piece, "--", color=_style.VERMILION, lw=1.2, label="unstable")
         if not branch.finished:
             ax.plot(x[[0, -1]], y[[0, -1]], "x", color=_style.INK, label="unfinished", zorder=4)
-    if folds := branches.folds:
-        ax.plot(
-            [fold.parameter for fold in folds], height(np.array([fold.q for fold in folds])), "o",
-            mfc="white", mec=_style.INK, ms=5.5, label="fold", zorder=5,
-        )  # fmt: skip
+    for points, marker, face, kind in ((branches.folds, "o", "white", "fold"),):
+        if points:
+            ax.plot(
+                [each.parameter for each in points], height(np.array([each.q for each in points])),
+                marker, mfc=face, mec=_style.INK, ms=5.5, label=kind, zorder=5,
+            )  # fmt: skip
     if not branches.finished:
         ax.set_title("unfinished: branches may be missing", loc="right", fontsize="small")
     ax.margins(x=0.01)
@@ -99,13 +102,14 @@ def _height(
         if action is not None:
             raise ValueError(f"action={action!r} needs a state")
         return lambda q: q.max(axis=2).mean(axis=1), "best Q, mean over states"
-    (row,) = _labels.places("state", [state], states)
+    row = place("state", state, states)
+    shown = _labels.shown(states[row])
     if action is None:
-        return lambda q: q[:, row].max(axis=1), f"best Q in state {_labels.shown(state)}"
-    (column,) = _labels.places("action", [action], actions)
+        return lambda q: q[:, row].max(axis=1), f"best Q in state {shown}"
+    column = place("action", action, actions, "actions")
     if table[row, column] == -np.inf:
         raise ValueError(f"action must be available in state {state!r}, got {action!r}")
-    return lambda q: q[:, row, column], f"Q({_labels.shown(state)}, {_labels.shown(action)})"
+    return lambda q: q[:, row, column], f"Q({shown}, {_labels.shown(actions[column])})"
 
 
 def _linear_width(branches: Branches, height: Callable[[Floats], Floats]) -> float | None:
@@ -122,7 +126,7 @@ def _linear_width(branches: Branches, height: Callable[[Floats], Floats]) -> flo
 
 
 def _stable_segments(branch: Branch) -> Booleans:
-    """Return whether each segment is stable. A fold is marginal, so the other end decides."""
-    fold = np.isin(branch.parameter, [fold.parameter for fold in branch.folds])
-    stable = branch.stable | fold
-    return np.asarray(stable[:-1] & stable[1:] & ~(fold[:-1] & fold[1:]))
+    """Return whether each segment is stable. Where one end is marginal, the other decides."""
+    marginal = np.isin(branch.parameter, [fold.parameter for fold in branch.folds])
+    stable = branch.stable | marginal
+    return np.asarray(stable[:-1] & stable[1:] & ~(marginal[:-1] & marginal[1:]))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ptql._learning.results import Ensemble, Run, residual
+from ptql._learning.results.convergence import has_mean_field
 from ptql.plot import _style
 from ptql.plot._recorded import recorded, tell_hidden_runs, thinned
 
@@ -42,6 +43,7 @@ def errors(run: Run | Ensemble, *, ax: Axes | None = None) -> Axes:
     'log'
     """
     members = recorded("run", run, _MOST_RUNS)
+    simulated = run.learner.on_policy and not has_mean_field(run.model)  # so a residual is slow
     ax = _style.canvas(ax, "updates", "error")
     width, levels = 1.8 if len(members) == 1 else 0.9, np.empty(0)
     for member, history in members:
@@ -49,7 +51,7 @@ def errors(run: Run | Ensemble, *, ax: Axes | None = None) -> Axes:
         if history.q is None:
             steps, residuals = np.array([member.steps]), np.array([member.residual])
         else:
-            rows = thinned(len(history), 120)
+            rows = thinned(len(history), 12 if simulated else 120)
             steps = history.step[rows]
             residuals = np.array([residual(member._job, history.q[row]) for row in rows])
         rows = thinned(len(history), 5000)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ptql._mdp import labels
 from ptql._mdp.grid_cells import Landmarks, landmarks, outcome_pairs
 from ptql._mdp.mdp import MDP
-from ptql._util import checks
-from ptql._util.types import Booleans, Floats, Integers
+from ptql._util import checks, frames
+from ptql._util.types import Booleans, Floats, Integers, Label
 from ptql.plot import _labels, _style
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ def grid(
     ----------
     values : array_like of shape (S,), (S, A) or `shape`, or a result
         A result is anything with ``.values`` or ``.q``: a solution, an evaluation, a run or an
-        equilibrium. Of a Q table, each state's best entry is shown. NaN leaves a cell blank.
+        equilibrium. Of a Q table, each state's best entry is shown. NaN leaves a cell blank. A
+        Series, a DataFrame or a dict is read by its labels, here and in `policy`.
     shape : (rows, columns)
         The cell (row, column) is the state ``row * columns + column``, and row 0 is at the top.
     mdp : MDP, optional
@@ -71,14 +73,19 @@ def grid(
     shape = checks.integer("rows", shape[0], 1), checks.integer("columns", shape[1], 1)
     if mdp is None and hasattr(values, "model"):
         mdp = values.model.mdp
+    if mdp is not None:
+        known = checks.instance("mdp", mdp, MDP).state_labels, mdp.action_labels
+        values = labels.align("values", values, *known, fill=np.nan)
+        policy = _action_indices(labels.align("policy", policy, known[0]), known[1])
+    else:
+        values, policy = (_by_index(*each) for each in (("values", values), ("policy", policy)))
     heights, best = _read(values, shape)
     cells = _cells(states, shape, len(heights))
     final, asked = np.zeros(shape, bool), policy is not None or moves is not None
     if moves is not None and policy is None and best is None:
         raise ValueError("moves names the actions of a policy; give policy=, or a Q table")
     if mdp is not None:
-        size = (checks.instance("mdp", mdp, MDP).states,)
-        checks.shaped("values", heights, size, "(states,) of mdp")
+        checks.shaped("values", heights, (mdp.states,), "(states,) of mdp")
         marks = landmarks(mdp)
         final = marks.any[cells]
         moves = _directions(mdp, cells, marks.any) if moves is None else moves
@@ -156,6 +163,20 @@ def _draw_actions(
         ax.text(x[i], y[i], text, color=inks[i], weight="bold", **font, **_style.VERBATIM)
 
 
+def _by_index(name: str, given: Any) -> Any:
+    """Without an MDP, the labels of a Series or of a DataFrame's rows are the states' indices."""
+    if frames.is_pandas(given) and given.ndim == 2:
+        return labels.align(name, given, range(len(given)), range(given.shape[1]))
+    labelled = frames.is_pandas(given) or isinstance(given, Mapping)
+    return labels.align(name, given, range(len(given))) if labelled else given
+
+
+def _action_indices(policy: Any, actions: Sequence[Label]) -> Any:
+    if policy is None or np.asarray(policy).dtype.kind not in "OU":
+        return policy
+    return labels.places("policy", policy, actions, "actions")
+
+
 def _read(given: Any, shape: tuple[int, int]) -> tuple[Floats, Integers | None]:
     """Return the value of each state, and its action if that is known."""
     policy = getattr(given, "policy", None)
@@ -170,6 +191,7 @@ def _read(given: Any, shape: tuple[int, int]) -> tuple[Floats, Integers | None]:
         return values if values.ndim == 1 else values.max(axis=1), policy
     if values.ndim == 1 or values.shape == shape:
         return values.ravel(), None
+    values = np.where(np.isnan(values), -np.inf, values)  # a pair that is left out
     return values.max(axis=1), values.argmax(axis=1)
 
 

@@ -8,18 +8,6 @@ from ptql._util.types import Label
 _LONGEST = 24  # characters; more would squeeze the picture out of its figure
 
 
-def places(name: str, wanted: Iterable[object], labels: Sequence[Label]) -> list[int]:
-    """Return the index of each label."""
-    index: dict[object, int] = {label: place for place, label in enumerate(labels)}
-    found = []
-    for label in wanted:
-        if isinstance(label, (list, dict, set)) or label not in index:
-            known = ", ".join(map(repr, labels[:6])) + ", ..." * (len(labels) > 6)
-            raise ValueError(f"{name} must be one of the labels {known}; got {label!r}")
-        found.append(index[label])
-    return found
-
-
 def shown(label: Label) -> str:
     """Return a label on one line, with its middle cut out if it is long."""
     text = " ".join(str(label).split())

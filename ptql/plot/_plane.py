@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ptql import meanfield
+from ptql._mdp.labels import places
 from ptql._model.model import Model
 from ptql._util.types import Booleans, Floats, Integers, Label
 from ptql.plot import _labels
@@ -42,8 +44,10 @@ class Plane:
             noun, labels, axis = "state", mdp.state_labels, 1
             first = _cluster(tables.max(axis=2))
         if states is not None:
-            given = [states] if isinstance(states, str) or not np.iterable(states) else states
-            first = np.isin(np.arange(mdp.states), _labels.places("states", given, labels))
+            one = isinstance(states, str) or not np.iterable(states)
+            one = one or (isinstance(states, tuple) and states in labels)
+            given: Any = [states] if one else states
+            first = np.isin(np.arange(mdp.states), places("states", given, labels))
         across, up = (mdp.available & np.expand_dims(side, axis) for side in (first, ~first))
         if not (across.any() and up.any()):
             raise ValueError(f"states must be some of the states but not all, got {states!r}")
@@ -81,7 +85,7 @@ class Plane:
     ) -> tuple[Integers, meanfield.Equilibria]:
         """Return the equilibrium reached from each point, by y and then x, or -1 for none.
 
-        There are 2**k + 1 points a side. The plain flow keeps the order of tables, so a cell whose
+        There are 2**k + 1 points a side. A monotone flow keeps the order of tables, so a cell whose
         corners reach one equilibrium lies in its basin, and only the others are halved.
         """
         index, stride = np.full((len(y), len(x)), _PENDING), len(x) - 1
@@ -91,8 +95,8 @@ class Plane:
             if len(row):
                 starts = self.tables(x[::stride][column], y[::stride][row])
                 reached = meanfield.basins(self.model, starts, weighted=weighted, equilibria=found)
-                places = [*map(reached.equilibria.found.index, found), _PENDING, -1]
-                index[:], found = np.array(places)[index], reached.equilibria
+                moved = [*map(reached.equilibria.found.index, found), _PENDING, -1]
+                index[:], found = np.array(moved)[index], reached.equilibria
                 level[row, column] = reached.index
             if stride == 1:
                 return index, found
@@ -104,7 +108,7 @@ class Plane:
             )
             agreed = (corners == corners[0]).all(axis=0)
             if len(level) <= _COARSE:
-                agreed &= (corners[0] >= 0) & (not weighted)
+                agreed &= (corners[0] >= 0) & (not weighted and self.model.choice.monotone)
             agreed[::2, ::2] = True
             finer[:] = np.where(agreed, corners[0], _PENDING)
 

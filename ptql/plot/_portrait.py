@@ -54,8 +54,8 @@ def portrait(
     equilibria : Equilibria, optional
         The model's, if they are at hand.
     box : (low, high), optional
-        The range of both axes, and where to look for equilibria. It is needed if ``model.box`` has
-        an infinite side. By default the picture frames the equilibria.
+        The range of both axes, and where to look for equilibria. By default, and if it has an
+        infinite side, the picture frames the equilibria.
     resolution : int, optional
         Cells a side for the basins, rounded up to a power of 2. By default from 256 for a small
         model to 16 for a large one.
@@ -86,7 +86,9 @@ def portrait(
         raise ValueError(f"there is no equilibrium to draw in {list(equilibria.box)}")
     meanfield.basins(model, equilibria.q[:1], equilibria=equilibria)  # refuses another model's
     plane = Plane.through(model, equilibria, states)
-    view = _view(plane, equilibria) if box is None else np.array([_inputs.box(model, box)] * 2)
+    view = np.array([_inputs.box(model, box)] * 2)
+    if box is None or not np.isfinite(view).all():
+        view = _view(plane, equilibria)
     x, y = np.linspace(view[:, 0], view[:, 1], cells + 1).T
     # The nudge keeps a symmetric model's diagonal off the boundary between two basins.
     index, equilibria = plane.basins(x, y + 1e-3 * (y[1] - y[0]), equilibria, weighted)
@@ -102,7 +104,8 @@ def portrait(
 
     ax = _style.canvas(ax, *plane.names)
     _draw_basins(ax, index, view, equilibria)
-    _draw_streamlines(ax, (across, up, *plane.project(changes)), within if leaves else None)
+    u, v = plane.project(changes)
+    _draw_streamlines(ax, (across, up, u, v), within if leaves else None)
     _draw_equilibria(ax, points, off_plane, equilibria)
     if leaves or off_plane.any():
         note = f"projection of {len(field.pairs):,} dimensions; lines fade where the flow leaves it"
@@ -134,7 +137,9 @@ def _draw_basins(ax: Axes, index: Integers, view: Floats, found: meanfield.Equil
         ax.contour(x, y, index == place, [0.5], colors="white", linewidths=1.5)
 
 
-def _draw_streamlines(ax: Axes, field: tuple[Floats, ...], within: Floats | None) -> None:
+def _draw_streamlines(
+    ax: Axes, field: tuple[Floats, Floats, Floats, Floats], within: Floats | None
+) -> None:
     """Fade the lines out where only the projection is at rest, lest they show a false sink."""
     from matplotlib.colors import LinearSegmentedColormap, Normalize
 

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptql._learning.results import Ensemble, Run
+from ptql._learning.results.convergence import has_mean_field
+from ptql._mdp.labels import places
 from ptql._util import checks
 from ptql._util.types import Integers, Label
 from ptql.plot import _labels, _style
@@ -47,7 +49,8 @@ def runs(
         The start of the runs and of the flow. By default the flow starts from each run's first
         recorded table.
     flow : bool
-        Whether to draw the flow. Q-learning and utility Q-learning from `ptql.td` have none.
+        Whether to draw the flow. There is none for Q-learning, utility Q-learning, or softmax
+        with stickiness or noise.
     most : int
         How many runs of an ensemble to draw.
     ax : matplotlib.axes.Axes, optional
@@ -66,8 +69,9 @@ def runs(
     """
     members = recorded("result", result, checks.integer("most", most, 1))
     first, mdp = members[0][0], result.model.mdp
-    if q0 is not None and not (flow and first.rule == "prospect"):
-        why = f"{first.rule} has none" if flow else "flow is False"
+    flowing = flow and has_mean_field(result.model)
+    if q0 is not None and not flowing:
+        why = "this learner has none" if flow else "flow is False"
         raise ValueError(f"q0 is where the flow starts, but {why}")
     states, actions = _typical(first) if pairs is None else _read_pairs(first, pairs)
     paths, flows = [], []
@@ -77,7 +81,7 @@ def runs(
         rows = thinned(len(history), 1000)
         steps = history.step[rows]
         paths.append((steps, history.q[rows[:, None], states, actions]))
-        if flow and run.rule == "prospect" and (q0 is None or run is first):
+        if flowing and (q0 is None or run is first):
             start, begun = (history.q[0], steps[0]) if q0 is None else (q0, 0)
             flows.append(tracked_flow(run, start, begun, (states, actions)))
 
@@ -89,6 +93,8 @@ def runs(
                 steps, values[:, i], "-" if len(steps) > 1 else "o", color=colour, label=name,
                 lw=1.6 if len(paths) == 1 else 0.9, alpha=0.8,
             )  # fmt: skip
+    if flow and not flowing:
+        ax.plot([], [], " ", label="this learner has no mean-field flow")
     for later, values in flows:
         for column in values.T:
             ax.plot(later, column, "--", color=_style.INK, lw=1, label="flow")
@@ -111,11 +117,11 @@ def _typical(run: Run) -> tuple[Integers, Integers]:
 
 
 def _read_pairs(run: Run, pairs: Iterable[tuple[Label, Label]]) -> tuple[Integers, Integers]:
-    mdp, given = run.model.mdp, np.array(list(pairs) if np.iterable(pairs) else (), object)
-    if given.ndim != 2 or given.shape[1] != 2:
+    mdp, given = run.model.mdp, list(pairs) if np.iterable(pairs) else []
+    if not given or any(isinstance(x, str) or not np.iterable(x) or len(x) != 2 for x in given):
         raise ValueError(f"pairs must be a list of one or more (state, action), got {pairs!r}")
-    states = np.array(_labels.places("a state of pairs", given[:, 0], mdp.state_labels))
-    actions = np.array(_labels.places("an action of pairs", given[:, 1], mdp.action_labels))
+    states = places("pairs", [pair[0] for pair in given], mdp.state_labels)
+    actions = places("pairs", [pair[1] for pair in given], mdp.action_labels, "actions")
     if not (available := mdp.available[states, actions]).all():
         raise ValueError(f"pairs must be available, got {tuple(given[available.argmin()])}")
     return states, actions

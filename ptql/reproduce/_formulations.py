@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -38,8 +37,8 @@ def side_by_side(lab: Lab) -> Iterator[Finding]:
     models = [random_model(seed=seed) for seed in range(lab.size(20, 2))]
     gaps, alike = [], []
     for model in models:
-        for each in (model, replace(model, valuation=GENTLE)):
-            total = replace(each, distort="total")
+        for each in (model, model.replace(valuation=GENTLE)):
+            total = each.replace(distort="total")
             gaps.append(both_ends(total, steps)[1])
             alike.append(len(all_equilibria(total).stable) == len(all_equilibria(each).stable))
     usual = np.array([_extremes(model) for model in models])
@@ -57,7 +56,7 @@ def side_by_side(lab: Lab) -> Iterator[Finding]:
     with lab.figure(figure, *titles) as axes:
         axes[1].sharey(axes[0])
         for ax, form in zip(axes, _FORMS, strict=False):
-            model = replace(models[0], distort=form)
+            model = models[0].replace(distort=form)
             step = lab.size(0.03, 0.1)
             family = meanfield.branches(model, "midpoint", 2, 9, step=step, time_limit=60)
             plot.bifurcation(family, ax=ax)
@@ -114,7 +113,7 @@ def _draw_regions(ax: Axes, discounts: Floats, regions: list[meanfield.Regions])
 
 def _extremes(model: Model) -> Floats:
     """Return tables by formulation, and then minimal and maximal."""
-    forms = [replace(model, distort=form) for form in _FORMS]
+    forms = [model.replace(distort=form) for form in _FORMS]
     return np.array([[meanfield.minimal(each).q, meanfield.maximal(each).q] for each in forms])
 
 

@@ -26,7 +26,6 @@ from ptql.reproduce._lab import (
     gap,
     learned,
     one_state,
-    perceived,
     random_model,
 )
 from ptql.reproduce._sampling import Estimate, mean, means, median_and_range, percent, spread
@@ -102,13 +101,13 @@ def sizes(lab: Lab) -> Iterator[Finding]:
 
 def _prospects(model: Model) -> list[float]:
     """Return the mean of Q - reward, over K, at the two extremes and under the gentle valuation."""
-    gentle = perceived(model.mdp, GENTLE)
+    gentle = model.replace(valuation=GENTLE)
     ends = meanfield.minimal(model), meanfield.maximal(model), meanfield.maximal(gentle)
     return [np.mean(each.q - model.mdp.expected_reward) / STEEP.height for each in ends]
 
 
 def steps_and_exploration(lab: Lab) -> Iterator[Finding]:
-    figure, steps, model = "steps-and-exploration.png", 10**6, random_model()
+    figure, steps, model = "steps-and-exploration.png", lab.size(4 * 10**6, 10**6), random_model()
     schedules = {
         "1/⌈n/100⌉": SLIDES,
         "1/⌈n/1000⌉": Harmonic(1000),
@@ -184,8 +183,7 @@ def steps_and_exploration(lab: Lab) -> Iterator[Finding]:
 
 def _shifts(model: Model, epsilons: Floats) -> Floats:
     """Return how far the maximal equilibrium is, at each ε, from where it is at the first."""
-    variants = [perceived(model.mdp, model.valuation, epsilon=each) for each in epsilons]
-    tables = np.array([meanfield.maximal(each).q for each in variants])
+    tables = np.array([meanfield.maximal(model.replace(epsilon=each)).q for each in epsilons])
     return gap(model, tables, tables[0])
 
 

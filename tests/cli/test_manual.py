@@ -21,4 +21,4 @@ def test_the_tutorial_prints_what_it_says(command, capsys):
 
 def test_the_quoted_equilibria(command):
     page = (DOCS / "command-line.md").read_text(encoding="utf-8")
-    assert command.text("equilibria shop.csv --steepness 0.3") in page
+    assert command.text("equilibria shop.csv --steepness 0.1") in page

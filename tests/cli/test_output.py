@@ -129,3 +129,18 @@ def test_results_are_printed_even_if_saving_fails(command, monkeypatch):
 def test_help_shows_the_file_format(command, name):
     assert name in command.text("--help")
     assert "state,action,next_state,probability,reward" in command.text(f"{name} --help")
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("equilibria --theory", "theorems do not cover Softmax"),
+        ("learn --stickiness 1 --steps 1e3 --picture valuation", "theorems do not cover Softmax"),
+        ("learn --steps 1e3 --picture runs", "flow"),
+        ("learn --std 0.1 --steps 1e3 --picture runs", "no mean-field flow"),
+        ("learn --stickiness 1 --steps 1e3", "residual"),
+    ],
+)
+def test_pictures_of_softmax(command, line, words):
+    command.text(f"{line} shop.csv --inverse-temperature 2 --plot out.svg")
+    assert words in Path("out.svg").read_text(encoding="utf-8")

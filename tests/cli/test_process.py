@@ -64,6 +64,19 @@ def test_ctrl_c_before_any_result_leaves_files_alone(command, monkeypatch):
     assert Path("old.json").read_text() == "old"
 
 
+@pytest.mark.parametrize("search", ["equilibria", "branches"])
+def test_ctrl_c_keeps_what_a_search_found(command, monkeypatch, search):
+    whole = getattr(ptql.meanfield, search)
+
+    def stopped(*arguments, **options):
+        raise ptql.Interrupted(whole(*arguments, **options))
+
+    monkeypatch.setattr(ptql.meanfield, search, stopped)
+    status, out, err = command(f"{search} forest --save found.csv")
+    assert (status, "work so far" in err, "felt value" in out) == (130, True, True)
+    assert len(Path("found.csv").read_text().splitlines()) > 1
+
+
 @pytest.mark.parametrize("size", [3, 5000])
 def test_a_closed_pipe_is_quiet(command, size):
     reader, writer = os.pipe()

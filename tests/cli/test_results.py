@@ -19,11 +19,13 @@ def column(rows, name):
 
 def test_the_lake_is_learned_with_no_option(command):
     text = command.text("learn FrozenLake-v1")
-    assert "valuation logistic, height 0.86, steepness 4.65, midpoint 0.43" in text
-    assert "< ^ ^ ^\n< . < .\n^ v < .\n. > v ." in text
+    assert "--valuation logistic --height 1.72 --steepness 2.32 --midpoint 0 --floor -0.86" in text
+    assert "^ v < .\n. > v G" in text
     facts = dict(re.findall(r"^([a-z ]+?)  +([\d.,]+)", text, re.MULTILINE))
-    assert facts["true value"] == facts["optimal value"] == "0.542026"
-    assert facts["regret"] == facts["unvisited pairs"] == "0"
+    # Any bend tips one near-tie, in state 2, where the rational learner's Q differ by 0.001.
+    assert "< ^ < ^\n" in text
+    assert facts["regret"] == "0.00954584"
+    assert (facts["optimal value"], facts["unvisited pairs"]) == ("0.542026", "0")
     assert 0 < float(facts["residual"]) < 0.03
     assert int(facts["steps per second"].replace(",", "")) > 0
     assert "Note" not in text
@@ -32,7 +34,7 @@ def test_the_lake_is_learned_with_no_option(command):
 def test_learn_is_the_library_call_with_the_printed_settings(command):
     found = command.json("learn forest --steps 2e4 --noise 0.1 --distort total --restart never")
     agent = found["agent"]
-    curve = ptql.Logistic(agent["height"], agent["steepness"], agent["midpoint"])
+    curve = ptql.Logistic(agent["height"], agent["steepness"], agent["midpoint"], agent["floor"])
     model = ptql.Model(ptql.mdps.forest(), curve, noise=ptql.CosineNoise(0.1), distort="total")
     run = ptql.learn(model, 20_000, q0=found["learning"]["q0"], restart=None, seed=0)
     assert_array_equal(found["q"], run.q)
@@ -57,7 +59,7 @@ def test_a_saved_run_goes_on_as_if_it_had_never_stopped(command, runs):
     whole = command.json(f"learn CliffWalking-v1 --steps 5000 {runs}")
     resumed = command.json("learn run.npz --steps 2000")
     assert (resumed["q"], resumed["learning"]["steps"]) == (whole["q"], 5000)
-    assert "--epsilon cannot change" in command.refusal("learn run.npz --epsilon 0.1")
+    assert "--seed cannot change" in command.refusal("learn run.npz --seed 1")
 
 
 def test_a_saved_run_brings_its_agent_and_policy(command):
@@ -142,7 +144,7 @@ def test_a_box_without_equilibria(command):
 
 def test_folds_divide_a_branch_into_stretches(command):
     MDP([[[1]]], [2], 0.8).save("one.npz")
-    found = command.json("branches one.npz --steepness 2 --vary midpoint --range 2 10")
+    found = command.json("branches one.npz --floor 0 --steepness 2 --vary midpoint --range 2 10")
     assert_allclose(column(found["folds"], "midpoint"), [3.85286, 8.14714], atol=1e-5)
     stretches = sorted((row["from"], row["to"], row["stable"]) for row in found["stretches"])
     assert_allclose(
@@ -153,7 +155,7 @@ def test_folds_divide_a_branch_into_stretches(command):
 def test_the_default_range_shows_the_first_fold(command):
     (fold,) = column(command.json("branches shop.csv")["folds"], "steepness")
     for factor, count in ((0.99, 1), (1.01, 3)):
-        model = ptql.Model(MDP.from_csv("shop.csv", 0.95), ptql.Logistic(33, factor * fold, 16.5))
+        model = ptql.Model(MDP.from_csv("shop.csv", 0.95), ptql.Logistic(66, factor * fold, 0, -33))
         assert len(meanfield.equilibria(model)) == count
 
 
@@ -175,6 +177,8 @@ def test_the_default_range_stops_short_of_a_crowd(command):
     [
         *((f"--vary {name}", name) for name in ("height", "midpoint", "discount", "epsilon")),
         ("--vary noise", "noise"),
+        ("--vary floor", "floor"),
+        ("--noise uniform --half-width 1 --vary noise", "noise"),
         ("--valuation identity", "discount"),
         ("--valuation exponential", "aversion"),
         ("--valuation tversky-kahneman", "loss-aversion"),
@@ -274,13 +278,13 @@ def test_a_saved_run_of_another_rule_is_not_taken_for_sarsa(command):
         "q": {"rule": "q_learning"},
         "uq": {
             "rule": "utility_q_learning",
-            "utility": "exponential",
+            "valuation": "exponential",
             "aversion": 0.1,
             "level": 0.5,
         },
     }
     for name, agent in agents.items():
-        assert command.json(f"learn {name}.npz --steps 10")["agent"] == agent | {"epsilon": 0.05}
+        assert command.json(f"learn {name}.npz --steps 10")["agent"].items() >= agent.items()
         for analysis in ("equilibria", "branches"):
             assert f"learned by {agent['rule']}," in command.refusal(f"{analysis} {name}.npz")
     assert command.json("equilibria uq.npz --valuation identity")["result"]["found"] == 1
@@ -299,26 +303,74 @@ def test_equilibria_are_sought_beyond_the_models_box(command):
     assert_allclose(low["q"], found["q"][0], rtol=1e-3)
     narrow = command.text(f"{line} --box 0 100")
     assert "in the box only" in narrow
-    assert "--box -613 100 holds them all" in narrow
+    assert "outside --box; leave it out" in narrow
 
 
 def test_a_vast_box_keeps_the_equilibria_of_the_models_own(command):
-    found = command.json("equilibria forest --loss-exponent 0.99 --time-limit 0.1")
-    assert not found["result"]["complete"]
+    found = command.json("equilibria forest --loss-exponent 0.99")
+    assert found["result"] == {"found": 3, "stable": 2, "complete": True}
     assert np.max(found["q"][0]) < -1e33
     assert np.isclose(column(found["equilibria"], "greatest_q"), 11.9391727).sum() == 1
 
 
 @pytest.mark.parametrize("agent", ["--loss-exponent 1", "--aversion 0.1"])
-def test_equilibria_with_no_bound_are_not_denied(command, agent):
+def test_equilibria_beyond_every_invariant_box_are_found(command, agent):
     MDP([[[1]]], [1], 0.95).save("one.npz")
-    found = command.json(f"equilibria one.npz {agent}")
-    wider = re.search(r"outside the box; (--box \S+ \S+) looks further", found["notes"][0])[1]
-    further = command.json(f"equilibria one.npz {agent} {wider}")
-    assert (found["result"]["found"], further["result"]["found"]) == (1, 2)
+    assert command.json(f"equilibria one.npz {agent}")["result"]["found"] == 2
 
 
-def test_branches_outside_the_box_are_mentioned(command):
+def test_all_the_equilibria_of_the_lake(command):
+    found = command.json("equilibria FrozenLake-v1 --valuation tversky-kahneman --time-limit 60")
+    assert found["result"] == {"found": 13, "stable": 4, "complete": True}
+
+
+def test_an_incomplete_list_says_why(command):
+    found = command.json("equilibria random --set states=30 --steepness 3 --time-limit 0")
+    assert not found["result"]["complete"]
+    assert re.match("the list is incomplete: .*--time-limit", found["notes"][0])
+
+
+def test_branches_are_sought_wherever_they_can_be(command):
     line = "branches forest --loss-aversion 2.25 --range 2 2.5"
-    assert "more branches outside the box" in command.text(line)
-    assert command.json(f"{line} --box -2000 200")["result"]["branches"] == 3
+    found = command.json(line)
+    assert (found["result"]["branches"], found["notes"]) == (3, [])
+    assert "more branches outside --box" in command.text(f"{line} --box 0 100")
+
+
+@pytest.mark.parametrize("runs", ["", "--runs 2"])
+def test_every_result_shows_its_restart_rule_and_residual(command, runs):
+    line = f"learn riverswim --valuation identity --epsilon 0 --steps 1e5 {runs}"
+    for options, restart in (("", 16), ("--step-size 0.1", "never")):
+        found = command.json(f"{line} {options}")
+        for row in found.get("runs", [found["result"]]):
+            assert (row["restart"], row["residual"] > 0) == (restart, True)
+    assert "--restart 16" in found["notes"][0]
+
+
+def test_resting_at_an_unstable_equilibrium_is_told(command):
+    MDP([[[1]]], [0], 0.99).save("one.npz")
+    line = "learn one.npz --valuation tversky-kahneman --steps 1e6"
+    found = command.json(line)
+    assert (found["result"]["residual"], found["result"]["unstable"]) == (0, True)
+    assert "unstable equilibrium" in found["notes"][0]
+    assert column(command.json(f"{line} --q0 0 --q0 1")["runs"], "unstable") == [True, False]
+
+
+def test_a_diverging_run_gets_the_librarys_message(command):
+    message = command.refusal(
+        "learn CliffWalking-v1 --gain-exponent 1 --loss-exponent 1 --steps 1e6"
+    )
+    assert "feed themselves" in message
+    assert "raise --steps" not in message
+
+
+def test_starts_of_every_kind_go_side_by_side(command):
+    found = command.json(f"learn {FOUR} --q0 low --q0 7 --q0 random --runs 2 --steps 0")
+    assert column(found["runs"], "q0") == ["low", "low", 7, 7, "random", "random"]
+    assert_allclose(column(found["runs"], "felt_value")[:4], [2, 2, 7, 7], atol=0.01)
+    assert found["q"][4] != found["q"][5]
+    assert "state  run 0  run 1" in command.text("learn shop.csv --q0 low --q0 high --steps 100")
+
+
+def test_the_map_marks_the_cliff(command):
+    assert command.json("solve CliffWalking-v1")["map"][-1] == "^ # # # # # # # # # # G"

@@ -1,5 +1,6 @@
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 
 import ptql
@@ -83,6 +84,20 @@ def test_goal_pit_and_wall_differ(ax):
 def test_a_policy_that_is_given_is_drawn_at_any_size(ax):
     plot.grid(np.ones(60), (1, 60), policy=[0] * 60, moves=["left"], ax=ax)
     assert arrows(ax) == ["<" * 60]
+
+
+@pytest.mark.parametrize("mdp", [WORLD, None])
+def test_labelled_input_is_read_by_its_labels(mdp, ax):
+    best, moves = solve(WORLD), ["up", "right", "down", "left"]
+    shuffled = pd.DataFrame(best.q).iloc[::-1, ::-1]
+    for values, policy in (
+        (pd.Series(best.values).sort_values(), pd.Series(best.policy).sort_values()),
+        (shuffled, None),
+    ):
+        ax.clear()
+        plot.grid(values, (3, 4), mdp=mdp, policy=policy, moves=moves, ax=ax)
+        assert arrows(ax)[2] == "^<^<"
+        np.testing.assert_allclose(ax.images[0].get_array()[2], best.values[8:], atol=1e-6)
 
 
 def test_a_slice_of_taxi(ax):

@@ -92,7 +92,7 @@ def test_an_ensemble_shows_its_first_runs(named, ax, drawn):
     assert len(ax.lines) == 3
     for pairs, message in (
         ([(named.mdp.state_labels[1], "sell $x$")], "must be available"),
-        ([(0, 0)], "a state of pairs must be one of the labels"),
+        ([(7, 0)], "pairs must name states of the model"),
         ((0, 0), "list of one or more"),
         ([], "list of one or more"),
     ):
@@ -104,7 +104,7 @@ def test_default_pairs_are_greedy_and_q_learning_has_no_flow(ax, drawn):
     lake = ptql.MDP.from_gymnasium("FrozenLake-v1", 0.9)
     run = ptql.td.q_learning(lake, 10**4, seed=1, record=True)
     plot.runs(run, ax=ax)
-    assert len(ax.lines) == 4
+    assert [line.get_label() for line in ax.lines[4:]] == ["this learner has no mean-field flow"]
     assert {line[-1, 1] for line in drawn(ax, "Q(")} <= set(run.q.max(axis=1))
 
 
@@ -139,5 +139,5 @@ def test_nothing_is_left_out_unsaid(four, ax):
     assert plot.runs(many, most=2, flow=False, ax=ax).texts[-1].get_text().startswith("the first 2")
     with pytest.raises(ValueError, match="q0 is where the flow starts, but flow is False"):
         plot.runs(many, q0=7, flow=False)
-    with pytest.raises(ValueError, match="q_learning has none"):
+    with pytest.raises(ValueError, match="this learner has none"):
         plot.runs(ptql.td.q_learning(four.mdp, 100, record=10), q0=7)

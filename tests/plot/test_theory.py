@@ -48,10 +48,11 @@ def test_points_at_an_edge_are_labelled_inside(ax):
     assert not a.overlaps(b)
 
 
-def test_an_unbounded_model_needs_a_box(four, ax):
-    model = replace(four, valuation=ptql.Exponential(-1))
-    with pytest.raises(ValueError, match="box"):
-        plot.valuation(model)
+def test_an_unbounded_model_is_framed_about_its_equilibria(ax):
+    model = ptql.Model(ptql.MDP([[[1]]], [1], 0.95), ptql.TverskyKahneman(loss_exponent=1))
+    low, high = plot.valuation(model, ax=ax).get_xlim()
+    assert -100 < low < meanfield.equilibria(model).q.min() < 0 < high < 100
+    assert [text.get_text()[0] for text in ax.texts] == ["b"]  # it is steep all the way down
     assert 3 < plot.valuation(model, box=(0, 3), ax=ax).get_xlim()[1] < 3.2
 
 
@@ -75,7 +76,7 @@ def test_bifurcation_shows_the_chosen_entry(named, ax, drawn):
     np.testing.assert_allclose(heights, [q[:, :, 0].mean(axis=1), q[:, 1, 0], q[:, 0, 1]])
     for wrong, message in (
         ({"state": 1, "action": 1}, "action must be available in state 1"),
-        ({"state": 2}, "state must be one of the labels 0, 1; got 2"),
+        ({"state": 2}, r"state must name states of the model \(0, 1\), got 2"),
         ({"action": 0}, "needs a state"),
         ({"mdp": LONE.mdp}, "shape"),
     ):
@@ -177,7 +178,7 @@ def test_portrait_refuses(four):
     for wrong, message in (
         ({"states": range(4)}, "some of the states but not all"),
         ({"states": []}, "some of the states but not all"),
-        ({"states": ["x"]}, "one of the labels"),
+        ({"states": ["x"]}, "must name states"),
         ({"resolution": 10**6}, "resolution must be from 2 to 2,048"),
         ({"equilibria": other}, "this model's"),
         ({"box": (20, 30)}, "no equilibrium"),

@@ -48,8 +48,22 @@ class Settings:
 
 def _setting(value: object) -> str:
     if isinstance(value, float):  # every digit, so that the run can be repeated
-        return f"{value:.15g}"
+        return repr(float(value)).removesuffix(".0")
     return "none" if value is None else _text.shown(value)
+
+
+@dataclass(frozen=True)
+class Flags(Settings):
+    """Settings as words that a shell takes, with every digit."""
+
+    def lines(self, rows: int) -> list[str]:
+        lines = [f"{self.name.capitalize():9}"]
+        for name, value in self.values.items():
+            item = f" --{name.replace('_', '-')} {_setting(value)}"
+            if len(lines[-1] + item) > _LINE - 2:
+                lines[-1:] = lines[-1] + " \\", " " * 9
+            lines[-1] += item
+        return lines
 
 
 @dataclass(frozen=True)
@@ -113,7 +127,7 @@ class Passage:
 
 
 @dataclass
-class Report:
+class Output:
     """Parts in the order of printing, and what only JSON and saved files hold."""
 
     parts: list[Settings | Facts | Table | Passage] = field(default_factory=list)

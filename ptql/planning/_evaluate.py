@@ -207,7 +207,10 @@ def _steps(
     if isinstance(policy, Changing):
         assert isinstance(policy, policies.Timed)
         policies.check_steps(mdp, rows := policy.actions[:horizon])
-    elif horizon is not None and policies.is_stack(mdp, policy, policy.shape[:1] == (horizon,)):
+    elif horizon is not None and (
+        (policy.shape == (horizon, mdp.states) and policy.dtype.kind in "iu")
+        or policies.is_stack(mdp, policy, False)
+    ):
         rows = checks.shaped("policy", policy, (horizon, mdp.states), "(horizon, states)")
     else:
         return np.empty(0), policy

@@ -191,8 +191,7 @@ def test_the_bare_policies_of_an_ensemble_are_not_taken_for_steps():
 
 def test_a_square_array_that_could_be_chances_or_actions_is_refused():
     either = np.array([[0, 1], [1, 0]])
-    for call in planning.regret, partial(planning.evaluate, horizon=2):
-        with pytest.raises(ValueError, match="pass floats for the first"):
-            call(SQUARE, either)
+    with pytest.raises(ValueError, match="pass floats for the first"):
+        planning.regret(SQUARE, either)
     assert planning.regret(SQUARE, 1.0 * either).regret == pytest.approx([0, 0])
     assert planning.evaluate(SQUARE, either).values == pytest.approx([18, 20])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 import warnings
 from dataclasses import dataclass
@@ -10,10 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ptql._mdp import labels
 from ptql._model.model import Model
 from ptql._util import checks
+from ptql._util.errors import DivergenceError, Interrupted
 from ptql._util.types import Floats
 from ptql.meanfield import _inputs, _linear
+from ptql.meanfield._equilibrium import Equilibrium
 from ptql.meanfield._field import Field
 from ptql.meanfield._weights import Matrix
 
@@ -33,16 +37,19 @@ class Trajectory:
     q : ndarray of shape (T, S, A)
     residual : float
         The largest entry of ``abs(F(q) - q)`` at the end.
+    finished : bool
+        Whether it came to rest or to the last of the given times, before any limit or Ctrl-C.
     """
 
     times: Floats
     q: Floats
     residual: float
+    finished: bool = True
 
     def __repr__(self) -> str:
         return (
-            f"Trajectory({len(self.times):,} points to time {self.times[-1]:.4g}, "
-            f"residual={self.residual:.2g})"
+            f"Trajectory({len(self.times):,} points to time {self.times.max(initial=0):.4g}, "
+            f"residual={self.residual:.2g}{'' if self.finished else ', unfinished'})"
         )
 
 
@@ -55,9 +62,8 @@ class Velocity:
         # Without noise the visits jump at a tie, along which the flow can slide: blur the tie.
         self.half_width = max(field.model.half_width, 1e-4 * scale)
         if weighted:
-            future = field.model.distort == "future" and field.size == field.shape[0]
-            self.moves: Matrix = field.chances if future else field.model.mdp.transition_matrix()
-            if not isinstance(self.moves, np.ndarray) and field.shape[0] <= 150:
+            self.moves: Matrix = field.model.mdp.transition_matrix()
+            if field.shape[0] <= 150 or 3 * self.moves.nnz >= np.prod(self.moves.shape):
                 self.moves = self.moves.toarray()
 
     def parts(self, values: Floats) -> tuple[Floats, Floats]:
@@ -70,7 +76,7 @@ class Velocity:
         drift, weights = self.parts(flat.reshape(-1, len(self.field.pairs)))
         return (weights * drift).ravel()
 
-    def unrest(self, values: Floats) -> Floats:
+    def largest_drift(self, values: Floats) -> Floats:
         """Return the largest drift of a pair that is visited at all."""
         drift, weights = self.parts(values)
         return np.asarray(np.abs(drift * (weights > 1e3 * _RESTART)).max(axis=-1))
@@ -131,13 +137,13 @@ class Velocity:
 
 def flow(
     model: Model,
-    q0: ArrayLike,
+    q0: ArrayLike | Equilibrium | str,
     times: ArrayLike | None = None,
     *,
     weighted: bool = False,
     method: str | None = None,
     tol: float = 1e-8,
-    time_limit: float = 10.0,
+    time_limit: float | None = None,
 ) -> Trajectory:
     """Solve q' = F(q) - q, or the visit-weighted q' = D(q) (F(q) - q).
 
@@ -148,7 +154,9 @@ def flow(
     Parameters
     ----------
     model : Model
-    q0 : float or array_like of shape (S, A)
+    q0 : float, array_like of shape (S, A), Equilibrium, Run, "low" or "high"
+        From "low" and "high", the ends of ``model.outer_box``, the flow of an ε-greedy learner
+        reaches the minimal and the maximal equilibrium. A DataFrame is read by its labels.
     times : float or array_like, optional
         When to stop, or the increasing times to report. By default the flow runs until it rests.
     weighted : bool
@@ -157,8 +165,13 @@ def flow(
         stiffer weighted flow, and then "RK45".
     tol : float
         The integrator's relative tolerance, and the relative drift that counts as rest.
-    time_limit : float
-        Seconds after which a flow without `times` stops short of rest, with a warning.
+    time_limit : float, optional
+        Seconds after which it stops short, with a warning. By default 10, or none with `times`.
+
+    Raises
+    ------
+    Interrupted
+        On Ctrl-C, with the trajectory so far in ``.result``.
 
     Examples
     --------
@@ -167,43 +180,69 @@ def flow(
     >>> flow(model, [[9, 9], [9, 9], [3, 3], [3, 3]]).q[-1, :, 0].round(3).tolist()
     [9.188, 9.188, 2.486, 2.486]
     """
-    table, tol = _inputs.table(model, "q0", q0), checks.real("tol", tol, 1e-12, 1e-2)
+    table, tol = _start(model, q0), checks.real("tol", tol, 1e-12, 1e-2)
+    if time_limit is None:
+        time_limit = 10.0 if times is None else math.inf
+    else:
+        time_limit = checks.real("time_limit", time_limit, 0)
     field = Field(model, _inputs.reach(model, table))
     start = field.pack(table)
-    scale = max(np.abs(start).max(), np.abs(field.pack(field.operator(field.unpack(start)))).max())
-    velocity = Velocity(field, weighted, scale or 1)
-    deadline = time.monotonic() + checks.real("time_limit", time_limit, 0)
+    size = max(np.abs(start).max(), np.abs(field.pack(field.operator(field.unpack(start)))).max())
+    unit = min(size, np.abs(model.mdp.reward_range).max() or 1) or 1  # however far off it starts
+    velocity = Velocity(field, weighted, min(size, field.unit) or 1)
     if method is None:
         method = "LSODA" if len(start) <= (1500 if weighted else 200) else "RK45"
-    options = {"rtol": tol / 10, "atol": tol / 10 * (scale or 1)}
     wanted = _read_times(velocity.horizon if times is None else times)
     checks.fits(24 * wanted.size * table.size, f"a trajectory of {wanted.size:,} times")
+    options = {"rtol": tol / 10, "atol": tol / 10 * unit}
     solver = _solver(method, velocity, start, float(wanted.max()), options)
-    reached, values = ([], []) if wanted.ndim and wanted[0] > 0 else ([0.0], [start])
-    while solver.t < wanted.max():
-        if times is None:
-            if velocity.unrest(solver.y[None])[0] <= tol * max(scale, np.abs(solver.y).max()):
-                break
+    points = [] if wanted.ndim and wanted[0] > 0 else [(0.0, start)]
+
+    def result(finished: bool) -> Trajectory:
+        reached, values = zip(*points or [(0.0, start)], strict=True)
+        residual = float(np.abs(velocity.parts(values[-1][None])[0]).max())
+        return Trajectory(np.array(reached), field.unpack(np.array(values)), residual, finished)
+
+    def rests() -> bool:
+        return bool(
+            velocity.largest_drift(solver.y[None])[0] <= tol * max(unit, abs(solver.y).max())
+        )
+
+    try:
+        deadline = time.monotonic() + time_limit
+        while solver.t < wanted.max() and not (times is None and rests()):
             if time.monotonic() > deadline:
-                warnings.warn(
-                    f"the flow is not at rest at time {solver.t:.4g}, after time_limit="
-                    f"{time_limit:g} seconds; raise it or tol, or give times",
-                    stacklevel=2,
-                )
                 break
-        failure = solver.step()
-        if failure or not np.abs(solver.y).max() < 1e12 * (1 + scale):
-            reason = failure or "it grows without bound"
-            raise ValueError(f"the flow from this q0 cannot be followed: {reason}")
-        if wanted.ndim == 0:
-            reached.append(solver.t)
-            values.append(solver.y.copy())
-            checks.fits(24 * len(values) * table.size, "this trajectory", "give a list of times")
-        elif len(passed := wanted[len(reached) : np.searchsorted(wanted, solver.t, "right")]):
-            reached.extend(passed)
-            values.extend(solver.dense_output()(passed).T)
-    residual = float(np.abs(velocity.parts(values[-1][None])[0]).max())
-    return Trajectory(np.array(reached), field.unpack(np.array(values)), residual)
+            failure = solver.step()
+            if failure or not np.abs(solver.y).max() < 1e12 * (1 + size):
+                error = ValueError if failure and np.isfinite(solver.y).all() else DivergenceError
+                reason = failure or "it grows without bound"
+                raise error(f"the flow from this q0 cannot be followed: {reason}")
+            if wanted.ndim == 0:
+                points.append((solver.t, solver.y.copy()))
+                checks.fits(
+                    24 * len(points) * table.size, "this trajectory", "give a list of times"
+                )
+            elif len(passed := wanted[len(points) : np.searchsorted(wanted, solver.t, "right")]):
+                points.extend(zip(passed, solver.dense_output()(passed).T, strict=True))
+        if rests() if times is None else solver.t >= wanted.max():
+            return result(True)
+    except KeyboardInterrupt:
+        raise Interrupted(result(False)) from None
+    goal = "at rest" if times is None else "at the last of the times"
+    cause = f", after time_limit={time_limit:g} seconds" if solver.t < wanted.max() else ""
+    warnings.warn(f"the flow is not {goal} at time {solver.t:.4g}{cause}", stacklevel=2)
+    return result(False)
+
+
+def _start(model: Model, q0: Any) -> Floats:
+    mdp = checks.instance("model", model, Model).mdp
+    if isinstance(q0, str):
+        word = checks.choice("q0", q0, ("low", "high"))
+        if math.isinf(q0 := getattr(model.outer_box, word)):
+            raise ValueError(f"q0={word!r} needs a finite side of {model.outer_box}; give numbers")
+    q0 = labels.align("q0", q0, mdp.state_labels, mdp.action_labels, fill=np.nan)
+    return _inputs.table(model, "q0", getattr(q0, "q", q0))
 
 
 def _solver(

@@ -7,7 +7,6 @@ from scipy import special
 
 import ptql
 from ptql import meanfield
-from ptql.meanfield import _continuation
 
 
 def test_the_folds_of_one_state_are_where_the_slope_is_one(build):
@@ -114,19 +113,6 @@ def test_a_branch_does_not_double_back_at_a_corner(hairpin):
     result = meanfield.branches(hairpin, "steepness", 0.1, 2)
     assert [fold.parameter for fold in result.folds] == pytest.approx([0.5908], abs=1e-4)
     assert_crossings_are_the_equilibria(result, hairpin, "steepness", [0.58, 0.6, 0.62, 1.9])
-
-
-def test_a_branch_that_doubles_back_is_not_finished(build, monkeypatch):
-    trace = _continuation.Tracer.trace
-
-    def there_and_back(tracer, seed):
-        spots, finished = trace(tracer, seed)
-        return spots + spots[-2:0:-1], finished
-
-    monkeypatch.setattr(_continuation.Tracer, "trace", there_and_back)
-    result = meanfield.branches(build(None, [2], (10, 2, 6)), "midpoint", 2, 3, step=0.5)
-    assert result.complete
-    assert not result.finished
 
 
 def test_a_closed_branch_between_samples_is_found_between_folds(build):

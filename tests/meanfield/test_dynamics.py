@@ -70,7 +70,7 @@ def test_a_flow_that_diverges(build):
         meanfield.flow(model, -100)
     result = meanfield.basins(model, [-100, 0])
     assert result.index.tolist() == [-1, 1]
-    assert result.equilibria[0].q == pytest.approx(5)
+    assert result.equilibria[1].q == pytest.approx(5)
     assert "no equilibrium" in repr(result)
 
 
@@ -120,3 +120,98 @@ def test_bad_input_is_named(nine):
         meanfield.shares(nine, np.ones((4, 2)))
     with pytest.raises(ValueError, match="equilibria must be this model's"):
         meanfield.basins(nine, [3], equilibria=meanfield.equilibria(replace(nine, epsilon=0.5)))
+
+
+def test_runs_that_have_not_settled_are_counted_apart(nine):
+    for q0 in ("high", "random"):
+        result = meanfield.shares(nine, ptql.learn_many(nine, 1, 50, q0=q0, seed=0))
+        assert (result.unsettled, result.counts.sum()) == (50, 0)
+        assert result.interval.tolist() == [[0, 1]] * 9
+        assert "100.0%  unsettled" in repr(result)
+    result = meanfield.shares(nine, np.full((4, 4, 2), np.array([2, 5.5, 10, 10])[:, None, None]))
+    assert result.index.tolist() == [0, -1, 8, 8]
+    assert result.distance[1] == pytest.approx(5.5 - 2.002707)
+    assert result.interval[8, 1] == pytest.approx(stats.binomtest(3, 4).proportion_ci().high)
+
+
+def test_only_runs_of_this_model_have_shares(nine):
+    others = {
+        "valuation": nine.replace(midpoint=5),
+        "choice rule": nine.replace(epsilon=0.5),
+        "noise": nine.replace(noise=None),
+        "discount": nine.replace(mdp=nine.mdp.replace(discount=0.5)),
+        "MDP": nine.replace(mdp=nine.mdp.replace(rewards=1)),
+    }
+    for name, other in others.items():
+        with pytest.raises(ValueError, match=f"learned with another {name} than"):
+            meanfield.shares(nine, ptql.learn_many(other, 10, 2, seed=0))
+    same = nine.replace(mdp=ptql.mdps.four_equilibria().replace(initial=1))
+    assert meanfield.shares(nine, ptql.learn_many(same, 2000, 2, seed=0)).unsettled == 0
+    with pytest.raises(ValueError, match="learned by q_learning"):
+        meanfield.shares(nine, ptql.Population(3, 4, 2, discount=0.8, rule="q_learning"))
+    with pytest.raises(ValueError, match="learned with another valuation"):
+        meanfield.shares(nine, ptql.Population(3, 4, 2, discount=0.8, noise=0.01))
+    alike = ptql.Population(3, 4, 2, nine.valuation, discount=0.8, noise=0.01)
+    assert meanfield.shares(nine, alike).unsettled == 3
+
+
+def test_many_starts_are_settled_in_groups_as_they_are_alone(nine):
+    starts = np.random.default_rng(0).normal(0, 0.5, (600, 4, 2))
+    starts += np.linspace(2, 10, 600)[:, None, None]
+    found = meanfield.equilibria(nine)
+    alone = [meanfield.basins(nine, few, equilibria=found).index for few in np.split(starts, 6)]
+    assert np.count_nonzero(np.bincount(np.ravel(alone))) >= 3
+    assert meanfield.basins(nine, starts).index.tolist() == np.ravel(alone).tolist()
+
+
+def test_low_and_high_reach_the_extremes_outside_the_lemmas_box(build):
+    model = build(None, [1], (20, 2, 10), c=0)
+    assert meanfield.flow(model, "high").q[-1] == pytest.approx(16.99999, abs=1e-5)
+    assert meanfield.flow(model, "low").q[-1] == pytest.approx(meanfield.minimal(model).q)
+    assert meanfield.basins(model, [1, 17]).equilibria.complete
+    assert len(meanfield.flow(model, meanfield.maximal(model)).times) == 1
+    with pytest.raises(ValueError, match="q0='low' needs a finite side"):
+        meanfield.flow(build(None, [1], ptql.TverskyKahneman(0, 2, 1, 1), c=0), "low")
+
+
+def test_a_distant_start_or_equilibrium_costs_no_accuracy(build):
+    assert meanfield.flow(build(None, [2], ptql.Identity()), 1e12).q[-1] == pytest.approx(10)
+    model = build(None, [0], ptql.TverskyKahneman(0, 9), discount=0.99, c=0)  # the least is -8e7
+    assert meanfield.basins(model, [-1e-3, 0, 1e-3, 2]).index.tolist() == [0, 1, 2, 2]
+
+
+def test_labelled_starts_are_read_by_their_labels(nine):
+    pandas = pytest.importorskip("pandas")
+    table = np.array([[9.0, 9], [9, 9], [3, 3], [3, 2]])
+    frame = pandas.DataFrame(table).iloc[::-1, ::-1]
+    assert meanfield.flow(nine, frame, 0).q[0].tolist() == table.tolist()
+    expected = meanfield.basins(nine, table).index
+    assert meanfield.basins(nine, frame).index == expected
+    assert meanfield.basins(nine, [frame, frame.stack()]).index.tolist() == [expected] * 2
+    assert meanfield.shares(nine, [frame]).index == expected
+
+
+@pytest.mark.parametrize("function", [meanfield.flow, meanfield.basins, meanfield.shares])
+def test_ctrl_c_keeps_what_the_flows_found(nine, monkeypatch, function):
+    velocity, calls = Velocity.__call__, iter(range(40))
+
+    def interrupting(*arguments):
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        return velocity(*arguments)
+
+    monkeypatch.setattr(Velocity, "__call__", interrupting)
+    with pytest.raises(ptql.Interrupted) as stop:
+        function(nine, 7 if function is meanfield.flow else np.full((3, 4, 2), 7))
+    result = stop.value.result
+    if function is meanfield.flow:
+        assert not result.finished
+        assert 7 < result.q[-1].min() < 9.99
+    else:
+        assert result.unfinished == 3
+        assert "not followed to the end" in repr(result)
+
+
+def test_a_time_limit_holds_with_given_times_too(nine):
+    with pytest.warns(UserWarning, match="not at the last of the times"):
+        assert not meanfield.flow(nine, 7, [1, 2], time_limit=0).finished

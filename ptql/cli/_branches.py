@@ -40,7 +40,7 @@ def run(options: Namespace, output: Output) -> None:
         found, output.interrupted = stop.result, True
     if not found:
         where = " and --box" * bool(options.box)
-        raise ValueError(f"no equilibrium was found in this --range{where}")
+        raise ValueError(f"no equilibrium was found in this --range{where}. {found.reason}".strip())
     found = replace(found, name=name)
     mdp, starts = source.mdp, np.flatnonzero(source.mdp.initial)
     state = mdp.state_labels[starts[0]] if len(starts) == 1 else None
@@ -55,12 +55,14 @@ def run(options: Namespace, output: Output) -> None:
         {
             "branches": len(found),
             "folds": len(found.folds),
+            "branch_points": len(found.branch_points),
             "finished": found.finished,
         },
         folds="values at which two equilibria meet and vanish",
+        branch_points="values at which branches cross or fork",
         finished="whether the branches agree with an exhaustive search at each sample",
     )
-    for key, points in (("folds", found.folds),):
+    for key, points in (("folds", found.folds), ("branch_points", found.branch_points)):
         output.table(
             key,
             f"{key.replace('_', ' ').capitalize()}, with the felt value of the start",
@@ -71,7 +73,7 @@ def run(options: Namespace, output: Output) -> None:
         )
     output.table("stretches", f"Stretches of {name} along the branches", _stretches(source, found))
     if not found.finished:
-        output.notes.append("branches may be missing; try a longer --time-limit")
+        output.notes.append(f"branches may be missing: {found.reason}")
     if options.box and not found.confined:
         output.notes.append("there may be more branches outside --box; leave it out to see them")
 
@@ -102,7 +104,7 @@ def _stretches(source: Source, found: meanfield.Branches) -> Columns:
 
 def _cut(branch: meanfield.Branch) -> Iterator[tuple[bool, list[int]]]:
     """Yield the stability and the two ends of each stretch. A marginal point ends two."""
-    marginal = np.isin(branch.parameter, [fold.parameter for fold in branch.folds])
+    marginal = branch.marginal
     kinds = [None if edge else bool(s) for edge, s in zip(marginal, branch.stable, strict=True)]
     for stable, group in groupby(range(len(kinds)), kinds.__getitem__):
         if stable is not None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ptql import MDP, Ensemble, Run
+from ptql import MDP, Ensemble, Run, load
 from ptql._util import archive, checks
 
 
@@ -13,10 +13,11 @@ def read(path: str, discount: float) -> MDP | Run | Ensemble:
     """Return what the file holds. `discount` is for arrays that come without one."""
     if _is_foreign(path):
         return _from_arrays(path, discount)
-    kind, header, arrays = archive.read(path)
-    if kind == "MDP":
-        return MDP._unpack(header, arrays)
-    return Ensemble.load(path) if kind == "Ensemble" else Run.load(path)
+    if not isinstance(found := load(path), (MDP, Run, Ensemble)):
+        raise ValueError(
+            f"{path} holds a saved {type(found).__name__}, not an MDP, Run or Ensemble"
+        )
+    return found
 
 
 def _is_foreign(path: str) -> bool:

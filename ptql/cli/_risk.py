@@ -23,6 +23,8 @@ def run(options: Namespace, output: Output) -> None:
     source = _source.load(options, output)
     mdp, horizon, measure, tail = source.mdp, options.horizon, options.measure, options.tail
     risk.cvar(rewards=[0.0], tail=tail)  # refuses a wrong tail before the work
+    if measure == "none":
+        _source.refuse(options, ["tol"], "is for the optimum, which --measure none leaves out")
     for name in ("tol", "error_bound"):
         if getattr(options, name) is not None:
             checks.positive(name, getattr(options, name))

@@ -76,7 +76,10 @@ def bifurcation(
                 ax.plot(*piece, "--", color=_style.VERMILION, lw=1.2, label="unstable")
         if not branch.finished:
             ax.plot(x[[0, -1]], y[[0, -1]], "x", color=_style.INK, label="unfinished", zorder=4)
-    for points, marker, face, kind in ((branches.folds, "o", "white", "fold"),):
+    for points, marker, face, kind in (
+        (branches.folds, "o", "white", "fold"),
+        (branches.branch_points, "s", _style.ORANGE, "branch point"),
+    ):
         if points:
             ax.plot(
                 [each.parameter for each in points], height(np.array([each.q for each in points])),
@@ -127,6 +130,6 @@ def _linear_width(branches: Branches, height: Callable[[Floats], Floats]) -> flo
 
 def _stable_segments(branch: Branch) -> Booleans:
     """Return whether each segment is stable. Where one end is marginal, the other decides."""
-    marginal = np.isin(branch.parameter, [fold.parameter for fold in branch.folds])
+    marginal = branch.marginal
     stable = branch.stable | marginal
     return np.asarray(stable[:-1] & stable[1:] & ~(marginal[:-1] & marginal[1:]))

@@ -119,7 +119,7 @@ def four(lab: Lab) -> Iterator[Finding]:
         other = random_model(2 + seed % 3, seed=seed)
         if len((known := all_equilibria(other)).stable) > 2:
             rich += 1
-            ensemble = learned(other, steps, lab.size(1000, 600), q0="random", seed=seed)
+            ensemble = learned(other, steps, lab.size(5000, 600), q0="random", seed=seed)
             elsewhere += list(_in_middle(meanfield.shares(other, ensemble, equilibria=known)))
     rarely = share(elsewhere) if rich else None
     yield Finding(

@@ -39,6 +39,7 @@ import ptql
         ("solve open.csv", "line 2: state 'end' is only ever a next state"),
         ("solve open.csv", "pass --terminal 'end'\n"),
         ("solve cut.npz", "truncated"),
+        ("solve agent.npz", "holds a saved Agent"),
         ("solve other.npz", "transitions and rewards"),
         ("solve pickled.npz", "cannot load"),
         ("branches forest --vary unit", "--vary takes height"),
@@ -49,6 +50,7 @@ import ptql
         ("learn forest --restart ''", "--restart must be auto"),
         ("learn forest --runs 0 --q0 1 --q0 2", "--runs must be"),
         ("branches forest --range 3 1", "--range must go from low to high"),
+        ("risk forest --measure none --tol 1", "--tol is for the optimum"),
         ("risk forest --tail 95", "--tail must be in (0, 1]"),
         ("risk forest --error-bound 0", "--error-bound must be in"),
         ("reproduce shop.csv", "shop.csv: File exists"),
@@ -57,6 +59,7 @@ import ptql
 def test_refused_input(command, line, words):
     Path("open.csv").write_text("state,action,next_state,probability,reward\na,go,end,1,1\n")
     Path("cut.npz").write_bytes(b"PK\3\4")
+    ptql.Agent(1, 1, ptql.Identity(), discount=0.5).save("agent.npz")
     np.savez("other.npz", x=[1])
     np.savez("pickled.npz", transitions=np.array([None]), rewards=[1])
     assert words in command.refusal(line)

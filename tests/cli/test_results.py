@@ -161,7 +161,7 @@ def test_the_default_range_shows_the_first_fold(command):
 
 def test_the_default_range_of_loss_aversion_shows_the_trap(command):
     found = command.json("branches shop.csv --loss-aversion 2.25")
-    assert found["result"] == {"branches": 2, "folds": 1, "finished": True}
+    assert found["result"] == {"branches": 2, "folds": 1, "branch_points": 0, "finished": True}
     assert_allclose(column(found["folds"], "loss_aversion"), [1.6045], atol=1e-4)
 
 
@@ -179,6 +179,8 @@ def test_the_default_range_stops_short_of_a_crowd(command):
         ("--vary noise", "noise"),
         ("--vary floor", "floor"),
         ("--noise uniform --half-width 1 --vary noise", "noise"),
+        ("--std 1 --vary std", "std"),
+        ("--valuation identity --inverse-temperature 1", "inverse-temperature"),
         ("--valuation identity", "discount"),
         ("--valuation exponential", "aversion"),
         ("--valuation tversky-kahneman", "loss-aversion"),
@@ -335,6 +337,15 @@ def test_branches_are_sought_wherever_they_can_be(command):
     found = command.json(line)
     assert (found["result"]["branches"], found["notes"]) == (3, [])
     assert "more branches outside --box" in command.text(f"{line} --box 0 100")
+
+
+def test_a_pitchfork_is_a_branch_point(command):
+    MDP([[[1]]], [1], 0.8).save("one.npz")
+    found = command.json("branches one.npz --height 10 --range 0.2 1.5")
+    assert (found["folds"], found["result"]["finished"]) == ([], True)
+    assert_allclose(column(found["branch_points"], "steepness"), [0.5], atol=1e-6)
+    stretches = sorted((row["from"], row["to"], row["stable"]) for row in found["stretches"])
+    assert_allclose(stretches, [(0.2, 0.5, 1), (0.5, 1.5, 0), *[(0.5, 1.5, 1)] * 2], atol=1e-6)
 
 
 @pytest.mark.parametrize("runs", ["", "--runs 2"])

@@ -66,6 +66,15 @@ def test_bifurcation_changes_style_exactly_at_the_folds(ax, drawn):
     assert np.abs(np.concatenate(stable)[:, 1] - 6).min() > reach - 1e-4
 
 
+def test_a_pitchfork_is_drawn_as_a_branch_point(ax, drawn):
+    model = ptql.Model(ptql.MDP([[[1]]], [1], 0.8), ptql.Logistic(10, 1, 5))
+    plot.bifurcation(meanfield.branches(model, "steepness", 0.2, 1.5), ax=ax)
+    np.testing.assert_allclose(drawn(ax, "branch point"), [[[0.5, 5]]], atol=1e-4)
+    (unstable,) = drawn(ax, "unstable")
+    np.testing.assert_allclose(np.sort(unstable[[0, -1]], axis=0), [[0.5, 5], [1.5, 5]], atol=1e-4)
+    assert not drawn(ax, "fold")
+
+
 def test_bifurcation_shows_the_chosen_entry(named, ax, drawn):
     found = meanfield.branches(named, "midpoint", 1, 2, step=0.2, samples=2)
     state, q, found = named.mdp.state_labels[0], found[0].q, replace(found, mdp=None)

@@ -101,14 +101,14 @@ def _entries(source: Source, found: meanfield.Equilibria) -> Columns:
 
 
 def _theory(model: Model, box: list[float] | None, output: Output) -> None:
-    passages: dict[str, Any] = {"hypotheses": model.check()}
+    hypotheses = model.check()
+    text = ["Hypotheses", *str(hypotheses).splitlines()]
+    output.passage("hypotheses", text, list(map(asdict, hypotheses)))
     if model.choice.monotone:
-        passages["theorems"] = meanfield.regions(model, box=box)
+        theorems = meanfield.regions(model, box=box)
+        output.passage("theorems", ["Theorems", *map(str, theorems)], list(map(asdict, theorems)))
     else:
         output.notes.append("no theorem applies: each needs a choice rule that is monotone")
-    for name, verdicts in passages.items():
-        text = [name.capitalize(), *map(str, verdicts)]
-        output.passage(name, text, list(map(asdict, verdicts)))
 
 
 def _draw(options: Namespace, model: Model, found: meanfield.Equilibria, ax: Any) -> None:

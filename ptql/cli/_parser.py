@@ -137,7 +137,7 @@ def _branches(command: argparse.ArgumentParser) -> None:
     add("--vary", metavar="NAME", help="steepness by default; discount, noise, or any "
         "number on the Agent line")  # fmt: skip
     add("--range", type=number, nargs=2, metavar=("LOW", "HIGH"), help="default: around its value")
-    add = _search(command, 5.0).add_argument
+    add = _search(command, 10.0).add_argument
     add("--samples", type=count, default=5, metavar="N", help="values to search at (default 5)")
     _output(command, "every point as .csv, or everything as .json", ("bifurcation",))
 

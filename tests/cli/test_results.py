@@ -385,3 +385,7 @@ def test_starts_of_every_kind_go_side_by_side(command):
 
 def test_the_map_marks_the_cliff(command):
     assert command.json("solve CliffWalking-v1")["map"][-1] == "^ # # # # # # # # # # G"
+
+
+def test_the_theory_explains_an_ending(command):
+    assert "An ending is worth" in command.text("equilibria FrozenLake-v1 --theory")

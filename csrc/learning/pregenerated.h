@@ -4,7 +4,7 @@
 
 #include "ptql/choice.h"
 
-enum { BLOCK = 64, MOST_READY = 24, REVIEW = 2048 };
+enum { BLOCK = 64, MOST_READY = 32, REVIEW = 2048 };
 
 /* The random numbers of up to BLOCK steps, whose streams the caller sets. */
 typedef struct {
@@ -28,12 +28,13 @@ PTQL_INLINE void fill_block(random_block *block, int count, int ready, int rule,
         block->explore[i] = ptql_word(stream_in(block, i), PTQL_SLOT_EXPLORE);
     }
     for (int rank = 0; rank < ready; rank++) {
-        if (!noisy) memset(block->noise[rank], 0, sizeof block->noise[rank]);
+        if (!noisy) for (int i = 0; i < count; i++) block->noise[rank][i] = -0.0; /* not a slow memset */
         else PTQL_WITH_KIND(PTQL_NOISE_LAWS, law, kind, for (int i = 0; i < count; i++)
                 block->noise[rank][i] = ptql_fresh_noise(law, stream_in(block, i), rank));
-        if (ptql_is_logit(rule))
-            for (int i = 0; i < count; i++)
-                block->gumbel[rank][i] = ptql_fresh_gumbel(stream_in(block, i), rank);
+        if (!ptql_is_logit(rule)) continue;
+        float wait[BLOCK]; /* in two short loops, the CPU overlaps more of the work */
+        for (int i = 0; i < count; i++) wait[i] = ptql_fresh_wait(stream_in(block, i), rank);
+        for (int i = 0; i < count; i++) block->gumbel[rank][i] = ptql_gumbel(wait[i]);
     }
 }
 

@@ -56,6 +56,15 @@ PTQL_INLINE int ptql_draws_noise(int rule, const ptql_chooser *chooser) {
     return !ptql_is_logit(rule) || chooser->reach > 0;
 }
 
+/* With neither noise nor stickiness a logit score is shorter, and has the same bits. */
+PTQL_INLINE int ptql_is_plain(int rule, const ptql_chooser *chooser) {
+    return !ptql_draws_noise(rule, chooser) && chooser->stickiness == 0;
+}
+
+PTQL_INLINE double ptql_plain_score(const ptql_chooser *chooser, double gap, double gumbel) {
+    return ptql_softmax_cost(chooser, gap, 0) + gumbel;
+}
+
 PTQL_INLINE double ptql_noise_of_rank(int rule, const ptql_chooser *chooser,
                                       const ptql_draws *draws, ptrdiff_t rank) {
     if (!PTQL_RARELY(rank >= draws->ready)) return draws->noise[rank * draws->stride];
@@ -72,7 +81,7 @@ PTQL_INLINE ptql_luck ptql_luck_of_rank(int rule, const ptql_chooser *chooser,
                                         const ptql_draws *draws, ptrdiff_t rank) {
     if (!PTQL_RARELY(rank >= draws->ready)) return ptql_ready_luck(rule, draws, rank);
     ptql_luck luck = {ptql_noise_of_rank(rule, chooser, draws, rank), 0};
-    if (ptql_is_logit(rule)) luck.gumbel = ptql_fresh_gumbel(draws->stream, rank);
+    if (ptql_is_logit(rule)) luck.gumbel = ptql_gumbel(ptql_fresh_wait(draws->stream, rank));
     return luck;
 }
 
@@ -109,7 +118,7 @@ typedef struct {
 
 PTQL_INLINE ptql_leader ptql_challenge(ptql_leader leader, ptrdiff_t rank, double score) {
     leader.rank ^= (leader.rank ^ rank) & -(ptrdiff_t)(score < leader.score); /* no branch */
-    leader.score = score < leader.score ? score : leader.score;
+    leader.score = ptql_lesser(score, leader.score);
     return leader;
 }
 
@@ -122,24 +131,29 @@ PTQL_INLINE ptql_leader ptql_contest(int rule, const ptql_chooser *chooser, ptql
                                      const ptql_entry *row, ptrdiff_t rank, double best,
                                      ptrdiff_t last, const uint8_t *mask, const ptql_draws *draws) {
     enum { WIDE = 16 };
+    if (ptql_is_plain(rule, chooser))
+        for (; !mask && rank < draws->ready; rank++)
+            leader = ptql_challenge(leader, rank, ptql_plain_score(chooser, best - row[rank].value,
+                                                                   draws->gumbel[rank * draws->stride]));
     for (; !mask && rank < draws->ready; rank++)
         leader = ptql_challenge(leader, rank, PTQL_SCORE_OF(rank, ptql_ready_luck(rule, draws, rank)));
     while (ptql_can_win(rule, chooser, leader.score, best - row[rank].value)) {
         ptrdiff_t i, left = ptql_row_size(row) - rank;
-        if (!mask && left > WIDE / 4 &&
-            ptql_can_win(rule, chooser, leader.score, best - row[rank + WIDE / 4].value)) {
-            double noise[WIDE] = {0}, gumbel[WIDE] = {0}; /* many contenders: draw in vectors */
-            if (ptql_draws_noise(rule, chooser)) {
+        if (!mask && left > 4 &&
+            ptql_can_win(rule, chooser, leader.score, best - row[rank + 4].value)) {
+            double noise[WIDE], gumbel[WIDE]; /* many contenders: draw in vectors */
+            const int noisy = ptql_draws_noise(rule, chooser);
+            if (noisy) {
                 PTQL_WITH_KIND(PTQL_NOISE_LAWS, law, chooser->law,
                     for (i = 0; i < WIDE; i++) noise[i] = ptql_fresh_noise(law, draws->stream, rank + i));
             }
             for (i = 0; ptql_is_logit(rule) && i < WIDE; i++)
-                gumbel[i] = ptql_fresh_gumbel(draws->stream, rank + i);
+                gumbel[i] = ptql_gumbel(ptql_fresh_wait(draws->stream, rank + i));
             for (i = 0; i < WIDE && i < left; i++, rank++) {
-                ptql_luck luck = {noise[i], gumbel[i]};
+                ptql_luck luck = {noisy ? noise[i] : 0, ptql_is_logit(rule) ? gumbel[i] : 0};
                 leader = ptql_challenge(leader, rank, PTQL_SCORE_OF(rank, luck));
             }
-            if (draws->missed) *draws->missed += WIDE / 4;
+            if (draws->missed) *draws->missed += 4;
         } else {
             ptql_luck luck = ptql_luck_of_rank(rule, chooser, draws, rank);
             leader = ptql_challenge(leader, rank, PTQL_SCORE_OF(rank, luck));

@@ -24,8 +24,8 @@ PTQL_INLINE double ptql_fresh_noise(int law, ptql_stream stream, ptrdiff_t rank)
     return ptql_noise_draw(law, ptql_word(stream, PTQL_SLOT_NOISE + (uint64_t)rank));
 }
 
-PTQL_INLINE double ptql_fresh_gumbel(ptql_stream stream, ptrdiff_t rank) {
-    return ptql_gumbel(ptql_word(stream, ~(uint64_t)rank));
+PTQL_INLINE float ptql_fresh_wait(ptql_stream stream, ptrdiff_t rank) {
+    return ptql_waiting_time(ptql_word(stream, ~(uint64_t)rank));
 }
 
 #endif

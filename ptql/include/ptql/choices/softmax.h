@@ -8,18 +8,35 @@
 
 #include "chooser.h"
 
-#define PTQL_GUMBEL_REACH 52
+#define PTQL_GUMBEL_REACH 32
 
-/* The base-2 logarithm of an exponential variable: a Gumbel variable, negated and in bits. */
-PTQL_INLINE double ptql_gumbel(uint64_t word) {
-    return ptql_log2(-ptql_log2(ptql_from_bits(word >> 12 | 0x3FF0000000000001u) - 1));
+/* log2(x) for normal x > 0, given x - 1 with all its digits. Single precision doubles the width of
+ * vectors, and leaves each action's chance within a relative 1e-5, or 2^-32. */
+PTQL_INLINE float ptql_quick_log2(float x, float less_one) {
+    int32_t bits, exponent;
+    float m;
+    memcpy(&bits, &x, sizeof bits);
+    exponent = ((bits + 0x004AFB0D) >> 23) - 127; /* which puts m in [sqrt(1/2), sqrt(2)) */
+    bits -= exponent * (1 << 23);
+    memcpy(&m, &bits, sizeof m);
+    float above = m - 1, s = (exponent ? above : less_one) / (m + 1), z = s * s;
+    return (float)exponent + s * ((2.88539008f + z * 0.961798853f) + z * z * (0.576713603f + z * 0.431760722f));
 }
+
+/* An exponential variable, in bits. */
+PTQL_INLINE float ptql_waiting_time(uint64_t word) {
+    float chance = ((float)(int32_t)(word >> 33) + 0.5f) * 4.656612e-10f; /* just under 2^-31 */
+    return -ptql_quick_log2(1 - chance, -chance);
+}
+
+/* The logarithm of a waiting time is a Gumbel variable, negated. */
+PTQL_INLINE double ptql_gumbel(float wait) { return ptql_quick_log2(wait, wait - 1); }
 
 PTQL_INLINE int ptql_softmax_is_logit(int unused) { return (void)unused, 1; }
 
 /* From the inverse temperature, the stickiness and the lapse. */
 PTQL_INLINE int ptql_softmax_fill(ptql_chooser *chooser, const double *parameters) {
-    chooser->sharpness = parameters[0] * PTQL_LOG2_E;
+    chooser->sharpness = ptql_greater(1e-290, parameters[0] * PTQL_LOG2_E); /* 0 * inf is NaN */
     chooser->stickiness = parameters[1] * PTQL_LOG2_E;
     chooser->spread = chooser->sharpness * chooser->reach + ptql_greater(0, chooser->stickiness) +
                       PTQL_GUMBEL_REACH;

@@ -132,7 +132,8 @@ static int prune_by_rows(const problem *s, const expansion *e, box *b) {
         if (spare < 0) return 0;
         for (ptrdiff_t j = 0; j < n; j++) {
             if (!(fabs(row[j]) * (b->high[j] - b->low[j]) > spare)) continue;
-            if (row[j] * copysign(1, level) > 0) cut(b, j, -HUGE_VAL, b->low[j] + spare / fabs(row[j]));
+            if (row[j] * copysign(1, level) > 0)
+                cut(b, j, -HUGE_VAL, b->low[j] + spare / fabs(row[j]));
             else cut(b, j, b->high[j] - spare / fabs(row[j]), HUGE_VAL);
         }
     }
@@ -240,7 +241,8 @@ static ptrdiff_t side_to_split(const problem *s, const box *b, const expansion *
     }
     for (ptrdiff_t j = 0; j < n; j++) {
         double weight = 1, side = b->high[j] - b->low[j];
-        if (side * effect[j] <= 16 || side <= 16 * VALUE_ERROR * greater(terms[j], least[j])) continue;
+        if (side * effect[j] <= 16 || side <= 16 * VALUE_ERROR * greater(terms[j], least[j]))
+            continue;
         for (ptrdiff_t i = 0; i < n; i++)
             weight += lesser(1e100, fabs(e->slope[i * n + j]) * (size[j] / size[i]));
         if (weight * side / size[j] > best) best = weight * side / size[j], which = j;

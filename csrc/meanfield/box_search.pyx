@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 from libc.time cimport CLOCKS_PER_SEC, clock, clock_t
 
-from ptql._kernels.meanfield.expectation cimport Outlooks, perception
+from ptql._kernels.meanfield.expectation cimport Expectations, perception
 
 import numpy as np
 
@@ -38,7 +38,7 @@ cdef enum:
 
 
 def advance(
-    Outlooks outlooks not None,
+    Expectations expectations not None,
     const int64_t[::1] state,
     const double[::1] shift,
     const double[::1] offset,
@@ -57,7 +57,7 @@ def advance(
     cdef problem s
     s.states, s.size, s.expectations = inner.shape[0], inner.shape[2], state.shape[0]
     cdef Py_ssize_t actions = inner.shape[1], pairs = offset.shape[0]
-    _scratch = outlooks.prepare(&s.p, actions)
+    _scratch = expectations.prepare(&s.p, actions)
     cdef double[::1] work = np.empty(3 * pairs + (2 + BOUNDS_PER_ACTION) * actions)
     s.q, s.reach, s.rounding, s.row = &work[0], &work[pairs], &work[2 * pairs], &work[3 * pairs]
     s.gradient, s.bounds = s.row + actions, s.row + 2 * actions

@@ -68,8 +68,9 @@ static double expect_rounded(const problem *s, ptrdiff_t i, int side, double *er
     double z = expect(p, s->row, s->shift[i], s->gradient, NULL), terms = fabs(z) + s->cancellation;
     for (ptrdiff_t w = 0; w < p->actions; w++) /* gains and losses that cancel show in the slopes */
         if (s->gradient[w] != 0 && p->scale > 0)
-            terms += weigh(fabs((s->shift[i] - p->reference) / p->scale + s->row[w]) + p->half_width,
-                           fabs(s->gradient[w]));
+            terms +=
+                weigh(fabs((s->shift[i] - p->reference) / p->scale + s->row[w]) + p->half_width,
+                      fabs(s->gradient[w]));
     *error = VALUE_ERROR * lesser(terms, LARGEST);
     return z;
 }
@@ -123,9 +124,9 @@ static void expand_by_slopes(const problem *s, expansion *e) {
         moving_row row = row_of(s, e, i);
         double rows[4 * MOST_UNKNOWNS], rounding, remainder = 0;
         double z = expect_rounded(s, i, 0, &rounding);
-        double carried = is_monotone(s)
-                             ? bound_gradient(&s->p, &row, s->shift[i], s->gradient, s->bounds, rows)
-                             : bound_softmax_gradient(&s->p, &row, s->shift[i], s->bounds, rows);
+        double carried =
+            is_monotone(s) ? bound_gradient(&s->p, &row, s->shift[i], s->gradient, s->bounds, rows)
+                           : bound_softmax_gradient(&s->p, &row, s->shift[i], s->bounds, rows);
         if (carried > 10 * rounding && is_monotone(s)) { /* at a kink, the slope overstates it */
             double unused, below = expect_rounded(s, i, -1, &unused);
             carried = greater(z - below, expect_rounded(s, i, 1, &unused) - z);

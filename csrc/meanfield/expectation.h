@@ -26,10 +26,10 @@ typedef struct {
     double *scratch;
 } perception;
 
-/* The contest of one row of q, kept for that row's next outlooks. */
+/* The contest of one row of q, kept for that row's next expectations. */
 typedef struct {
     int cells;
-    int trusted;       /* whether u is known to be smooth on the cells of any outlook */
+    int trusted;       /* whether u is known to be smooth on the cells of any expectation */
     const double *row; /* the row that `rule` belongs to */
     double *rule;      /* cells * NODES for each action */
 } shared_law;
@@ -76,17 +76,20 @@ PTQL_INLINE double few_mean(const noise_facts *facts, const double *y) {
     return facts->weight[0] * (y[0] + y[1]) + facts->weight[1] * (y[2] + y[3]);
 }
 
-/* The means of a table and its slope under cosine noise round x: those of the piece at x, and a closed
- * form for the jumps of u'' and u''' at each breakpoint. Return whether they kept their digits. */
+/* The means of a table and its slope under cosine noise round x: those of the piece at x, and a
+ * closed form for the jumps of u'' and u''' at each breakpoint. Return whether they kept their
+ * digits. */
 static inline int table_means(const ptql_valuation *u, double x, double reach, double *value,
                               double *slope) {
     if (!(x - reach >= u->as.table.low && x + reach <= u->as.table.high)) return 0;
-    const ptql_piece *middle = ptql_find_piece(&u->as.table, x), *last = ptql_find_piece(&u->as.table, x + reach);
+    const ptql_piece *middle = ptql_find_piece(&u->as.table, x),
+                     *last = ptql_find_piece(&u->as.table, x + reach);
     const double *c = middle->coefficient, square = reach * reach, per_reach = 1 / reach;
     double d = x - middle->start, variance = square * (1 / 3. - 2 / (PI * PI));
     double bent = c[2] + 3 * c[3] * d, added = variance * bent, steeper = 3 * c[3] * variance;
     double turned = fabs(c[3]) * square;
-    for (const ptql_piece *next = ptql_find_piece(&u->as.table, x - reach) + 1; next <= last; next++) {
+    for (const ptql_piece *next = ptql_find_piece(&u->as.table, x - reach) + 1; next <= last;
+         next++) {
         const double *before = next[-1].coefficient, *after = next->coefficient;
         double second = 2 * (after[2] - before[2]) - 6 * before[3] * (next->start - next[-1].start);
         double third = 6 * (after[3] - before[3]) * reach, side = next > middle ? 1 : -1;
@@ -203,13 +206,14 @@ static double expect(const perception *p, const double *q, double shift, double 
     count = 1;
     for (ptrdiff_t w = 0; w < actions; w++)
         if (w == m.best || contends(p, q, w, m.best))
-            gradient[w] = greater(gradient[w] + m.top * p->scale * won[w == m.best ? 0 : count++], 0);
+            gradient[w] =
+                greater(gradient[w] + m.top * p->scale * won[w == m.best ? 0 : count++], 0);
     return sum;
 }
 
 /* A factor in [0, 1] that no slope falls below, relative to any other, while each action's value
  * moves from `from` to `to` under the same noise. */
-static inline double steadiness(const perception *p, const double *from, const double *to,
+static inline double slope_ratio(const perception *p, const double *from, const double *to,
                                 double shift) {
     double most = 0;
     shift -= p->reference;

@@ -17,11 +17,11 @@ cdef extern from "meanfield/expectation.h" nogil:
         const double *row
         double *rule
     double expect(const perception *, const double *, double, double *, shared_law *)
-    double steadiness(const perception *, const double *, const double *, double)
+    double slope_ratio(const perception *, const double *, const double *, double)
 
 
-cdef class Outlooks:
-    """Outlook i is E u(shift[i] + scale * x), with x the value perceived in state[i].
+cdef class Expectations:
+    """Expectation i is E u(shift[i] + scale * x), with x the value perceived in state[i].
 
     `smooth` is a width over which u is known to be as good as a polynomial of degree 15, or 0.
     """
@@ -83,12 +83,12 @@ cdef class Outlooks:
                             break
             PyErr_CheckSignals()
 
-    def steadiness(self, const double[:, ::1] start, const double[:, ::1] end, double[::1] out):
+    def slope_ratio(self, const double[:, ::1] start, const double[:, ::1] end, double[::1] out):
         cdef perception p
         _scratch = self.prepare(&p, start.shape[1])
         cdef Py_ssize_t i
         with nogil:
             for i in range(out.shape[0]):
-                out[i] = steadiness(
+                out[i] = slope_ratio(
                     &p, &start[self.state[i], 0], &end[self.state[i], 0], self.shift[i]
                 )

@@ -56,7 +56,8 @@ typedef struct {
 PTQL_INLINE double dot(const double *a, const double *b) {
     double half[NODES / 2];
     for (int i = 0; i < NODES / 2; i++) half[i] = a[i] * b[i] + a[i + 8] * b[i + 8];
-    return ((half[0] + half[4]) + (half[2] + half[6])) + ((half[1] + half[5]) + (half[3] + half[7]));
+    return ((half[0] + half[4]) + (half[2] + half[6])) +
+           ((half[1] + half[5]) + (half[3] + half[7]));
 }
 
 PTQL_INLINE int reaches(const contest *c, ptrdiff_t w, const double *point) {
@@ -155,9 +156,10 @@ static inline double smooth_until(const contest *c, double low, double high, ptr
 }
 
 /* Beside its reference, Tversky-Kahneman's u' is infinite: spread the nodes evenly in u. */
-static inline void crowd_reference(const ptql_valuation *u, double far, double *point,
+static inline void cluster_at_reference(const ptql_valuation *u, double far, double *point,
                                    double *weight) {
-    double exponent = far > 0 ? u->as.tversky_kahneman.gain_exponent : u->as.tversky_kahneman.loss_exponent;
+    double exponent =
+        far > 0 ? u->as.tversky_kahneman.gain_exponent : u->as.tversky_kahneman.loss_exponent;
     double power = ptql_clamp(1 / exponent, 1, 100);
     for (int i = 0; i < NODES; i++) {
         point[i] = far * pow(NODE[i], power);
@@ -199,7 +201,8 @@ static double integrate(contest *c, double top) {
         double point[NODES], weight[NODES], x[NODES], value[NODES], slope[NODES];
         double low = smooth_until(c, law_smooth_until(c, bottom, high), high, panels);
         place_nodes(low, high, point, weight);
-        if (at_reference && (low == 0 || high == 0)) crowd_reference(u, low + high, point, weight);
+        if (at_reference && (low == 0 || high == 0))
+            cluster_at_reference(u, low + high, point, weight);
         for (int i = 0; i < NODES; i++) x[i] = c->anchor + c->reach * point[i];
         curve_values(c->path, c->f, x, value, NODES);
         curve_slopes(c->path, c->f, x, slope, NODES);

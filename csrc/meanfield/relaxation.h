@@ -22,7 +22,8 @@ typedef struct {
     double low, high, terms;
 } extent;
 
-PTQL_INLINE void sample_body(const ptql_valuation *f, double low, double high, samples *restrict s) {
+PTQL_INLINE void sample_body(const ptql_valuation *f, double low, double high,
+                             samples *restrict s) {
     static const double share[SAMPLES] = {0, 1 / 7., 2 / 7., 3 / 7., 4 / 7., 5 / 7., 6 / 7., 1};
     const ptql_valuation u = *f;
     WITH_VALUATION(u.kind, _Pragma("GCC unroll 1") for (int i = 0; i < SAMPLES; i++) {
@@ -30,7 +31,8 @@ PTQL_INLINE void sample_body(const ptql_valuation *f, double low, double high, s
         s->u[i] = ptql_value_as(kind, &u, s->x[i]);
     })
 }
-DISPATCH(sample, (const ptql_valuation *f, double low, double high, samples *restrict s), (f, low, high, s))
+DISPATCH(sample, (const ptql_valuation *f, double low, double high, samples *restrict s),
+         (f, low, high, s))
 
 /* Tied actions share their samples. */
 PTQL_INLINE void resample(const perception *p, double low, double high, samples *s) {
@@ -122,7 +124,8 @@ static void relax_expectation(const perception *p, const moving_row *row, double
     band top = {0, 0, 0, scratch};
     int contested = relax_maximum(p, row, m.best, &top);
     memset(z->coefficients, 0, n * sizeof(double));
-    z->centre = z->error = 0, z->rounding = VALUE_ERROR * cancellation, within->terms = cancellation;
+    z->centre = z->error = 0, z->rounding = VALUE_ERROR * cancellation,
+    within->terms = cancellation;
     for (ptrdiff_t w = 0; w < p->actions; w++) {
         if (!(row->q[w] > -HUGE_VAL)) continue;
         double low = argument(p, row, shift, w, -1), high = argument(p, row, shift, w, 1);
@@ -143,7 +146,8 @@ static void relax_expectation(const perception *p, const moving_row *row, double
     double low = from, high = to;
     for (int i = 1; i < SAMPLES - 1; i++) {
         low = s.u[i] < floor ? s.x[i] - blur : low;
-        high = s.u[SAMPLES - 1 - i] > ceiling && m.greedy > 0.01 ? s.x[SAMPLES - 1 - i] + blur : high;
+        high =
+            s.u[SAMPLES - 1 - i] > ceiling && m.greedy > 0.01 ? s.x[SAMPLES - 1 - i] + blur : high;
     }
     resample(p, greater(from, low), lesser(to, high), &s);
     top.centre = origin + p->scale * top.centre, top.error *= p->scale, top.rounding *= p->scale;

@@ -38,7 +38,8 @@ PTQL_INLINE double argument(const perception *p, const moving_row *row, double s
 }
 
 /* How far the lead of the best action over w can change, or -1 if w can never win. */
-PTQL_INLINE double sway_of(const perception *p, const moving_row *row, ptrdiff_t w, ptrdiff_t best) {
+PTQL_INLINE double sway_of(const perception *p, const moving_row *row, ptrdiff_t w,
+                           ptrdiff_t best) {
     const double *own = row->inner + w * row->size, *leader = row->inner + best * row->size;
     double sway = 0, lead = row->q[best] - row->q[w] - row->rounding[best] - row->rounding[w];
     for (ptrdiff_t j = 0; j < row->size; j++) sway += fabs(own[j] - leader[j]) * row->radius[j];
@@ -51,7 +52,8 @@ static inline double greatest_rise(const perception *p, const moving_row *row, d
                                    ptrdiff_t w) {
     double step = p->scale * row->reach[w], low = argument(p, row, shift, w, -1);
     double high = argument(p, row, shift, w, 1), ends[] = {low, -step, 0, high - step}, sum = 0;
-    for (int i = 0; i < 4; i++) sum += ptql_value(&p->f, ends[i] + step) - ptql_value(&p->f, ends[i]);
+    for (int i = 0; i < 4; i++)
+        sum += ptql_value(&p->f, ends[i] + step) - ptql_value(&p->f, ends[i]);
     return sum;
 }
 
@@ -103,7 +105,8 @@ static double bound_gradient(const perception *p, const moving_row *row, double 
         double rise = fabs(ptql_value(&p->f, argument(p, row, shift, w, 1)) -
                            ptql_value(&p->f, argument(p, row, shift, w, -1)));
         double variation = (most[w] - least[w]) * lesser(row->reach[w] * peak, 1);
-        variation = lesser(variation, (steepest + (contenders - 1) * peak * peak) * rise * row->reach[w]);
+        variation =
+            lesser(variation, (steepest + (contenders - 1) * peak * peak) * rise * row->reach[w]);
         if (p->f.kind == PTQL_TVERSKY_KAHNEMAN) /* for a density that jumps at its ends */
             variation = lesser(variation, 3 * peak * greatest_rise(p, row, shift, w));
         double top = sway[w] >= 0 ? fabs(m.top) : 0;

@@ -46,8 +46,9 @@ static ptql_range value_gap(const perception *p, const moving_row *row, double s
     double low = lesser(argument(p, row, shift, v, -1), argument(p, row, shift, w, -1));
     double high = greater(argument(p, row, shift, v, 1), argument(p, row, shift, w, 1));
     double slope = p->scale * lesser(STEEPEST, ptql_slope_range(&p->f, low, high).most);
-    return (ptql_range){greater(a[v].value.least - a[w].value.most, slope * lesser(lead - sway, 0)),
-                        lesser(a[v].value.most - a[w].value.least, slope * greater(lead + sway, 0))};
+    return (ptql_range){
+        greater(a[v].value.least - a[w].value.most, slope * lesser(lead - sway, 0)),
+        lesser(a[v].value.most - a[w].value.least, slope * greater(lead + sway, 0))};
 }
 
 PTQL_INLINE void add_product(double *low, double *high, ptql_range range, double factor) {
@@ -68,7 +69,8 @@ static double bound_softmax_gradient(const perception *p, const moving_row *row,
         ptql_range own = {(each + kept * a[w].share.least) * a[w].slope.least,
                           (each + kept * a[w].share.most) * a[w].slope.most};
         carried += own.most * row->rounding[w];
-        for (ptrdiff_t j = 0; j < n; j++) add_product(rows + j, rows + n + j, own, row->inner[w * n + j]);
+        for (ptrdiff_t j = 0; j < n; j++)
+            add_product(rows + j, rows + n + j, own, row->inner[w * n + j]);
         for (ptrdiff_t v = 0; v < w; v++) {
             double least = kept * p->sharpness * a[v].share.least * a[w].share.least;
             double most = kept * p->sharpness * lesser(a[v].share.most * a[w].share.most, 0.25);
@@ -77,7 +79,8 @@ static double bound_softmax_gradient(const perception *p, const moving_row *row,
             gap.least *= gap.least < 0 ? most : least, gap.most *= gap.most > 0 ? most : least;
             carried += greater(-gap.least, gap.most) * (row->rounding[v] + row->rounding[w]);
             for (ptrdiff_t j = 0; j < n; j++)
-                add_product(rows + j, rows + n + j, gap, row->inner[v * n + j] - row->inner[w * n + j]);
+                add_product(rows + j, rows + n + j, gap,
+                            row->inner[v * n + j] - row->inner[w * n + j]);
         }
     }
     return carried;
@@ -92,7 +95,8 @@ static void relax_softmax(const perception *p, const moving_row *row, double shi
     samples s = {{NAN}, {0}};
     bound_actions(p, row, shift, a);
     memset(z->coefficients, 0, row->size * sizeof(double));
-    z->centre = z->error = 0, z->rounding = VALUE_ERROR * cancellation, within->terms = cancellation;
+    z->centre = z->error = 0, z->rounding = VALUE_ERROR * cancellation,
+    within->terms = cancellation;
     for (ptrdiff_t i = 1; i <= p->actions; i++) { /* the best comes last, and takes what is left */
         ptrdiff_t w = (m.best + i) % p->actions;
         if (!(row->q[w] > -HUGE_VAL)) continue;

@@ -75,7 +75,7 @@ def _approach(field: Field, x: Floats, walls: Box, heading: int) -> tuple[Point,
                 break
             return point, radius > 0
         # x + drift would lose an image that is far smaller than x, and rounding could overshoot.
-        ahead = heading * field.collect(point.outlooks)
+        ahead = heading * field.collect(point.expectations)
         ahead = np.maximum(heading * x, ahead - (slack - NEGLIGIBLE) / 4 * (field.size <= SMALL))
         size, wait = rise.max(where=rise > slack / 2, initial=0), wait - 1
         if wait <= 0 and size > previous / 2 and (rise >= -4 * slack).all():
@@ -98,13 +98,13 @@ def _approach(field: Field, x: Floats, walls: Box, heading: int) -> tuple[Point,
 def _leap(field: Field, point: Point, heading: int, radius: float) -> tuple[Floats, float]:
     """Return a step that passes no equilibrium, and the radius to trust next time.
 
-    Along a step d, each outlook moves by at least its steadiness times its tangent (where the
+    Along a step d, each expectation moves by at least its slope_ratio times its tangent (where the
     choice is convex that way) or its chord, in proportion. That gain g makes
     G(x + t d) - (x + t d) >= rise - t (d - g).
     """
     rise, slack = heading * point.drift, field.slack(point)
     rise = np.where(rise > slack / 2, rise, 0)
-    caution = _steadiness(field, point.q, point.q + heading * radius) ** 2
+    caution = _slope_ratio(field, point.q, point.q + heading * radius) ** 2
     concave = field.favours_best[field.state] == (heading < 0)
     gradients, right, best = point.gradients, rise, np.zeros(field.size)
     for attempt in range(40):  # policy iteration, where the best action changes along the step
@@ -120,9 +120,9 @@ def _leap(field: Field, point: Point, heading: int, radius: float) -> tuple[Floa
             step *= radius / length
         end, change = field.point(point.x + heading * step), field.table_change(step)
         tangent = field.along(point.gradients, change)
-        chord = heading * (end.outlooks - point.outlooks)
+        chord = heading * (end.expectations - point.expectations)
         moved = np.where(concave, chord, tangent)
-        gain = field.collect_change(_steadiness(field, point.q, end.q) * moved)
+        gain = field.collect_change(_slope_ratio(field, point.q, end.q) * moved)
         share = 1 / np.maximum(((step - gain) / (rise + slack)).max(), 1)
         best = np.fmax(best, share * step)
         if not share < 0.5:
@@ -132,9 +132,9 @@ def _leap(field: Field, point: Point, heading: int, radius: float) -> tuple[Floa
     return best, math.sqrt(radius * length)
 
 
-def _steadiness(field: Field, start: Floats, end: Floats) -> Floats:
+def _slope_ratio(field: Field, start: Floats, end: Floats) -> Floats:
     factors = np.empty(len(field.state))
-    field.kernel.steadiness(start, end, factors)
+    field.kernel.slope_ratio(start, end, factors)
     return factors
 
 

@@ -143,7 +143,7 @@ def describe(field: Field, point: Point, bounds: Floats) -> list[Equilibrium]:
     roots = np.clip(roots, least, most) if field.monotone else roots
     roots, least, most = (np.where(x > STEEPEST**0.5, np.inf, x) for x in (roots, least, most))
     undecided = np.where(checked, 1e-12, 1e-5)  # so near to 1, rounding would decide
-    residuals = np.abs(field.pack(field.targets(point.outlooks)) - field.pack(q)).max(axis=-1)
+    residuals = np.abs(field.pack(field.targets(point.expectations)) - field.pack(q)).max(axis=-1)
     lower, upper = field.table(bounds[0]) - margin, field.table(bounds[1]) + margin
     half_width = field.model.half_width
     columns = (

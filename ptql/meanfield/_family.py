@@ -47,7 +47,7 @@ class Family:
         self.build, self.ranges, self.box = build, ranges, box
         self.layout = Field(model)
         self.entries = len(self.layout.pairs)
-        self.may_interpolate = not self.layout.by_outlook and self.entries > SMALL
+        self.may_interpolate = not self.layout.by_expectation and self.entries > SMALL
         self._nudges = [
             min(_NUDGE * max(-low / (high - low), high / (high - low), 1), 1e-3)
             for low, high in ranges
@@ -112,8 +112,8 @@ class Family:
 
     def linearise(self, y: Floats, scales: Floats) -> Linearisation:
         (field, q), size = self.at(y), self.entries
-        outlooks, gradients = slopes(field, q)
-        image, matrix = field.pack(field.targets(outlooks)), field.matrix(gradients)
+        expectations, gradients = slopes(field, q)
+        image, matrix = field.pack(field.targets(expectations)), field.matrix(gradients)
         changes, shifts = [image - y[:size]], [0.0]
         for i in range(len(self.ranges)):
             shares, nudge = y[size:].tolist(), self.nudge(y, i)
@@ -127,7 +127,7 @@ class Family:
         # An argument of u is rounded, and so is a kink that moves with a parameter.
         rounded = field.unpack(magnitudes + np.abs(shifts).sum(), 0)
         carried = field.along(np.minimum(np.abs(gradients), 1e8) / 100, rounded)
-        terms = magnitudes + np.abs(field.pack(field.spread(np.abs(outlooks) + carried)))
+        terms = magnitudes + np.abs(field.pack(field.spread(np.abs(expectations) + carried)))
         misfit = np.abs(changes[0] / (1e-12 * scales[:size] + 1e-13 * terms)).max()
         moves = np.zeros((len(changes), len(y)))
         moves[:, :size] = response(field, gradients, matrix, np.array(changes))
@@ -150,11 +150,11 @@ def response(field: Field, gradients: Floats, matrix: Matrix, changes: Floats) -
 
 
 def slopes(field: Field, q: Floats) -> tuple[Floats, Floats]:
-    """Return the outlooks and their gradients, with no tie broken by rounding."""
-    outlooks, gradients = field.linearise(q)
+    """Return the expectations and their gradients, with no tie broken by rounding."""
+    expectations, gradients = field.linearise(q)
     if q.shape[1] > 1:
         best = q.max(axis=1, keepdims=True)
         tied = (q >= best - 1e-11 * np.abs(best)) & (q < best)
         if tied.any():
             gradients = field.linearise(np.where(tied, best, q))[1]
-    return outlooks, np.clip(gradients, -STEEPEST, STEEPEST)
+    return expectations, np.clip(gradients, -STEEPEST, STEEPEST)

@@ -1,9 +1,9 @@
 """F in factored form, F(q) = base + W z(q), and its reduction to the fewest unknowns.
 
-An outlook z is the expected valuation of going on to one state ("future"), or of going on to one
-state with one reward ("total"). W >= 0 holds the chances. The unknown x is the vector of outlooks
-or else of available pairs, whichever is shorter. Its map G has the fixed points and the non-zero
-eigenvalues of F, and is monotone where F is.
+An expectation z is the mean valuation of going on to one state ("future"), or to one state with one
+reward ("total"). W >= 0 holds the chances. The unknown x is the vector of expectations or else of
+available pairs, whichever is shorter. Its map G has the fixed points and the non-zero eigenvalues
+of F, and is monotone where F is.
 """
 
 from __future__ import annotations
@@ -79,8 +79,8 @@ class Field:
         self.kernel = _kernel.build(
             model.learner, curve, self.scale, model.half_width, self.state, self.shift, smooth
         )
-        self.by_outlook = len(self.state) <= len(self.pairs) and not self.interpolated
-        self.size = len(self.state if self.by_outlook else self.pairs)
+        self.by_expectation = len(self.state) <= len(self.pairs) and not self.interpolated
+        self.size = len(self.state if self.by_expectation else self.pairs)
 
     @cached_property
     def favours_best(self) -> Booleans:
@@ -94,7 +94,7 @@ class Field:
 
     # The full map. Here and below, arrays may have a leading axis of several points.
 
-    def outlooks(self, q: Floats) -> Floats:
+    def expectations(self, q: Floats) -> Floats:
         """Return z(q)."""
         _deadline.check()
         values = np.empty((*q.shape[:-2], len(self.state)))
@@ -102,7 +102,7 @@ class Field:
         return values
 
     def linearise(self, q: Floats) -> tuple[Floats, Floats]:
-        """Return z(q), and the gradient of each outlook by its state's row of q."""
+        """Return z(q), and the gradient of each expectation by its state's row of q."""
         _deadline.check()
         values, actions = np.empty((*q.shape[:-2], len(self.state))), self.shape[1]
         checks.fits(32 * values.size * actions, "the Jacobian of this model")
@@ -124,19 +124,23 @@ class Field:
     def _stack(self, q: Floats) -> Floats:
         return np.ascontiguousarray(q).reshape(-1, *self.shape)
 
-    def spread(self, outlooks: Floats) -> Floats:
+    def spread(self, expectations: Floats) -> Floats:
         """Return W z as a table."""
-        rows = outlooks if outlooks.ndim < 3 else outlooks.reshape(-1, outlooks.shape[-1])
+        rows = (
+            expectations
+            if expectations.ndim < 3
+            else expectations.reshape(-1, expectations.shape[-1])
+        )
         sums: Floats = self.gain * (self.chances @ rows.T).T
-        return sums.reshape(*outlooks.shape[:-1], *self.shape)
+        return sums.reshape(*expectations.shape[:-1], *self.shape)
 
-    def targets(self, outlooks: Floats) -> Floats:
+    def targets(self, expectations: Floats) -> Floats:
         """Return base + W z as a table."""
-        return self.base.reshape(self.shape) + self.spread(outlooks)
+        return self.base.reshape(self.shape) + self.spread(expectations)
 
     def operator(self, q: Floats) -> Floats:
         """Return F(q)."""
-        return self.targets(self.outlooks(q))
+        return self.targets(self.expectations(q))
 
     def pack(self, q: Floats) -> Floats:
         """Return the available entries of a table."""
@@ -150,7 +154,7 @@ class Field:
         return flat.reshape(*entries.shape[:-1], *self.shape)
 
     def along(self, gradients: Floats, change: Floats) -> Floats:
-        """Return the first-order change of the outlooks for a change of the table."""
+        """Return the first-order change of the expectations for a change of the table."""
         products: Floats = np.einsum("...ca,...ca->...c", gradients, change[..., self.state, :])
         return products
 
@@ -175,19 +179,19 @@ class Field:
 
     def reduce(self, q: Floats) -> Floats:
         """Return the unknowns that belong to a table; monotone, and exact at an equilibrium."""
-        return self.outlooks(q) if self.by_outlook else self.pack(q)
+        return self.expectations(q) if self.by_expectation else self.pack(q)
 
     def table(self, x: Floats) -> Floats:
-        return self.targets(x) if self.by_outlook else self.unpack(x)
+        return self.targets(x) if self.by_expectation else self.unpack(x)
 
     def table_change(self, change: Floats) -> Floats:
-        return self.spread(change) if self.by_outlook else self.unpack(change, 0)
+        return self.spread(change) if self.by_expectation else self.unpack(change, 0)
 
-    def collect(self, outlooks: Floats) -> Floats:
-        return outlooks if self.by_outlook else self.pack(self.targets(outlooks))
+    def collect(self, expectations: Floats) -> Floats:
+        return expectations if self.by_expectation else self.pack(self.targets(expectations))
 
     def collect_change(self, change: Floats) -> Floats:
-        return change if self.by_outlook else self.pack(self.spread(change))
+        return change if self.by_expectation else self.pack(self.spread(change))
 
     def product(self, gradients: Floats, change: Floats) -> Floats:
         """Return the Jacobian of G times a change of the unknowns."""
@@ -195,14 +199,14 @@ class Field:
 
     def image(self, x: Floats) -> Floats:
         """Return G(x)."""
-        return self.collect(self.outlooks(self.table(x)))
+        return self.collect(self.expectations(self.table(x)))
 
     def point(self, x: Floats) -> Point:
         """Evaluate G and its derivative."""
         q = self.table(x)
-        outlooks, gradients = self.linearise(q)
+        expectations, gradients = self.linearise(q)
         np.minimum(gradients, STEEPEST, out=gradients)
-        return Point(x, q, outlooks, gradients, self.collect(outlooks) - x)
+        return Point(x, q, expectations, gradients, self.collect(expectations) - x)
 
     def terms(self, x: Floats) -> Floats:
         """Return the size of the terms that add up to each entry of the table."""
@@ -223,8 +227,8 @@ class Field:
         arguments = self.terms(point.x)[..., self.state, :] + self.model.half_width
         arguments += np.abs(self.shift - self.kink)[:, None] / (self.scale or 1)
         sizes = (np.minimum(np.abs(point.gradients), 16) * arguments).sum(axis=-1)
-        sizes = self.collect_change(sizes + np.abs(point.outlooks) + self.cancellation)
-        own = 0 if self.by_outlook else np.abs(self.base[self.pairs])
+        sizes = self.collect_change(sizes + np.abs(point.expectations) + self.cancellation)
+        own = 0 if self.by_expectation else np.abs(self.base[self.pairs])
         return ROUNDING * (sizes + own) + NEGLIGIBLE
 
     @cached_property
@@ -237,7 +241,7 @@ class Field:
     def factors(self) -> tuple[Floats, Floats | None]:
         """Dense derivatives of `table`, as (S, A, size), and of `collect`, unless it is trivial."""
         chances = self.chances if isinstance(self.chances, np.ndarray) else self.chances.toarray()
-        if self.by_outlook:
+        if self.by_expectation:
             return self.gain * chances.reshape(*self.shape, -1), None
         return np.moveaxis(self.unpack(np.eye(self.size), 0), 0, -1).copy(), chances[self.pairs]
 
@@ -251,24 +255,24 @@ class Field:
             inner, outer = self.factors
             product = (gradients[..., None, :] @ inner[self.state])[..., 0, :]
             return product if outer is None else outer @ product
-        if self.interpolated or (not self.by_outlook and gradients.size > 2**22):
+        if self.interpolated or (not self.by_expectation and gradients.size > 2**22):
             from scipy.sparse.linalg import LinearOperator
 
             return LinearOperator(
                 (self.size, self.size), lambda v: self.product(gradients, v.ravel()), dtype=float
             )
         block = self.block_matrix(self.gain * gradients)
-        if self.by_outlook:
+        if self.by_expectation:
             return block @ self.chances
         product = self.chances @ block
         return product[self.pairs][:, self.pairs]
 
 
 class Point(NamedTuple):
-    """The unknowns, their table, its outlooks and their gradients, and G(x) - x."""
+    """The unknowns, their table, its expectations and their gradients, and G(x) - x."""
 
     x: Floats
     q: Floats
-    outlooks: Floats
+    expectations: Floats
     gradients: Floats
     drift: Floats

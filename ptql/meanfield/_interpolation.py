@@ -1,7 +1,7 @@
 """Interpolation over rewards, which spares "total" an integral for each reward and next state.
 
-An outlook, as a function of the reward, is a mixture of shifted copies of u. So polynomials fit it
-as well as they fit u on any window of the same width, and that can be measured beforehand.
+An expectation, as a function of the reward, is a mixture of shifted copies of u. So polynomials
+fit it as well as they fit u on any window of the same width, and that can be measured beforehand.
 """
 
 from __future__ import annotations
@@ -47,8 +47,8 @@ def plan(model: Model, span: Box) -> Panels | None:
         return None
     low, high = u._curved_part(*invariance.arguments(model, *span))
     rewards = len(np.unique(mdp.reward if mdp.rewards_vary else mdp.expected_reward))
-    parts, outlooks = 1, min(rewards, len(mdp.probability) / mdp.states)
-    while 2 * parts * len(_NODES) <= outlooks:
+    parts, expectations = 1, min(rewards, len(mdp.probability) / mdp.states)
+    while 2 * parts * len(_NODES) <= expectations:
         width = (most - least) / parts
         if not high - low < _MOST_WINDOWS * width / 2:
             break
@@ -112,7 +112,7 @@ def weights(mdp: MDP, chance: Floats, target: Any, offsets: Integers, panels: Pa
 
 
 def _at_own_rewards(moves: Matrix, rewards: Floats, panels: Panels) -> Matrix:
-    """Return the map from outlooks at each (state, node) to each row's mean at its own reward."""
+    """Return the map from expectations at each (state, node) to each row's mean at its reward."""
     from scipy.sparse.linalg import LinearOperator
 
     (height, states), count = moves.shape, len(_NODES)
@@ -121,11 +121,11 @@ def _at_own_rewards(moves: Matrix, rewards: Floats, panels: Panels) -> Matrix:
     groups = np.split(np.argsort(part), np.cumsum(np.bincount(part))[:-1])
     blocks = [(rows, moves[rows], _basis(spots[rows] - i)) for i, rows in enumerate(groups)]
 
-    def forward(outlooks: Floats) -> Any:
-        outlooks = outlooks.reshape(states, panels.parts, -1)
-        result = np.empty((height, outlooks.shape[2] // count))
+    def forward(expectations: Floats) -> Any:
+        expectations = expectations.reshape(states, panels.parts, -1)
+        result = np.empty((height, expectations.shape[2] // count))
         for i, (rows, chances, basis) in enumerate(blocks):
-            means = (chances @ outlooks[:, i]).reshape(*basis.shape, result.shape[1])
+            means = (chances @ expectations[:, i]).reshape(*basis.shape, result.shape[1])
             result[rows] = np.einsum("pn,pnk->pk", basis, means)
         return result
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ptql._kernels.meanfield.expectation import Outlooks
+from ptql._kernels.meanfield.expectation import Expectations
 from ptql._kernels.model.curves import Curve
 from ptql._model.choice import Softmax
 from ptql._model.learner import Learner
@@ -42,7 +42,7 @@ def build(
     state: Integers,
     shift: Floats,
     smooth: float = 0,
-) -> Outlooks:
+) -> Expectations:
     """Return the kernel for E u(shift + scale * x), with x the value perceived in each `state`."""
     choice = learner.choice
     law: Any = CosineNoise if learner.noise is None else type(learner.noise)
@@ -50,7 +50,7 @@ def build(
         rule = float(choice.lapse), float(choice.inverse_temperature)
     else:
         rule = float(choice.parameters["epsilon"]), -1.0
-    return Outlooks(curve, scale, half_width, *_law_facts(law), *rule, state, shift, smooth)
+    return Expectations(curve, scale, half_width, *_law_facts(law), *rule, state, shift, smooth)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The matrix that takes outlooks to pairs, in the cheapest form that holds it."""
+"""The matrix that takes expectations to pairs, in the cheapest form that holds it."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def _in_order(column: Any, offsets: Integers, width: int) -> bool:
 
 def distinct(state: Any, reward: Floats) -> tuple[Integers, Floats, Integers]:
     """Return the distinct (state, reward) pairs, and which of them each entry is."""
-    if not len(state):  # every outcome ends the episode; kernels still want one outlook
+    if not len(state):  # every outcome ends the episode; kernels still want one expectation
         return np.zeros(1, np.int64), np.zeros(1), state
     rewards, rank = np.unique(reward, return_inverse=True)
     keys, column = np.unique(state.astype(np.int64) * len(rewards) + rank, return_inverse=True)

@@ -1,8 +1,8 @@
-from ptql._kernels.meanfield.expectation import Outlooks
+from ptql._kernels.meanfield.expectation import Expectations
 from ptql._util.types import Floats, Integers
 
 def advance(
-    outlooks: Outlooks,
+    expectations: Expectations,
     state: Integers,
     shift: Floats,
     offset: Floats,

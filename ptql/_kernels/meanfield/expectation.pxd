@@ -14,7 +14,7 @@ cdef extern from "meanfield/expectation.h" nogil:
     )
 
 
-cdef class Outlooks:
+cdef class Expectations:
     cdef Curve curve
     cdef double scale, half_width, epsilon, sharpness, smooth
     cdef int law

@@ -4,7 +4,7 @@ from ptql._kernels.model.curves import Curve
 from ptql._util.types import Floats, Integers
 
 @disjoint_base
-class Outlooks:
+class Expectations:
     def __init__(
         self,
         curve: Curve,
@@ -19,4 +19,4 @@ class Outlooks:
         smooth: float,
     ) -> None: ...
     def evaluate(self, q: Floats, values: Floats, gradients: Floats) -> None: ...
-    def steadiness(self, start: Floats, end: Floats, out: Floats) -> None: ...
+    def slope_ratio(self, start: Floats, end: Floats, out: Floats) -> None: ...

@@ -25,8 +25,16 @@ PARTS = {  # the change to the learner; the baseline, and its last two parameter
         part_baselines.softmax_afresh,
         (1.0, 10.0),
     ),
-    "UniformNoise(0.01)": ({"noise": ptql.UniformNoise(0.01)}, part_baselines.uniform, (0.01, 0.05)),
-    "NormalNoise(0.005)": ({"noise": ptql.NormalNoise(0.005)}, part_baselines.normal, (0.005, 0.05)),
+    "UniformNoise(0.01)": (
+        {"noise": ptql.UniformNoise(0.01)},
+        part_baselines.uniform,
+        (0.01, 0.05),
+    ),
+    "NormalNoise(0.005)": (
+        {"noise": ptql.NormalNoise(0.005)},
+        part_baselines.normal,
+        (0.005, 0.05),
+    ),
 }
 SMALL = 40  # pairs
 

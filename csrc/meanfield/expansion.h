@@ -122,8 +122,9 @@ static void expand_by_slopes(const problem *s, expansion *e) {
     start_expansion(s, e);
     for (ptrdiff_t i = 0; i < s->expectations; i++) {
         moving_row row = row_of(s, e, i);
-        double rows[4 * MOST_UNKNOWNS], rounding, remainder = 0;
+        double rows[4 * MOST_UNKNOWNS], rounding;
         double z = expect_rounded(s, i, 0, &rounding);
+        double remainder = fabs(z) < 1e150 ? 0 : HUGE_VAL; /* beyond, slopes can pass STEEPEST */
         double carried =
             is_monotone(s) ? bound_gradient(&s->p, &row, s->shift[i], s->gradient, s->bounds, rows)
                            : bound_softmax_gradient(&s->p, &row, s->shift[i], s->bounds, rows);

@@ -116,11 +116,11 @@ def equilibria(
     region, time_limit = _inputs.box(model, box), checks.real("time_limit", time_limit, 0)
     confined = _is_confined(model, region)
     try:
-        found, doubt = enumerate_in(model, region, time_limit)
+        found, obstacle = enumerate_in(model, region, time_limit)
     except Interrupted as stop:
         partial = Equilibria(stop.result, False, region, confined, "Ctrl-C stopped the search")
         raise Interrupted(partial) from None
-    reason = "; ".join(filter(None, [_inputs.why_unbounded(region), doubt]))
+    reason = "; ".join(filter(None, [_inputs.why_unbounded(region), obstacle]))
     return Equilibria(found, not reason, region, confined, reason)
 
 
@@ -154,12 +154,12 @@ def enumerate_in(model: Model, box: Box, time_limit: float) -> tuple[tuple[Equil
     with _deadline.within(max(time_limit, _SHORTEST_LIMIT)), np.errstate(all="ignore"):
         survey = _Survey(Field(model, box), box)
         try:
-            doubt = survey.run()
+            obstacle = survey.run()
         except OutOfTimeError:
-            doubt = _LATE
+            obstacle = _LATE
         except KeyboardInterrupt:
             raise Interrupted(survey.collect().by_mean()) from None
-    return survey.collect().by_mean(), doubt
+    return survey.collect().by_mean(), obstacle
 
 
 class _Survey:

@@ -58,20 +58,20 @@ def _extreme(model: Model, given: Sequence[float] | None, heading: int) -> Equil
     box = _inputs.box(model, given)
     _kernel.check_learner(model.learner, "minimal" if heading > 0 else "maximal")
     try:
-        reached, obstacle = first_from_wall(model, box, heading), ""
+        reached, failure = first_from_wall(model, box, heading), ""
     except NoExtremeError as error:
-        reached, obstacle = None, str(error)
+        reached, failure = None, str(error)
     if reached and (reached.stable or Field(model, box).size > SMALL):
         return reached
     # Only a list shows an extreme that repels, or tells one from a kink that it nearly touches.
-    found, doubt = enumerate_in(model, box, _TIME_TO_CHECK if reached else _TIME_TO_LIST)
+    found, obstacle = enumerate_in(model, box, _TIME_TO_CHECK if reached else _TIME_TO_LIST)
     which, where = "least" if heading > 0 else "greatest", "" if given is None else " in the box"
-    if reached and (doubt or not found):
+    if reached and (obstacle or not found):
         return reached
-    if doubt:
-        raise NoExtremeError(f"no {which} equilibrium was found{where}: {obstacle}, and {doubt}")
+    if obstacle:
+        raise NoExtremeError(f"no {which} equilibrium was found{where}: {failure}, and {obstacle}")
     if not found:
-        raise NoExtremeError(f"the model has no equilibrium{where}: {obstacle}")
+        raise NoExtremeError(f"the model has no equilibrium{where}: {failure}")
     candidate = found[-(heading < 0)]
     if not all(ordered(*(candidate, other)[::heading]) for other in found):
         raise NoExtremeError(

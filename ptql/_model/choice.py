@@ -59,7 +59,7 @@ class EpsilonGreedy(ChoiceRule):
         available, wins = table > -math.inf, _shares(table == table.max(axis=-1, keepdims=True))
         others = available.sum(axis=-1, keepdims=True) - 1
         mixed = (1 - epsilon) * wins + epsilon * (available - wins) / np.maximum(others, 1)
-        return np.where(others > 0, mixed, wins)
+        return np.asarray(np.where(others > 0, mixed, wins))
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,7 +31,7 @@ class Range(NamedTuple):
         """Return `value` as a float, or as a read-only array with one for each agent."""
         if isinstance(value, Placeholder):
             return value
-        if not (type(value) in (list, tuple, range) or getattr(value, "ndim", 0)):
+        if not (type(value) in (list, tuple, range) or getattr(value, "ndim", 0) > 0):
             if self.whole:
                 return checks.integer(name, value, int(self.low), int(self.high))
             return checks.real(name, value, self.low, self.high, open_low=self.open_low)

@@ -75,6 +75,70 @@ def test_more_contenders_than_are_drawn_ahead():
     assert compare(steep(mdp, 1.0), q0, Constant(0.5), lambda n: 0.5, steps=4) > ALARM
 
 
+PARTS = {
+    "uniform": {"noise": ptql.UniformNoise(0.5)},
+    "normal": {"noise": ptql.NormalNoise(0.3)},
+    "faint normal": {"noise": ptql.NormalNoise(0.03), "distort": "total"},
+    "softmax": {"noise": None, "choice": ptql.Softmax(3)},
+    "indifferent": {"noise": None, "choice": ptql.Softmax(0)},
+    "sticky": {"noise": None, "choice": ptql.Softmax(2, stickiness=1.5, lapse=0.3)},
+    "restless": {"noise": ptql.NormalNoise(0.5), "choice": ptql.Softmax(4, stickiness=-1)},
+}
+
+
+def compare_part(mdp, part):
+    """Two whole steps show the noise sharply, and many small ones the memory and the restarts."""
+    model = steep(mdp, 0).replace(**PARTS[part])
+    return min(
+        compare(model, NEAR_TIES, Constant(1), lambda n: 1.0, steps=2),
+        compare(model, NEAR_TIES, Constant(0.5), lambda n: 0.5, restart=7, steps=20),
+    )
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_each_choice_rule_and_noise_law(rough, part):
+    assert compare_part(rough, part) > ALARM
+
+
+@pytest.mark.parametrize("part", ["normal", "restless"])
+def test_each_part_on_a_wide_row(part):
+    model = steep(ptql.mdps.random(1, 45, rewards=(0, 1), seed=0), 0).replace(**PARTS[part])
+    q0 = np.linspace(1, 1.5, 45)[None]
+    assert compare(model, q0, Constant(0.5), lambda n: 0.5, steps=3) > ALARM
+
+
+@pytest.mark.parametrize(
+    ("part", "fault"),
+    [
+        ("uniform", {"noise": ptql.NormalNoise(0.5 / 3**0.5)}),
+        ("normal", {"std": 0.24}),
+        ("softmax", {"inverse_temperature": 2.7}),
+        ("sticky", {"stickiness": 1.2}),
+        ("sticky", {"lapse": 0.2}),
+        ("restless", {"noise": None}),
+    ],
+)
+def test_the_comparison_sees_a_kernel_with_a_wrong_part(rough, monkeypatch, part, fault):
+    right = ptql.learn_many
+    monkeypatch.setattr(ptql, "learn_many", lambda m, *a, **k: right(m.replace(**fault), *a, **k))
+    assert compare_part(rough, part) < ALARM
+
+
+@pytest.mark.parametrize("mask", [None, [1, 1, 0, 1, 1]])
+@pytest.mark.parametrize("rule", [ptql.Softmax(2, stickiness=1, lapse=0.01), ptql.Softmax(2.5)])
+def test_agents_choose_with_the_rules_probabilities(rule, mask):
+    values = np.array([1, -2, 3, 0.5, 1])
+    agents = ptql.Population(
+        10**5, 1, 5, ptql.Learner(choice=rule), discount=0, q0=[values], step_size=1, seed=0
+    )
+    counts = sum(
+        np.bincount(agents.observe(0, 3, 0.5, 0, next_mask=mask), minlength=5) for _ in range(10)
+    )
+    offered = np.array(mask or [1] * 5, bool)
+    expected = 10**6 * rule.probabilities(np.where(offered, values, -np.inf), last=3)
+    assert stats.chisquare(counts[offered], expected[offered]).pvalue > 1e-3
+
+
 def test_dense_rows():
     mdp = ptql.mdps.random(5, 2, rewards=(0, 1), seed=0)
     assert compare(steep(mdp, 0.5), 1.0, Constant(0.5), lambda n: 0.5) > ALARM
@@ -94,21 +158,23 @@ def test_rules_on_the_td_error(rough, utility, function):
     assert least_p_value((ours.q, ours.visits), theirs) > ALARM
 
 
-def with_fresh_noise(choose, values, epsilon, half_width, rng):
-    action = choose(values, epsilon, half_width, rng)[0]
-    return action, values[np.arange(len(action)), action] - half_width * cosine(rng, len(action))
+def with_fresh_noise(choose, values, epsilon, noise, rng):
+    action = choose(values, epsilon, noise, rng)[0]
+    return action, values[np.arange(len(action)), action] - noise.half_width * cosine(
+        rng, len(action)
+    )
 
 
-def with_the_best_value(choose, values, epsilon, half_width, rng):
-    return choose(values, epsilon, half_width, rng)[0], choose(values, 0, half_width, rng)[1]
+def with_the_best_value(choose, values, epsilon, noise, rng):
+    return choose(values, epsilon, noise, rng)[0], choose(values, 0, noise, rng)[1]
 
 
-def exploring_the_best_too(choose, values, epsilon, half_width, rng):
-    return choose(values, epsilon * 2 / 3, half_width, rng)
+def exploring_the_best_too(choose, values, epsilon, noise, rng):
+    return choose(values, epsilon * 2 / 3, noise, rng)
 
 
-def with_narrower_noise(choose, values, epsilon, half_width, rng):
-    return choose(values, epsilon, 0.8 * half_width, rng)
+def with_narrower_noise(choose, values, epsilon, noise, rng):
+    return choose(values, epsilon, ptql.CosineNoise(0.8 * noise.half_width), rng)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
  *   cc -O2 -ffp-contract=off -I"$(python -c 'import ptql; print(ptql.get_include())')" c_host.c -lm
  *
  * In a corridor of four cells, action 1 moves right and action 0 stays for a small reward.
- * Leaving the last cell pays 5 and ends the episode. */
+ * Leaving the last cell pays 5 and ends the episode. Halfway, the learner turns to softmax. */
 #include <stdio.h>
 
 #include "ptql.h"
@@ -22,6 +22,11 @@ int main(void) {
     if (ptql_init(&agent, &settings, CELLS, ACTIONS, table, q, ptql_seed(1, 0))) return 1;
 
     for (int step = 0, cell = 0; step < STEPS; step++) {
+        if (step == STEPS / 2) {
+            ptql_learner learner = ptql_make_learner(&settings);
+            learner.chooser = ptql_softmax(2, 0.5, 0.01, PTQL_NORMAL_NOISE, 0.1);
+            if (ptql_set_learner(&agent, &learner)) return 1;
+        }
         int action = ptql_act(&agent, cell, NULL);
         if (action < 0) return 1;
         int out = cell + action == CELLS, next = (cell + action) % CELLS;

@@ -2,7 +2,7 @@
 
 Each day a trader holds cash or a risky share of its own. The more traders invest, the lower the
 premium that shares pay, so the least loss-averse end up holding them. The state is whether the
-trader's share rose yesterday.
+trader's share rose yesterday. Each trader's reference point adapts to its own recent returns.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ import ptql
 
 TRADERS, DAYS = 10_000, 3_000
 PREMIUM = 0.5  # a share's mean return if nobody invests; its standard deviation is 1
+ADAPTATION = 0.005  # the share of the way that a reference point moves toward each day's return
 
 
 def main() -> None:
@@ -20,24 +21,27 @@ def main() -> None:
         TRADERS,
         states=2,
         actions=2,
-        valuation=[ptql.TverskyKahneman(loss_aversion=each) for each in aversion],
+        valuation=ptql.TverskyKahneman(loss_aversion=aversion),
         discount=0.1,
         noise=ptql.CosineNoise(0.05),
         distort="total",
         seed=0,
     )
-    rose, held = np.zeros(TRADERS, int), np.zeros(TRADERS)
+    rose, held, reference = np.zeros(TRADERS, int), np.zeros(TRADERS), np.zeros(TRADERS)
     holding = traders.act(rose)
     for day in range(DAYS):
         returns = rng.normal(PREMIUM * (1 - holding.mean()), 1, TRADERS)
         held += holding * (day >= DAYS // 2)
-        holding = traders.observe(rose, holding, holding * returns, next_state=returns > 0)
+        earned = holding * returns
+        holding = traders.observe(rose, holding, earned, next_state=returns > 0)
         rose = returns > 0
+        reference += ADAPTATION * (earned - reference)
+        traders.learner = traders.learner.replace(reference=reference)
 
-    print("loss aversion   share of days invested")
+    print("loss aversion   reference point   share of days invested")
     for group in np.split(np.arange(TRADERS), 5):
         span = f"{aversion[group[0]]:.1f} to {aversion[group[-1]]:.1f}"
-        print(f"{span:16}{held[group].mean() / (DAYS // 2):.2f}")
+        print(f"{span:16}{reference[group].mean():<18.3f}{held[group].mean() / (DAYS // 2):.2f}")
 
 
 if __name__ == "__main__":

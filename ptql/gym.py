@@ -6,19 +6,18 @@ For an environment with a transition table, `MDP.from_gymnasium` and `learn` are
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ptql._learning.agents.agent import Agent
-from ptql._model.learner import Learner
+from ptql._learning.agents.population import Population
 from ptql._util import checks, seeds
 from ptql._util.errors import Interrupted
 from ptql._util.progress import Progress
 from ptql._util.types import Floats, Integers, Seed
-from ptql.valuations import Valuation
 
 __all__ = ["Numbering", "Training", "agent_for", "train"]
 
@@ -29,7 +28,7 @@ class Numbering:
     Parameters
     ----------
     space : gymnasium.Space
-        Discrete, MultiDiscrete, MultiBinary, or a Tuple or Dict of such.
+        Discrete, MultiDiscrete, MultiBinary, a Box of integers, or a Tuple or Dict of such.
 
     Attributes
     ----------
@@ -49,6 +48,9 @@ class Numbering:
         if isinstance(space, spaces.MultiDiscrete):
             ranges = zip(space.nvec.flat, space.start.flat, strict=True)
             parts = [spaces.Discrete(int(size), start=int(start)) for size, start in ranges]
+        elif isinstance(space, spaces.Box) and space.dtype.kind in "biu" and space.is_bounded():
+            bounds = zip(space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True)
+            parts = [spaces.Discrete(high - low + 1, start=int(low)) for low, high in bounds]
         elif isinstance(space, spaces.MultiBinary):
             parts = [spaces.Discrete(2)] * math.prod(space.shape)
         elif isinstance(space, (spaces.Tuple, spaces.Dict)):
@@ -56,7 +58,7 @@ class Numbering:
         else:
             raise TypeError(
                 f"a table needs a finite space, and {space} is not one; use Discrete, "
-                "MultiDiscrete, MultiBinary, or a Tuple or Dict of them"
+                "MultiDiscrete, MultiBinary, a bounded Box of integers, or a Tuple or Dict of them"
             )
         self._parts = [Numbering(part) for part in parts]
         self._keys = list(space) if isinstance(space, Mapping) else None
@@ -94,6 +96,34 @@ class Numbering:
             return tuple(components)
         return np.array(components, self._space.dtype).reshape(self._space.shape)
 
+    def mask(self, given: Any) -> Any:
+        """Return a flag for each number, given those or a mask as the space's `sample` takes it."""
+        if self._parts is None or given is None:
+            return given
+        from gymnasium import spaces
+
+        if isinstance(given, Mapping):
+            given = [given[key] for key in self._keys or ()]
+        elif len(given) == self.size and all(np.isscalar(flag) for flag in given):
+            return given
+        elif isinstance(self._space, spaces.MultiBinary):  # 0 and 1 fix a bit, and 2 leaves it free
+            given = [[bit != 1, bit != 0] for bit in np.ravel(given)]
+        else:
+            for _ in (self._space.shape or ())[1:]:
+                given = [inner for outer in given for inner in outer]
+        if len(given) != len(self._parts):
+            raise ValueError(
+                f"a mask for {self._space} must have one part for each of its {len(self._parts)} "
+                f"components, or {self.size} flags; got {len(given)}"
+            )
+        allowed = np.ones(1, bool)
+        for part, own in zip(self._parts, given, strict=True):
+            flags = (
+                np.ones(part.size, bool) if own is None else checks.booleans("mask", part.mask(own))
+            )
+            allowed = np.outer(allowed, checks.shaped("mask", flags, (part.size,), "(n,)")).ravel()
+        return allowed
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Training:
@@ -101,15 +131,15 @@ class Training:
 
     Attributes
     ----------
-    agent : Agent
+    agent : Agent or Population
         The one that was passed in.
     returns, lengths : ndarray
-        The undiscounted reward and the steps of each finished episode.
+        The undiscounted reward and the steps of each episode, in the order of their ends.
     seed : int
         The environment's seed.
     """
 
-    agent: Agent
+    agent: Agent | Population
     returns: Floats
     lengths: Integers
     seed: int
@@ -118,14 +148,31 @@ class Training:
         return f"Training(episodes={len(self.returns):,}, {self.agent!r})"
 
 
-def agent_for(env: Any, valuation: Learner | Valuation | None = None, **settings: Any) -> Agent:
-    """Return an `Agent` of the right size for `env`. The keywords are those of `Agent`."""
-    sizes = Numbering(env.observation_space).size, Numbering(env.action_space).size
-    return Agent(*sizes, valuation, **settings)
+def agent_for(env: Any, valuation: Any = None, **settings: Any) -> Any:
+    """Return an `Agent` of the right size for `env`, or for a vector environment a `Population`.
+
+    The other arguments are theirs.
+    """
+    states, actions = (numbering.size for numbering in _numberings(env))
+    if _is_vector(env):
+        return Population(env.num_envs, states, actions, valuation, **settings)
+    return Agent(states, actions, valuation, **settings)
+
+
+def _is_vector(env: Any) -> bool:
+    from gymnasium.vector import VectorEnv
+
+    return isinstance(env, VectorEnv)
+
+
+def _numberings(env: Any) -> tuple[Numbering, Numbering]:
+    if _is_vector(env):
+        return Numbering(env.single_observation_space), Numbering(env.single_action_space)
+    return Numbering(env.observation_space), Numbering(env.action_space)
 
 
 def train(
-    agent: Agent,
+    agent: Agent | Population,
     env: Any,
     steps: int | None = None,
     *,
@@ -139,11 +186,12 @@ def train(
 
     Parameters
     ----------
-    agent : Agent
+    agent : Agent or Population
         It is changed in place.
-    env : gymnasium.Env
+    env : gymnasium.Env, or gymnasium.vector.VectorEnv for a population
+        Each agent of a population learns in its own copy.
     steps, episodes : int
-        At least one of them.
+        At least one of them. They count the calls of ``env.step``, and all agents' episodes.
     seed : optional
         For the environment's first reset.
     progress : bool, optional
@@ -160,17 +208,19 @@ def train(
         raise TypeError("give steps or episodes")
     most_steps = math.inf if steps is None else checks.integer("steps", steps)
     most_episodes = math.inf if episodes is None else checks.integer("episodes", episodes)
-    states, actions = Numbering(env.observation_space), Numbering(env.action_space)
-    if (checks.instance("agent", agent, Agent).states, agent.actions) != (
-        states.size,
-        actions.size,
-    ):
+    states, actions = _numberings(env)
+    kind, copies = (Population, env.num_envs) if _is_vector(env) else (Agent, 1)
+    checks.instance("agent", agent, kind)
+    if (agent.size, agent.states, agent.actions) != (copies, states.size, actions.size):
         raise ValueError(
-            f"the environment has {states.size:,} states and {actions.size:,} actions, "
+            f"the environment has {states.size:,} states and {actions.size:,} actions"
+            f"{f' in {copies:,} copies' * (kind is Population)}, "
             f"which {agent!r} does not fit; see ptql.gym.agent_for"
         )
     seed, done = seeds.resolve(seed), 0
     finished: list[tuple[float, int]] = []
+    loop = _steps_of_many if kind is Population else _steps_of_one
+    stepper = loop(agent, env, seed, states, actions, finished)
 
     def result() -> Training:
         returns, lengths = np.reshape(finished, (-1, 2)).T
@@ -179,20 +229,77 @@ def train(
     try:
         with Progress(steps, progress) as meter:
             while done < most_steps and len(finished) < most_episodes:
-                observation, info = env.reset(seed=None if finished else seed)
-                state, total, begun = states.index(observation), 0.0, done
-                action: int | None = agent.act(state, info.get("action_mask"))
-                while action is not None and done < most_steps:
-                    observation, reward, ended, cut, info = env.step(actions.element(action))
-                    left, state = state, states.index(observation)
-                    mask = info.get("action_mask")
-                    action = agent.observe(left, action, reward, state, ended, cut, mask)
-                    total, done = total + float(reward), done + 1
-                    if done % 256 == 0:
-                        meter.add(256)
-                if action is None:
-                    finished.append((total, done - begun))
+                next(stepper)
+                if (done := done + 1) % 256 == 0:
+                    meter.add(256)
             meter.add(done % 256)
     except KeyboardInterrupt:
         raise Interrupted(result()) from None
     return result()
+
+
+def _steps_of_one(
+    agent: Any, env: Any, seed: int, states: Numbering, actions: Numbering, finished: list[Any]
+) -> Iterator[None]:
+    while True:
+        observation, info = env.reset(seed=None if finished else seed)
+        state, total, length = states.index(observation), 0.0, 0
+        action = agent.act(state, actions.mask(info.get("action_mask")))
+        while action is not None:
+            observation, reward, ended, cut, info = env.step(actions.element(action))
+            left, state = state, states.index(observation)
+            mask = actions.mask(info.get("action_mask"))
+            action = agent.observe(left, action, reward, state, ended, cut, mask)
+            total, length = total + float(reward), length + 1
+            if action is None:
+                finished.append((total, length))
+            yield
+
+
+def _steps_of_many(
+    agents: Any, env: Any, seed: int, states: Numbering, actions: Numbering, finished: list[Any]
+) -> Iterator[None]:
+    """A copy whose episode has ended spends its next step on a reset, and its agent sits it out."""
+    from gymnasium.vector import utils
+
+    mode = env.metadata.get("autoreset_mode", "NextStep")
+    if getattr(mode, "value", mode) != "NextStep":
+        raise ValueError(f"the vector environment must reset on the next step, not with {mode}")
+
+    def read(observations: Any, info: Any) -> tuple[Integers, Any]:
+        state = np.array([*map(states.index, utils.iterate(env.observation_space, observations))])
+        if (given := info.get("action_mask")) is None:
+            return state, None
+        masks = np.ones((len(state), actions.size), bool)
+        for copy in np.flatnonzero(info.get("_action_mask", np.ones(len(state)))):
+            masks[copy] = actions.mask(_of_copy(given, int(copy)))
+        return state, masks
+
+    state, masks = read(*env.reset(seed=seed))
+    action, totals, lengths = agents.act(state, masks), np.zeros(len(state)), 0 * state
+    while True:
+        going, resetting = np.flatnonzero(action >= 0), np.flatnonzero(action < 0)
+        moves = [actions.element(max(each, 0)) for each in action.tolist()]
+        room = utils.create_empty_array(env.single_action_space, len(moves))
+        observations, *outcome, info = env.step(
+            utils.concatenate(env.single_action_space, moves, room)
+        )
+        left, (state, masks) = state, read(observations, info)
+        reward, ended, cut = (np.asarray(each)[going] for each in outcome)
+        action[going] = agents.observe(
+            left[going], action[going], reward, state[going], ended, cut,
+            masks if masks is None else masks[going], agents=going,
+        )  # fmt: skip
+        mask = masks if masks is None else masks[resetting]
+        action[resetting] = agents.act(state[resetting], mask, agents=resetting)
+        totals[going] += reward
+        lengths[going] += 1
+        finished.extend(zip(totals[action < 0], lengths[action < 0], strict=True))
+        totals[action < 0] = lengths[action < 0] = 0
+        yield
+
+
+def _of_copy(batch: Any, copy: int) -> Any:
+    if isinstance(batch, Mapping):
+        return {key: _of_copy(part, copy) for key, part in batch.items()}
+    return batch[copy]

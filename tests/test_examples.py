@@ -20,7 +20,10 @@ def corridor():
     noise = ptql.CosineNoise(0.01)
     agent = ptql.Agent(4, 2, ptql.Logistic(10, 1, 4), discount=0.8, noise=noise, seed=1)
     cell = 0
-    for _ in range(100_000):
+    for step in range(100_000):
+        if step == 50_000:
+            choice = ptql.Softmax(2, stickiness=0.5, lapse=0.01)
+            agent.learner = agent.learner.replace(choice=choice, noise=ptql.NormalNoise(0.1))
         action = agent.act(cell)
         out, next_cell = divmod(cell + action, 4)
         agent.observe(cell, action, 5 if out else 0 if action else 0.1, next_cell, out)
@@ -62,7 +65,9 @@ def test_numba_host(corridor, capsys):
 
 
 def test_loss_averse_traders_invest_less(capsys):
-    shares = [float(line.split()[-1]) for line in printed_by("market.py", capsys)[1:]]
+    rows = [line.split()[-2:] for line in printed_by("market.py", capsys)[1:]]
+    references, shares = np.array(rows, float).T.tolist()
+    assert references[0] > references[-1] >= 0
     assert shares == sorted(shares, reverse=True)
     assert shares[0] > 2 * shares[-1]
 

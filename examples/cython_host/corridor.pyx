@@ -9,10 +9,13 @@ cdef enum:
     ACTIONS = 2
 
 
-cdef int walk(capi.ptql_agent *agent, long steps) noexcept nogil:
+cdef int walk(capi.ptql_agent *agent, const capi.ptql_learner *later, long steps) noexcept nogil:
     cdef int cell = 0, action, next_cell, error
     cdef bint out
-    for _ in range(steps):
+    cdef long step
+    for step in range(steps):
+        if step == steps // 2 and capi.ptql_set_learner(agent, later):
+            return capi.PTQL_BAD_SETTING
         action = capi.ptql_act(agent, cell, NULL)
         out, next_cell = cell + action == CELLS, (cell + action) % CELLS
         error = capi.ptql_observe(
@@ -30,6 +33,8 @@ def main(long steps=100_000):
     cdef capi.ptql_settings settings = capi.ptql_make_settings(
         0.8, capi.ptql_logistic(10, 1, 4), &schedule)
     settings.half_width = 0.01
+    cdef capi.ptql_learner later = capi.ptql_make_learner(&settings)
+    later.chooser = capi.ptql_softmax(2, 0.5, 0.01, capi.PTQL_NORMAL_NOISE, 0.1)
 
     cdef capi.ptql_agent agent
     cdef double[CELLS * ACTIONS] q = [0] * 8
@@ -40,7 +45,7 @@ def main(long steps=100_000):
         raise MemoryError
     with nogil:
         error = capi.ptql_init(&agent, &settings, CELLS, ACTIONS, table, q, capi.ptql_seed(1, 0))
-        error = error or walk(&agent, steps)
+        error = error or walk(&agent, &later, steps)
         if not error:
             capi.ptql_export(&agent, q, NULL)
         free(table)

@@ -18,6 +18,7 @@ from ptql.valuations import Exponential, Identity, Logistic, TverskyKahneman
 if TYPE_CHECKING:
     from ptql import (
         defaults,
+        escape,
         gym,
         mdps,
         meanfield,
@@ -48,6 +49,7 @@ __version__ = "0.1.0"
 
 # These and the learners load on first use, which keeps `import ptql` quick.
 _LAZY = (
+    "escape",
     "defaults",
     "gym",
     "mdps",
@@ -87,6 +89,7 @@ __all__ = [
     "cpu",
     "defaults",
     "epsilon_greedy",
+    "escape",
     "get_include",
     "gym",
     "learn",

@@ -1,0 +1,86 @@
+"""Plain runs that show how long the learner takes to settle, and whether it then stays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ptql._learning.runs.job import Job
+from ptql._util.types import Floats
+from ptql.escape import _walkers
+from ptql.escape._scores import Region, Score
+from ptql.escape._walkers import LATE, Report, Runner, Walkers
+
+_RUNS = 64
+_CHEAP_STAY = 20_000  # steps, up to which plain runs cost less than a pilot of splitting
+_FEW = 4  # arrivals
+_FROZEN = 1000  # relaxations of an entry, after which runs that differ will always differ
+_NEGLIGIBLE_SHARE = 1e-3  # of an even share of the visits
+
+
+@dataclass(frozen=True)
+class Settled:
+    """Runs have forgotten their start after `steps`. The `walkers` are some that have stayed.
+
+    A well is `deep` if a stay is too long for plain runs, and settling is next to no part of it.
+    """
+
+    steps: int
+    deep: bool
+    walkers: Walkers
+
+
+def settle(
+    job: Job,
+    origin: Walkers,
+    regions: Sequence[Region],
+    scores: Sequence[Score],
+    rel_error: float,
+    report: Report,
+    rng: np.random.Generator,
+) -> Settled:
+    """Run clones of `origin` for twice as long again and again, replacing those that arrive."""
+    runner = Runner(job, regions, None, report, rng)
+    count, rate = _walkers.affordable(origin, _RUNS), job.schedule(1)
+    walkers, age = _walkers.clones(origin, np.zeros(count, int)), 0
+
+    def advance(steps: int) -> tuple[Walkers, Walkers]:
+        """Return the runs that stay, as they were before and after."""
+        before = _walkers.clones(walkers, np.arange(count) % len(walkers))
+        after = runner.run(before.copy(), duration=steps)
+        return before[after["status"] == LATE], after[after["status"] == LATE]
+
+    span, settled = int(2 / rate), False
+    while not settled:
+        before, walkers = advance(span)
+        age += span
+        if not len(walkers):
+            return Settled(age, False, walkers)
+        visits = (runner.visits(walkers) - runner.visits(before)).mean(axis=0)
+        counted = visits > _NEGLIGIBLE_SHARE * span / job.model.mdp.available.sum()
+        tables = runner.tables(before), runner.tables(walkers)
+        relaxations = rate * np.quantile(visits[counted], 0.1)
+        settled = (
+            len(walkers) >= count / 4
+            and relaxations >= 1.5
+            and all(_forgets(score(tables[0]), score(tables[1])) for score in scores)
+        )
+        if relaxations > _FROZEN and not settled:
+            return Settled(age, False, walkers)
+        span = age
+    longest_plain_stay = max(_CHEAP_STAY, 2 * age / min(rel_error, 0.1))
+    walkers = advance(max(age, int(_FEW * longest_plain_stay / count)))[1]
+    return Settled(age, count - len(walkers) < _FEW, walkers)
+
+
+def _forgets(before: Floats, after: Floats) -> bool:
+    """Return whether a score has stopped drifting, and no longer depends on what it was."""
+    spread, rounding = after.std(), 1e-9 * (1 + np.abs(after).max())
+    covariance = np.mean((before - before.mean()) * (after - after.mean()))
+    return bool(
+        abs(after.mean() - before.mean()) <= 0.5 * spread + rounding
+        and covariance <= 0.3 * spread * before.std() + rounding**2
+        and before.std() >= 0.6 * spread - rounding
+    )

@@ -17,6 +17,7 @@ from ptql._learning.agents.population import Population
 from ptql._util import checks, seeds
 from ptql._util.errors import Interrupted
 from ptql._util.progress import Progress
+from ptql._util.results import Result, Tidy
 from ptql._util.types import Floats, Integers, Seed
 
 __all__ = ["Numbering", "Training", "agent_for", "train"]
@@ -126,7 +127,7 @@ class Numbering:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Training:
+class Training(Result):
     """The result of `train`.
 
     Attributes
@@ -143,6 +144,10 @@ class Training:
     returns: Floats
     lengths: Integers
     seed: int
+
+    def _tidy(self) -> Tidy:
+        values = {"return": self.returns, "length": self.lengths}
+        return Tidy({"episode": range(len(self.returns))}, {**values})
 
     def __repr__(self) -> str:
         return f"Training(episodes={len(self.returns):,}, {self.agent!r})"

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ptql import schedules
+from ptql._learning import sweeps
 from ptql._learning.results import Ensemble, Run, Summary, Sweep
 from ptql._learning.results.run import complete
 from ptql._learning.results.summary import Accumulator, Reducer, summarize
 from ptql._learning.runs import recording, state
-from ptql._learning.runs.job import MOST_STEPS, Job, restart_period, runnable
+from ptql._learning.runs.job import MOST_STEPS, RESTART_PERIOD, Job, restart_period, runnable
 from ptql._learning.runs.parallel import Block, Workers, keeping
 from ptql._learning.runs.recording import Record
 from ptql._learning.starts import Start, is_outer, start_for
@@ -42,6 +45,7 @@ class Options(_Settings, total=False):
     """The keywords that `learn_many` shares with the classical learners."""
 
     reduce: Reducer | None
+    sweep: sweeps.Points | None
 
 
 def learn(
@@ -80,7 +84,7 @@ def learn(
     record : int, bool or Record, optional
         The stride at which to fill ``run.history``.
     progress : bool, optional
-        By default a bar appears on a terminal, after a second.
+        By default a bar appears on a terminal or in a notebook, after a second.
 
     Returns
     -------
@@ -128,11 +132,32 @@ def learn_many(
 def learn_many(
     model: Sequence[Model], steps: int, runs: int, *, reduce: Reducer, **options: Unpack[_Settings]
 ) -> Sweep[Summary]: ...
+@overload
+def learn_many(
+    model: Model,
+    steps: int,
+    runs: int,
+    *,
+    sweep: sweeps.Points,
+    reduce: None = None,
+    **options: Unpack[_Settings],
+) -> Sweep[Ensemble]: ...
+@overload
+def learn_many(
+    model: Model,
+    steps: int,
+    runs: int,
+    *,
+    sweep: sweeps.Points,
+    reduce: Reducer,
+    **options: Unpack[_Settings],
+) -> Sweep[Summary]: ...
 def learn_many(
     model: Model | Sequence[Model],
     steps: int,
     runs: int,
     *,
+    sweep: sweeps.Points | None = None,
     q0: ArrayLike | str | None = None,
     step_size: Schedule | float | None = None,
     restart: int | str | None = "auto",
@@ -152,6 +177,11 @@ def learn_many(
     model : Model or sequence of Model
         Each model of a sequence gets `runs` runs, with the same random streams.
     steps, runs : int
+    sweep : dict, list of dicts or DataFrame, optional
+        Names and their values, for every combination; or a row for each point. A name is one of
+        the learner's `parameters` or fields, "discount", "step_size", "restart" or "q0". Each
+        point gets `runs` runs, with the same random streams. With ``restart="auto"`` all of
+        them restart if any would alone.
     q0 : optional
         As in `learn`, or by run, of shape (runs,) or (runs, S, A).
     step_size, restart, seed, record, progress : optional
@@ -168,7 +198,7 @@ def learn_many(
     Returns
     -------
     Ensemble
-        Or a `Summary` with `reduce`; or a `Sweep` of either for a sequence of models.
+        Or a `Summary` with `reduce`; or a `Sweep` of either, for a sweep or a sequence of models.
 
     Examples
     --------
@@ -176,10 +206,13 @@ def learn_many(
     >>> model = ptql.Model(ptql.mdps.four_equilibria(), ptql.Logistic(10, 2, 6))
     >>> ptql.learn_many(model, 1000, runs=64, q0="random", seed=1).q.shape
     (64, 4, 2)
+    >>> grid = {"midpoint": [5, 6, 7], "step_size": [0.1, 0.01]}
+    >>> ptql.learn_many(model, 1000, runs=8, sweep=grid).at(midpoint=7, step_size=0.1).runs
+    8
     """
     options = Options(
         q0=q0, step_size=step_size, restart=restart, seed=seed, record=record, progress=progress,
-        workers=workers, executor=executor, reduce=reduce,
+        workers=workers, executor=executor, reduce=reduce, sweep=sweep,
     )  # fmt: skip
     return launch(model, steps, checks.integer("runs", runs, 1), options)
 
@@ -194,25 +227,20 @@ def launch(
     if unknown := options.keys() - Options.__optional_keys__:
         known = ", ".join(sorted(Options.__optional_keys__))
         raise TypeError(f"unexpected keyword {unknown.pop()!r}; the shared ones are {known}")
-    models = _as_models(model)
+    points, coordinates = _points(model, options)
     steps, reduce = checks.integer("steps", steps, 0, MOST_STEPS), options.get("reduce")
     count = 1 if runs is None else checks.integer("runs", runs, 1, 2**40)
     workers = Workers.of(options.get("workers"), options.get("executor"))
-    if runs is None and reduce is not None:
-        raise TypeError("reduce needs an ensemble: give runs")
-    pairs = sum(each.mdp.available.size for each in models)
+    for name in ("reduce", "sweep"):
+        if runs is None and options.get(name) is not None:
+            raise TypeError(f"{name} needs an ensemble: give runs")
+    pairs = sum(each.mdp.available.size for each, _ in points)
     state.check_room(1 if reduce is not None else count, pairs)
     record = recording.settle(options.get("record"), steps, count, pairs)
-    seed = seeds.resolve(options.get("seed"))
-    schedule, q0 = schedules.as_schedule(options.get("step_size")), options.get("q0")
-    plans = []
-    for each in map(runnable, models):
-        period = restart_period(options.get("restart", "auto"), each.mdp, schedule)
-        job = Job(each, schedule, period, seed, record, is_outer(q0))
-        plans.append((job, start_for(each, q0, count)))
+    plans = _plans(points, seeds.resolve(options.get("seed")), record, count)
 
     def present(results: Sequence[Any]) -> Any:
-        return results[0] if isinstance(model, Model) else Sweep(tuple(results))
+        return results[0] if coordinates is None else Sweep(tuple(results), coordinates)
 
     if reduce is not None:
         if not callable(reduce):
@@ -226,6 +254,45 @@ def launch(
     work = [(job, state.begin(job, start, 0, count, steps)) for job, start in plans]
     kind = Run if runs is None else Ensemble
     return complete(kind, work, steps, workers, options.get("progress"), present)
+
+
+_Point: TypeAlias = tuple[Model, dict[str, Any]]
+
+
+def _points(model: Any, options: Options) -> tuple[list[_Point], sweeps.Coordinates | None]:
+    """Return each model with its settings, and their coordinates unless one result is wanted."""
+    models, sweep = _as_models(model), options.get("sweep")
+    shared: dict[str, Any] = {"step_size": None, "restart": "auto", "q0": None}
+    given: dict[str, Any] = {name: options.get(name, default) for name, default in shared.items()}
+    if isinstance(given["step_size"], (list, tuple)) or np.ndim(given["step_size"]):
+        raise TypeError("step_size must be one; to try several, pass sweep={'step_size': [...]}")
+    if sweep is None:
+        coordinates = None if isinstance(model, Model) else sweeps.differences(models)
+        return [(each, given) for each in models], coordinates
+    if not isinstance(model, Model):
+        raise TypeError("sweep varies one model, and several were given")
+    coordinates = sweeps.coordinates_of(sweep, model)
+    for name in shared.keys() & coordinates.keys():
+        if type(given[name]) is not type(shared[name]) or given[name] != shared[name]:
+            raise TypeError(f"{name} is given twice: as a keyword, and in sweep")
+    return [(each, given | own) for each, own in sweeps.at_each(model, coordinates)], coordinates
+
+
+def _plans(
+    points: list[_Point], seed: int, record: Record | None, runs: int
+) -> list[tuple[Job, Start]]:
+    plans = []
+    for model, given in points:
+        model, schedule = runnable(model), schedules.as_schedule(given["step_size"])
+        period = restart_period(given["restart"], model.mdp, schedule)
+        job = Job(model, schedule, period, seed, record, is_outer(given["q0"]))
+        plans.append((job, start_for(model, given["q0"], runs)))
+    # Restarts change the dynamics, which would pass for an effect of what is varied.
+    automatic = [i for i, (_, given) in enumerate(points) if given["restart"] == "auto"]
+    if len({plans[i][0].restart for i in automatic}) > 1:
+        for i in automatic:
+            plans[i] = replace(plans[i][0], restart=RESTART_PERIOD), plans[i][1]
+    return plans
 
 
 def _as_models(model: Any) -> list[Model]:

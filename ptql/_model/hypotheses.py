@@ -11,6 +11,7 @@ import numpy as np
 from ptql._mdp import endings
 from ptql._model.choice import EpsilonGreedy
 from ptql._model.invariance import Box, Hypothesis, arguments, lemma
+from ptql._util.results import Result, Tidy
 from ptql.valuations import Identity
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Report(Result):
     """The result of `Model.check`. Iterate over it, index it by name, or print it.
 
     Attributes
@@ -51,6 +52,11 @@ class Report:
 
     def __getitem__(self, name: str) -> Hypothesis:
         return {hypothesis.name: hypothesis for hypothesis in self}[name]
+
+    def _tidy(self) -> Tidy:
+        names = "holds", "statement", "numbers"
+        values = {name: [getattr(each, name) for each in self] for name in names}
+        return Tidy({"name": [each.name for each in self]}, {**values})
 
     def __repr__(self) -> str:
         kind = "Lemma 2.1's box" if self.lemma_applies else "The general invariant box"

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptql._util import checks
+from ptql._util.storage import Stored, record
 from ptql._util.types import Floats
 from ptql.valuations import Valuation
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _FRACTIONS = np.linspace(1, 0, 1025)
 
 
+@record
 class Box(NamedTuple):
     """The interval [low, high], for every entry of Q."""
 
@@ -30,7 +32,7 @@ class Box(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Hypothesis:
+class Hypothesis(Stored):
     """One hypothesis of the theory: its `name`, `statement`, truth and deciding `numbers`."""
 
     name: str

@@ -27,6 +27,23 @@ def upgraded(version: int, name: str, fields: Fields) -> tuple[str, Fields]:
     return name, change(fields) if change else fields
 
 
+def completed(name: str, old: Fields) -> Fields:
+    """Return the attributes of a result that 0.1.0 pickled, with those that it has gained."""
+    match name:
+        case "Sweep":
+            return {"coordinates": {"model": range(len(old["members"]))}} | old
+        case "Report":
+            return {"outer_box": old["box"], "notes": ()} | old
+        case "risk_planning.Optimum":
+            return {"tol": old["upper"] - old["lower"]} | old
+        case "meanfield.Fold":
+            return {"side": "", "equilibria": ()} | old
+        case "meanfield.Branch":
+            marginal = np.isin(old["parameter"], [fold.parameter for fold in old["folds"]])
+            return {"marginal": marginal, "branch_points": ()} | old
+    return old
+
+
 def _current(module: str, name: str) -> Any:
     return getattr(import_module(module), name)
 
@@ -124,18 +141,23 @@ def _unbuilt(kind: Any) -> Any:
     return agents
 
 
-def _old_module(name: str, **stand_ins: Any) -> None:
-    """Any other name in it is the public one."""
+def _old_module(name: str, today: str = "ptql", /, **stand_ins: Any) -> None:
+    """Any other name in it is that of the module `today`."""
 
     def public(attribute: str) -> Any:
         if attribute.startswith("_"):
             raise AttributeError(attribute)
-        return _current("ptql", attribute)
+        return _current(today, attribute)
 
     module = sys.modules.setdefault(f"ptql.{name}", ModuleType(f"ptql.{name}"))
     vars(module).update(
         stand_ins, **({} if hasattr(module, "__path__") else {"__getattr__": public})
     )
+
+
+def moved(module: str, **classes: type) -> None:
+    """Let a module that still exists answer for the classes that have left it."""
+    vars(sys.modules[module]).update(classes)
 
 
 def answer_to_old_names() -> None:
@@ -144,7 +166,9 @@ def answer_to_old_names() -> None:
     _old_module("_mdp", MDP=SimpleNamespace(_unpickle=_mdp))
     _old_module("_outcomes", OutcomeTable=_Tuple)
     _old_module("_model", Model=_dataclass("Model"))
-    _old_module("_invariance", Box=_Tuple)
+    _old_module("_invariance", "ptql._model.hypotheses")
+    _old_module("risk_planning._search", "ptql.risk_planning")
+    _old_module("reproduce._report", "ptql.reproduce")
     _old_module("_noise")
     _old_module("_learning.job", Job=_dataclass("Job"), ErrorRule=_ErrorRule)
     _old_module("_learning.state", RunState=run_state)

@@ -9,8 +9,15 @@ from typing import Any
 _QUIET_SECONDS = 1.0
 
 
+def watched() -> bool:
+    """Whether stderr is a terminal, or a notebook's cell."""
+    stream = sys.stderr
+    in_notebook = any(kind.__module__ == "ipykernel.iostream" for kind in type(stream).__mro__)
+    return in_notebook or (stream is not None and stream.isatty())
+
+
 class Progress:
-    """With `wanted` None, the bar appears once a job has taken a second, on a terminal only."""
+    """With `wanted` None, the bar appears once a job has taken a second, if it is `watched`."""
 
     def __init__(self, total: int | None, wanted: bool | None) -> None:
         if wanted not in (None, True, False):
@@ -34,7 +41,7 @@ class Progress:
         return True
 
     def _worth_showing(self) -> bool:
-        return self.seconds > _QUIET_SECONDS and sys.stderr is not None and sys.stderr.isatty()
+        return self.seconds > _QUIET_SECONDS and watched()
 
     def __enter__(self) -> Progress:
         return self

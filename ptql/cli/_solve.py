@@ -26,11 +26,8 @@ def run(options: Namespace, output: Output) -> None:
     if horizon:
         output.details["policy_by_step"] = source.actions(best.policy)
     output.draw = lambda ax: source.draw_grid(best, ax)
-    output.table(
-        "policy",
-        "The optimal policy" + " at the first step" * bool(horizon),
-        {"state": mdp.state_labels, "action": source.actions(first), "value": best.values},
-    )
+    title = "The optimal policy" + " at the first step" * bool(horizon)
+    output.table("policy", title, best.to_columns() | {"action": source.actions(first)})
     _policy.draw_maps(source, {"optimal": first}, output)
     facts = {
         "optimal_value": best.initial_value,

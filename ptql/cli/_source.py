@@ -20,6 +20,7 @@ from ptql import MDP, Ensemble, Run
 from ptql._util.types import Booleans, Integers, Label
 from ptql.cli._output import Output
 from ptql.cli._parser import BUILT_IN
+from ptql.planning._stopping import negligible
 
 if TYPE_CHECKING:
     from ptql.planning import Solution
@@ -45,9 +46,7 @@ class Source:
 
     @property
     def tol(self) -> float:
-        """An error that is negligible beside this model's values, and that float64 can reach."""
-        largest = max(map(abs, self.mdp.reward_range)) or 1
-        return rounded(1e-9 * largest / (1 - self.mdp.discount or 1), 1)
+        return negligible(self.mdp)
 
     @cached_property
     def optimum(self) -> Solution:

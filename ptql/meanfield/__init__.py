@@ -4,6 +4,7 @@ The learner tracks the flow q' = F(q) - q, where F(q) is the mean target of each
 equilibrium is a table with F(q) = q.
 """
 
+from ptql._util.migrations import moved as _moved
 from ptql.meanfield._basins import Basins, basins
 from ptql.meanfield._branches import Branch, Branches, BranchPoint, Fold, branches
 from ptql.meanfield._enumeration import Equilibria, equilibria, nearest
@@ -52,3 +53,5 @@ __all__ = [
     "sensitivity",
     "shares",
 ]
+
+_moved("ptql.meanfield._basins", Shares=Shares)

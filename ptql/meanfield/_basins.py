@@ -15,6 +15,7 @@ from ptql._model.invariance import Box
 from ptql._model.model import Model
 from ptql._util import checks, frames
 from ptql._util.errors import Interrupted
+from ptql._util.results import Result, Tidy
 from ptql._util.types import Floats, Integers
 from ptql.meanfield import _deadline, _enumeration, _inputs
 from ptql.meanfield._catalogue import Catalogue
@@ -29,7 +30,7 @@ _PENDING = -2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Basins:
+class Basins(Result):
     """The equilibrium that the flow reaches from each start.
 
     Attributes
@@ -54,6 +55,14 @@ class Basins:
     def share(self) -> Floats:
         """The share of the starts that reach each equilibrium."""
         return self.counts / max(self.index.size, 1)
+
+    def _tidy(self) -> Tidy:
+        stable = [each.stable for each in self.equilibria]
+        axes = {"equilibrium": range(len(stable))}
+        return Tidy(axes, {"stable": stable, "count": self.counts, "share": self.share})
+
+    def _tidy_starts(self) -> Tidy:
+        return Tidy({"start": range(self.index.size)}, {"equilibrium": self.index.ravel()})
 
     def _detail(self, place: int) -> str:
         return ""

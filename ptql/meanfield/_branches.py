@@ -12,6 +12,7 @@ from ptql._model.invariance import Box
 from ptql._model.model import Model
 from ptql._util import checks
 from ptql._util.errors import Interrupted
+from ptql._util.results import Result, Stacked, Tidy
 from ptql._util.types import Booleans, Floats, Integers
 from ptql.meanfield import _inputs, _parameters
 from ptql.meanfield._bifurcations import SPECIAL, BranchTracer
@@ -23,7 +24,7 @@ from ptql.meanfield._survey import Survey
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fold:
+class Fold(Result):
     """Where a branch turns back: two equilibria meet in the table `q` at the value `parameter`.
 
     Attributes
@@ -42,20 +43,24 @@ class Fold:
     side: str
     equilibria: tuple[Equilibrium, ...]
 
+    def _tidy(self) -> Tidy:
+        return self._by_pair(self.q, None, parameter=self.parameter)
+
     def __repr__(self) -> str:
         kinds = " and ".join("a stable" if e.stable else "an unstable" for e in self.equilibria)
-        return (
-            f"Fold(parameter={self.parameter:.8g}, {_extent(self.q)}; {kinds} equilibrium exist "
-            f"{self.side})"
-        )
+        meeting = f"; {kinds} equilibrium exist {self.side}" if kinds else ""
+        return f"Fold(parameter={self.parameter:.8g}, {_extent(self.q)}{meeting})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BranchPoint:
+class BranchPoint(Result):
     """Where branches meet in the table `q` at the value `parameter`: a pitchfork or a crossing."""
 
     parameter: float
     q: Floats
+
+    def _tidy(self) -> Tidy:
+        return self._by_pair(self.q, None, parameter=self.parameter)
 
     def __repr__(self) -> str:
         return f"BranchPoint(parameter={self.parameter:.8g}, {_extent(self.q)})"
@@ -66,7 +71,7 @@ def _extent(q: Floats) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Branch:
+class Branch(Result):
     """A curve of equilibria, as columns in order along it.
 
     Attributes
@@ -93,6 +98,20 @@ class Branch:
     branch_points: tuple[BranchPoint, ...]
     finished: bool
 
+    _shown = "points"
+
+    def _tidy(self) -> Stacked:
+        return self._with_tables("parameter")
+
+    def _tidy_points(self, name: str = "parameter") -> Tidy:
+        names = "stable", "perron_root", "unstable_directions", "marginal"
+        values = {name: self.parameter} | {each: getattr(self, each) for each in names}
+        return Tidy({"point": range(len(self.parameter))}, {**values})
+
+    def _with_tables(self, name: str) -> Stacked:
+        about = {"point": range(len(self.q)), name: self.parameter, "stable": self.stable}
+        return Stacked(about, lambda i: self._by_pair(self.q[i], None))
+
     def __repr__(self) -> str:
         note = f", {len(self.branch_points)} branch points" if self.branch_points else ""
         note += "" if self.finished else ", unfinished"
@@ -103,7 +122,7 @@ class Branch:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Branches:
+class Branches(Result):
     """The branches over a range of the parameter called `name`. Iterate over it, or index it.
 
     Attributes
@@ -131,6 +150,8 @@ class Branches:
     confined: bool = True
     reason: str = ""
 
+    _shown = "points"
+
     @property
     def folds(self) -> tuple[Fold, ...]:
         """The folds of all branches, in order of the parameter."""
@@ -151,6 +172,17 @@ class Branches:
 
     def __len__(self) -> int:
         return len(self.branches)
+
+    def _tidy(self) -> Stacked:
+        return Stacked({"branch": range(len(self))}, lambda i: self[i]._with_tables(self.name))
+
+    def _tidy_points(self) -> Stacked:
+        return Stacked({"branch": range(len(self))}, lambda i: self[i]._tidy_points(self.name))
+
+    def _tidy_folds(self) -> Tidy:
+        folds = self.folds
+        values = {self.name: [x.parameter for x in folds], "side": [x.side for x in folds]}
+        return Tidy({"fold": range(len(folds))}, values)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         note = f"; branch points at {_listed(points)}" if (points := self.branch_points) else ""
@@ -267,16 +299,19 @@ def _branch(tracer: BranchTracer, curve: Curve) -> Branch:
         tuple(point for point in special if isinstance(point, Fold)),
         tuple(point for point in special if isinstance(point, BranchPoint)),
         curve.finished,
-    )
+    )._labelled(points[0])
 
 
 def special_point(tracer: BranchTracer, nodes: list[Node], at: int) -> Fold | BranchPoint | None:
     """Return what the node at an index marks."""
     node = nodes[at]
     (value,), q = tracer.family.values(node.y[-1:]), tracer.family.table(node.y)
+    if node.kind is Kind.OSCILLATION:
+        return None
     if node.kind is not Kind.FOLD:
-        return None if node.kind is Kind.OSCILLATION else BranchPoint(value, q)
+        return BranchPoint(value, q)._labelled(tracer.described(node))
     arms = [tracer.along_arm(arm) for arm in (nodes[at::-1], nodes[at:])]
     side = "above" if sum(arm.y[-1] - node.y[-1] for arm in arms) > 0 else "below"
     arms.sort(key=lambda arm: arm.y[:-1].mean())
-    return Fold(value, q, side, tuple(tracer.described(arm) for arm in arms))
+    meeting = tuple(tracer.described(arm) for arm in arms)
+    return Fold(value, q, side, meeting)._labelled(meeting[0])

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
-from typing import overload
+from operator import attrgetter
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +18,7 @@ from ptql._model.model import Model
 from ptql._model.outer_box import bound
 from ptql._util import checks
 from ptql._util.errors import Interrupted
+from ptql._util.results import Result, Stacked, Tidy
 from ptql._util.types import Floats
 from ptql.meanfield import _deadline, _inputs, _saddles
 from ptql.meanfield._approach import NoExtremeError, extreme
@@ -34,7 +36,7 @@ _LATE = "the time_limit ran out"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Equilibria(Sequence[Equilibrium]):
+class Equilibria(Sequence[Equilibrium], Result):
     """A sequence of equilibria in order of their mean value.
 
     Attributes
@@ -57,6 +59,8 @@ class Equilibria(Sequence[Equilibrium]):
     confined: bool = True
     reason: str = ""
 
+    _shown = "summary"
+
     @property
     def stable(self) -> tuple[Equilibrium, ...]:
         """The stable ones."""
@@ -76,6 +80,28 @@ class Equilibria(Sequence[Equilibrium]):
 
     def __len__(self) -> int:
         return len(self.found)
+
+    def _each(self, table: str | None) -> Stacked:
+        about = {"equilibrium": range(len(self)), "stable": [each.stable for each in self]}
+        return Stacked(about, lambda i: self.found[i]._table(table))
+
+    def _tidy(self) -> Stacked:
+        return self._each(None)
+
+    def _tidy_policy(self) -> Stacked:
+        return self._each("policy")
+
+    def _tidy_summary(self) -> Tidy:
+        def of_each(value: Callable[[Equilibrium], object]) -> Any:
+            return lambda rows: [value(self.found[i]) for i in rows]
+
+        names = "stable", "unstable_directions", "perron_root", "residual"
+        values = {
+            "least_q": of_each(lambda each: each.q[each.q > -np.inf].min()),
+            "greatest_q": of_each(lambda each: each.q.max()),
+            **{name: of_each(attrgetter(name)) for name in names},
+        }
+        return Tidy({"equilibrium": range(len(self))}, values)
 
     def __repr__(self) -> str:
         where = "" if self.confined else " within [{:.6g}, {:.6g}]".format(*self.box)

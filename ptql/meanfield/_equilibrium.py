@@ -52,9 +52,10 @@ class Equilibrium(Result):
     enclosure: tuple[Floats, Floats] | None
 
     def _tidy(self) -> Tidy:
-        greedy = np.arange(self.q.shape[1]) == self.policy[:, None]
-        values = {"q": self.q, "greedy": greedy, "probability": self.probabilities}
-        return Tidy(self._pairs(self.q), {**values}, self.q > -np.inf)
+        return self._by_pair(self.q, self.policy, probability=self.probabilities)
+
+    def _tidy_policy(self) -> Tidy:
+        return self._by_state(self.q, self.policy)
 
     def __repr__(self) -> str:
         values, count = self.q[self.q > -np.inf], self.unstable_directions

@@ -15,6 +15,7 @@ from ptql._mdp import labels
 from ptql._model.model import Model
 from ptql._util import checks
 from ptql._util.errors import DivergenceError, Interrupted
+from ptql._util.results import Result, Tidy
 from ptql._util.types import Floats
 from ptql.meanfield import _inputs, _linear
 from ptql.meanfield._equilibrium import Equilibrium
@@ -27,7 +28,7 @@ _LONGEST = 1e6  # the time after which a flow is given up, times the pairs if it
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trajectory:
+class Trajectory(Result):
     """A solution of the flow.
 
     Attributes
@@ -45,6 +46,11 @@ class Trajectory:
     q: Floats
     residual: float
     finished: bool = True
+
+    def _tidy(self) -> Tidy:
+        return Tidy(
+            {"time": self.times, **self._pairs(self.q)}, {"q": self.q}, self.q[:1] > -np.inf
+        )
 
     def __repr__(self) -> str:
         return (
@@ -201,7 +207,8 @@ def flow(
     def result(finished: bool) -> Trajectory:
         reached, values = zip(*points or [(0.0, start)], strict=True)
         residual = float(np.abs(velocity.parts(values[-1][None])[0]).max())
-        return Trajectory(np.array(reached), field.unpack(np.array(values)), residual, finished)
+        tables = field.unpack(np.array(values))
+        return Trajectory(np.array(reached), tables, residual, finished)._labelled(field.model.mdp)
 
     def rests() -> bool:
         return bool(

@@ -13,6 +13,8 @@ from ptql._model import invariance
 from ptql._model.invariance import Box, extreme_target
 from ptql._model.model import Model
 from ptql._util import checks
+from ptql._util.results import Result, Tidy
+from ptql._util.storage import Stored
 from ptql._util.types import Floats
 from ptql.meanfield import _inputs, _kernel, _shape
 from ptql.meanfield._approach import first_from_wall
@@ -23,7 +25,7 @@ _FAR = 1e12  # stands for an infinite side of the box
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verdict(Stored):
     """One result of the theory, for one model.
 
     Attributes
@@ -47,7 +49,7 @@ class Verdict:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Regions:
+class Regions(Result):
     """The result of `regions`. Print it, iterate over its verdicts, or index them by name.
 
     The points are arguments of u, and the regions are intervals for every entry of q. Each is None
@@ -95,6 +97,12 @@ class Regions:
     def __getitem__(self, name: str) -> Verdict:
         named = {verdict.name: verdict for verdict in self}
         return named[checks.choice("the name of a verdict", name, list(named))]
+
+    def _tidy(self) -> Tidy:
+        low, high = np.transpose([each.region or (math.nan, math.nan) for each in self])
+        values = {"applies": [each.applies for each in self], "low": low, "high": high}
+        statements = [each.statement for each in self]
+        return Tidy({"name": [each.name for each in self]}, {**values, "statement": statements})
 
     def __repr__(self) -> str:
         points = {name: getattr(self, name) for name in ("a", "b", "d", "e", "m1")}

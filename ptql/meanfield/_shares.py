@@ -12,6 +12,7 @@ from ptql._model.learner import Learner
 from ptql._model.model import Model
 from ptql._util import checks
 from ptql._util.errors import Interrupted
+from ptql._util.results import Tidy
 from ptql._util.types import Booleans, Floats
 from ptql.meanfield import _basins, _inputs
 from ptql.meanfield._basins import Basins
@@ -49,6 +50,14 @@ class Shares(Basins):
     @property
     def unsettled(self) -> int:
         return int(np.sum(self.index < 0))
+
+    def _tidy(self) -> Tidy:
+        table, (low, high) = super()._tidy(), self.interval.T
+        return Tidy(table.axes, table.values | {"low": low, "high": high})
+
+    def _tidy_runs(self) -> Tidy:
+        values = {"equilibrium": self.index, "distance": self.distance}
+        return Tidy({"run": range(len(self.index))}, {**values})
 
     def _detail(self, place: int) -> str:
         return " ({:.1%} to {:.1%})".format(*self.interval[place])

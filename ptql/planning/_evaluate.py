@@ -15,6 +15,7 @@ from ptql._mdp import endings, labels, policies
 from ptql._mdp.mdp import MDP, HasMDP, as_mdp
 from ptql._mdp.policies import AnyPolicy, Changing, Policy
 from ptql._util import checks
+from ptql._util.results import Result, Tidy
 from ptql._util.types import Floats
 from ptql.planning import _chains, _episodic, _horizon, _sweeps
 from ptql.planning._problem import ROW_SUM_EXCESS, Backup, Method, Problem, check_range
@@ -29,7 +30,7 @@ METHODS: dict[str, Method] = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
+class Evaluation(Result):
     """The expected discounted return, with the first reward undiscounted.
 
     Attributes
@@ -52,6 +53,9 @@ class Evaluation:
     converged: bool
     iterations: int
     horizon: int | None
+
+    def _tidy(self) -> Tidy:
+        return Tidy({"state": self._states(len(self.values))}, {"value": self.values})
 
     def __repr__(self) -> str:
         return (
@@ -131,7 +135,7 @@ def evaluate(
         horizon = budget.spent = _horizon.checked(horizon, method, max_iterations)
     values, bound = any_values(mdp, given, horizon, tol, budget, method)
     initial_value, converged = float(mdp.initial @ values), budget.settle(bound, tol)
-    return Evaluation(values, initial_value, bound, converged, budget.spent, horizon)
+    return Evaluation(values, initial_value, bound, converged, budget.spent, horizon)._labelled(mdp)
 
 
 def policy_values(

@@ -15,6 +15,7 @@ from ptql._mdp import policies
 from ptql._mdp.mdp import MDP, HasMDP, as_mdp
 from ptql._mdp.policies import AnyPolicy, Changing, HasPolicy
 from ptql._util import checks
+from ptql._util.results import Result, Stacked, Tidy
 from ptql._util.types import Floats
 from ptql.planning import _horizon
 from ptql.planning._evaluate import any_values, policy_values
@@ -24,7 +25,7 @@ from ptql.planning._stopping import ROUNDOFF, Budget
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Regret:
+class Regret(Result):
     """The true value of a policy, beside the optimum.
 
     For several policies, all but the optimal values have a first axis of runs, and for a sweep
@@ -40,6 +41,8 @@ class Regret:
         On every entry of `values`, `optimal_values` and `regret`.
     converged : bool
         Whether `error_bound` is within the tolerance.
+    coordinates : dict or None
+        Those of a sweep.
     """
 
     values: Floats
@@ -50,6 +53,25 @@ class Regret:
     initial_regret: float | Floats
     error_bound: float
     converged: bool
+    coordinates: dict[str, Any] | None = None
+
+    def _tidy(self) -> Tidy | Stacked:
+        values = {"value": self.values, "optimal_value": self.optimal_values, "regret": self.regret}
+        return self._over({"state": self._states(self.values.shape[-1])}, values)
+
+    def _tidy_initial(self) -> Tidy | Stacked:
+        names = "value", "optimal_value", "regret"
+        return self._over({}, {name: getattr(self, f"initial_{name}") for name in names})
+
+    def _over(self, last: dict[str, Any], values: dict[str, Any]) -> Tidy | Stacked:
+        lengths = self.values.shape[:-1]
+        if len(lengths) < 2:
+            return Tidy(({"run": range(lengths[0])} if lengths else {}) | last, values)
+        points = self.coordinates or {"model": range(lengths[0])}
+        axes = {"run": range(lengths[1]), **last}
+        return Stacked(points, lambda i: Tidy(axes, {
+            name: x if name == "optimal_value" else x[i] for name, x in values.items()
+        }))  # fmt: skip
 
     def __repr__(self) -> str:
         runs = f"runs={np.size(self.initial_regret)}, mean " if self.values.ndim > 1 else ""
@@ -104,7 +126,8 @@ def regret(
         loss @ mdp.initial,
         bound,
         Budget().settle(bound, tol),
-    )
+        getattr(policy, "coordinates", None),
+    )._labelled(mdp)
 
 
 def _read(mdp: MDP, policy: object) -> tuple[NDArray[Any] | Changing, bool]:

@@ -11,6 +11,7 @@ import numpy as np
 from ptql._mdp import endings
 from ptql._mdp.mdp import MDP, HasMDP, as_mdp
 from ptql._util import checks
+from ptql._util.results import Coded, Tidy
 from ptql._util.types import Floats, Integers
 from ptql.planning import _episodic, _horizon, _improve, _sweeps
 from ptql.planning._evaluate import Evaluation
@@ -40,6 +41,18 @@ class Solution(Evaluation):
 
     policy: Integers
     q: Floats
+
+    def _tidy(self) -> Tidy:
+        first = Coded(np.atleast_2d(self.policy)[0], self._actions())
+        return Tidy({"state": self._states(len(self.q))}, {"action": first, "value": self.values})
+
+    def _tidy_policy(self) -> Tidy:
+        steps = {"step": range(len(self.policy))} if self.horizon else {}
+        axes = {**steps, "state": self._states(len(self.q))}
+        return Tidy(axes, {"action": Coded(self.policy, self._actions())})
+
+    def _tidy_q(self) -> Tidy:
+        return self._by_pair(self.q, np.atleast_2d(self.policy)[0])
 
 
 def solve(
@@ -98,7 +111,7 @@ def solve(
         horizon,
         policy,
         result.q.reshape(mdp.states, mdp.actions),
-    )
+    )._labelled(mdp)
 
 
 def optimum(mdp: MDP, tol: float, budget: Budget, method: str = "auto") -> tuple[Backup, float]:

@@ -6,6 +6,7 @@ import math
 import warnings
 from dataclasses import dataclass
 
+from ptql._mdp.mdp import MDP
 from ptql._util import checks
 
 ROUNDOFF = 2.0**-53 * 1.001  # the relative error of one operation, with room for products of errors
@@ -83,3 +84,9 @@ class StoppingRule:
             self._best, self._give_up = residual, _PATIENCE + 2 * self._checks
         noise = (self.rounding + _FLOOR) * size * 4 * self.amplification
         return self._checks > self._give_up and not residual > noise
+
+
+def negligible(mdp: MDP) -> float:
+    """Return an error that is small beside this model's values, and that float64 can reach."""
+    largest = max(map(abs, mdp.reward_range)) or 1
+    return float(f"{1e-9 * largest / (1 - mdp.discount or 1):.1g}")

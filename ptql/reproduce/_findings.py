@@ -12,6 +12,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ptql._util.results import Result, Tidy
+from ptql._util.storage import Stored
+
 VERDICTS = "holds", "in part", "fails", "inconclusive", "untested"
 HOLDS, IN_PART, FAILS, INCONCLUSIVE, UNTESTED = VERDICTS
 
@@ -37,7 +40,7 @@ def proved(cases: ArrayLike) -> str:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Finding(Stored):
     """One claim of the slides, beside a measurement.
 
     Attributes
@@ -63,7 +66,7 @@ class Finding:
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Report(Result):
     """The result of `run`. Print it for the table, or index it by the name of a finding.
 
     Attributes
@@ -116,6 +119,11 @@ class Report:
         counts = Counter(finding.verdict for finding in self.findings)
         listed = ", ".join(f"{word}: {counts[word]}" for word in VERDICTS if counts[word])
         return f"{len(self.findings)} claims ({listed})"
+
+    def _tidy(self) -> Tidy:
+        names = "claim", "measured", "verdict", "ours", "figure"
+        values = {name: [getattr(each, name) for each in self.findings] for name in names}
+        return Tidy({"name": [each.name for each in self.findings]}, {**values})
 
     def __str__(self) -> str:
         lines = [textwrap.fill(self.setting, 100), ""]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from ptql._util import files
+from ptql._util.progress import watched
 from ptql.plot import _style
 from ptql.reproduce import _convergence, _equilibria, _formulations, _parameters, _theorems
 from ptql.reproduce._findings import Report
@@ -37,7 +38,7 @@ def run(folder: files.FilePath, *, quick: bool = False, progress: bool | None = 
     quick : bool
         Whether to use fewer and smaller models and shorter runs.
     progress : bool, optional
-        By default a bar appears on a terminal only.
+        By default a bar appears on a terminal or in a notebook.
 
     Returns
     -------
@@ -60,7 +61,7 @@ def run(folder: files.FilePath, *, quick: bool = False, progress: bool | None = 
     _style.require_matplotlib()
     lab = Lab(Path(folder), bool(quick))
     lab.folder.mkdir(parents=True, exist_ok=True)
-    hidden = None if progress is None else not progress
+    hidden = not (watched() if progress is None else progress)
     with tqdm(EXPERIMENTS, unit="experiment", leave=False, disable=hidden) as experiments:
         findings = tuple(finding for experiment in experiments for finding in experiment(lab))
     report = Report(findings, SETTING, lab.folder, lab.quick)

@@ -13,13 +13,19 @@ The keyword, ``losses=`` or ``rewards=``, says which side is bad. For rewards a 
 
 from ptql.risk._distributions import Distribution, Normal
 from ptql.risk._measures import cvar, entropic, evar, mean_plus_deviation, var
-from ptql.risk._prospect import PrelecWeighting, TverskyKahnemanWeighting, prospect_value
+from ptql.risk._prospect import (
+    PrelecWeighting,
+    TverskyKahnemanWeighting,
+    certainty_equivalent,
+    prospect_value,
+)
 
 __all__ = [
     "Distribution",
     "Normal",
     "PrelecWeighting",
     "TverskyKahnemanWeighting",
+    "certainty_equivalent",
     "cvar",
     "entropic",
     "evar",

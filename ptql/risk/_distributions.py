@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, overload
+from typing import Any, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ptql._util import checks, frames
+from ptql._util.results import Result, Tidy
 from ptql._util.types import Floats
 from ptql.risk._samples import NAN_POLICIES, Kind, Samples
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Distribution:
+class Distribution(Result):
     """A distribution with finitely many atoms.
 
     The atoms are sorted, equal ones are merged, and those of probability zero are dropped.
@@ -85,6 +86,16 @@ class Distribution:
 
     def _measure(self, kind: Kind) -> float:
         return as_samples("values", self, None, 0, "raise").measure(kind, 0, 1)
+
+    def _tidy(self) -> Tidy:
+        return Tidy({"value": self.values}, {"probability": self.probabilities})
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> Self:
+        made, masses = super()._from_fields(fields), np.array(fields["probabilities"])
+        if np.array_equal(made.values, fields["values"]) and abs(masses.sum() - 1) < 1e-12:
+            vars(made)["probabilities"] = checks.frozen(masses)  # renormalising moves the last bit
+        return made
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)

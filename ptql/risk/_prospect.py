@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ptql import valuations
 from ptql._util import checks
-from ptql._util.types import Floats
+from ptql._util.types import Floats, Integers
 from ptql.risk._distributions import as_samples
 from ptql.risk._measures import NanPolicy, Outcomes
 from ptql.risk._samples import bad_side
@@ -129,6 +129,66 @@ def prospect_value(
     >>> round(prospect_value(rewards=[-100, 100]), 2)
     -34.57
     """
+    return _each_sample(
+        _Preferences.value,
+        losses, rewards, valuation, gain_weighting, loss_weighting, reference, weights, axis,
+        nan_policy,
+    )  # fmt: skip
+
+
+def certainty_equivalent(
+    *,
+    losses: Outcomes = None,
+    rewards: Outcomes = None,
+    valuation: valuations.Valuation = _VALUATION,
+    gain_weighting: Weighting = _GAIN_WEIGHTING,
+    loss_weighting: Weighting = _LOSS_WEIGHTING,
+    reference: float | None = None,
+    weights: ArrayLike | None = None,
+    axis: int = 0,
+    nan_policy: NanPolicy = "raise",
+) -> float | Any:
+    """Return the sure outcome that is worth as much as a gamble: u's inverse at `prospect_value`.
+
+    The arguments and their defaults are those of `prospect_value`.
+
+    Returns
+    -------
+    float or ndarray
+        On the scale of the input, between its least and its greatest outcome.
+
+    Raises
+    ------
+    ValueError
+        If u is so flat that, in float64, a wide range of sure outcomes has the gamble's value.
+
+    Examples
+    --------
+    >>> round(certainty_equivalent(rewards=[-100, 100]), 2)
+    -22.3
+    >>> root = valuations.TverskyKahneman(gain_exponent=0.5)
+    >>> round(certainty_equivalent(rewards=[0, 100], valuation=root, gain_weighting=None), 9)
+    25.0
+    """
+    return _each_sample(
+        _Preferences.equivalent,
+        losses, rewards, valuation, gain_weighting, loss_weighting, reference, weights, axis,
+        nan_policy,
+    )  # fmt: skip
+
+
+def _each_sample(
+    measure: Callable[["_Preferences", Floats, Floats | None], Floats],
+    losses: Outcomes,
+    rewards: Outcomes,
+    valuation: valuations.Valuation,
+    gain_weighting: Weighting,
+    loss_weighting: Weighting,
+    reference: float | None,
+    weights: ArrayLike | None,
+    axis: int,
+    nan_policy: NanPolicy,
+) -> float | Any:
     name, data, sign = bad_side(losses, rewards)
     samples = as_samples(name, data, weights, axis, nan_policy)
     samples.check()
@@ -147,7 +207,7 @@ def prospect_value(
     for start in range(0, len(values), step):
         rows = slice(start, start + step)
         own_masses = masses if masses is None or masses.ndim == 1 else masses[rows]
-        out[rows] = preferences.value(np.multiply(values[rows], -sign, order="C"), own_masses)
+        out[rows] = measure(preferences, np.multiply(values[rows], -sign, order="C"), own_masses)
     return samples.shaped(0.0 - sign * out)
 
 
@@ -200,6 +260,32 @@ class _Preferences:
         gains = _ranked_sum(np.maximum(felt[:, ::-1], 0), masses[:, ::-1], self.weigh_gains)
         return neutral + gains - _ranked_sum(np.maximum(-felt, 0), masses, self.weigh_losses)
 
+    def equivalent(self, rewards: Floats, masses: Floats | None) -> Floats:
+        """Return the sure reward with the value of each row, which is overwritten."""
+        possible = ~np.isnan(rewards) & (True if masses is None else masses > 0)
+        least = rewards.min(axis=1, where=possible, initial=np.inf)
+        most = rewards.max(axis=1, where=possible, initial=-np.inf)
+        value = self.value(rewards, masses)
+        # The value is known to rounding, so bisect for it and for a little less and more.
+        blur = 2.0**-49 * (np.abs(value) + abs(self.valuation(self.reference)))
+        wanted = value + blur * np.array([[-1], [0], [1]])
+        low, high = (_rank(np.tile(ends, (3, 1))) for ends in (least, most))
+        for _ in range(64):
+            middle = (low >> 1) + (high >> 1) + (low & high & 1)
+            short = self.valuation(_unrank(middle)) < wanted
+            low, high = (
+                np.where(short, np.minimum(middle + 1, high), low),
+                np.where(short, high, middle),
+            )
+        below, found, above = _unrank(high)
+        if (vague := above - below > 1e-3 * (most - least) + 1e-12 * np.abs(found)).any():
+            row = vague.argmax()
+            raise ValueError(
+                f"{self.valuation} is flat, to rounding, from the reward {below[row]:.6g} to "
+                f"{above[row]:.6g}, so all of those have the gamble's value; rescale the valuation"
+            )
+        return np.asarray(found)
+
     def _check_range(self, *extremes: float) -> None:
         low, high = self.valuation.domain
         for reward in (*extremes, self.reference):
@@ -208,6 +294,16 @@ class _Preferences:
                     f"valuation must be defined and finite at every outcome, and "
                     f"{self.valuation} is not at the reward {reward}"
                 )
+
+
+def _rank(numbers: Floats) -> Integers:
+    """Number the floats in order, so that 64 bisections end at neighbours whatever their size."""
+    sizes = np.abs(numbers).view(np.int64)
+    return np.where(numbers < 0, -sizes, sizes)
+
+
+def _unrank(ranks: Integers) -> Floats:
+    return np.copysign(np.abs(ranks).view(np.float64), ranks)
 
 
 def _ranked_sum(sizes: Floats, masses: Floats, weigh: Callable[[Floats], Floats]) -> Floats:

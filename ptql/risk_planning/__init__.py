@@ -7,16 +7,20 @@ the tail is the low one, and β > 0 is averse.
 ``horizon=None`` means no limit. At discount 1 that needs episodes of bounded length.
 """
 
+from ptql._util.migrations import moved as _moved
 from ptql.risk_planning._beta_grid import BetaSearch, search_betas
+from ptql.risk_planning._comparison import Comparison, compare
 from ptql.risk_planning._distribution import ReturnDistribution, return_distribution
 from ptql.risk_planning._entropic import EntropicPlan, entropic
 from ptql.risk_planning._front import Front, front
 from ptql.risk_planning._optimize import Optimum, optimize
 from ptql.risk_planning._policies import ThresholdPolicy, TimedPolicy
 from ptql.risk_planning._simulation import SimulatedReturns, simulate
+from ptql.risk_planning._threshold_table import ThresholdTable as _Rows
 
 __all__ = [
     "BetaSearch",
+    "Comparison",
     "EntropicPlan",
     "Front",
     "Optimum",
@@ -24,6 +28,7 @@ __all__ = [
     "SimulatedReturns",
     "ThresholdPolicy",
     "TimedPolicy",
+    "compare",
     "entropic",
     "front",
     "optimize",
@@ -31,3 +36,5 @@ __all__ = [
     "search_betas",
     "simulate",
 ]
+
+_moved("ptql.risk_planning._policies", Rows=_Rows)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ptql._mdp.mdp import MDP, HasMDP
 from ptql._util import checks
+from ptql._util.results import Result, Tidy
 from ptql._util.types import Floats
 from ptql.risk_planning._distribution import ReturnDistribution, return_distribution
 from ptql.risk_planning._entropic import Planner
@@ -17,7 +18,7 @@ from ptql.risk_planning._problem import Problem
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BetaSearch:
+class BetaSearch(Result):
     """The best of the entropic-optimal policies on a grid of β.
 
     Attributes
@@ -40,6 +41,12 @@ class BetaSearch:
     betas: Floats
     values: Floats
     error_bound: float
+
+    def _tidy(self) -> Tidy:
+        return Tidy({"beta": self.betas}, {"value": self.values, "best": self.betas == self.beta})
+
+    def _tidy_policy(self) -> Tidy:
+        return self.policy._tidy()
 
     def __repr__(self) -> str:
         return (

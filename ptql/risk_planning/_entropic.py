@@ -11,13 +11,14 @@ from ptql import planning
 from ptql._kernels.risk_planning import entropic_sweeps
 from ptql._mdp.mdp import MDP, HasMDP
 from ptql._util import checks
+from ptql._util.results import Coded, Result, Tidy
 from ptql._util.types import Floats
 from ptql.risk_planning._policies import TimedPolicy
 from ptql.risk_planning._problem import Problem
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class EntropicPlan:
+class EntropicPlan(Result):
     """The best policy for the entropic measure at one β.
 
     Attributes
@@ -38,6 +39,14 @@ class EntropicPlan:
     values: Floats
     policy: TimedPolicy
     error_bound: float
+
+    def _tidy(self) -> Tidy:
+        first = Coded(self.policy.actions[0], self.policy._actions())
+        states = self.policy._states(len(self.values))
+        return Tidy({"state": states}, {"action": first, "value": self.values})
+
+    def _tidy_policy(self) -> Tidy:
+        return self.policy._tidy()
 
     def __repr__(self) -> str:
         return (

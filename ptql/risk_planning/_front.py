@@ -8,6 +8,7 @@ import numpy as np
 
 from ptql._mdp.mdp import MDP, HasMDP
 from ptql._util import checks
+from ptql._util.results import Result, Stacked, Tidy
 from ptql._util.types import Floats
 from ptql.risk_planning._entropic import EntropicPlan, Planner, checked_beta
 from ptql.risk_planning._policies import TimedPolicy
@@ -19,7 +20,7 @@ LOOSEST_SHARE = 1e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Front:
+class Front(Result):
     """Entropic-optimal policies in order of β. Policy i holds from edge i to edge i + 1.
 
     Attributes
@@ -51,6 +52,16 @@ class Front:
 
     def __len__(self) -> int:
         return len(self.policies)
+
+    def _tidy(self) -> Tidy:
+        values = {"from_beta": self.edges[:-1], "to_beta": self.edges[1:], "mean": self.means}
+        return Tidy({"policy": range(len(self))}, {**values})
+
+    def _tidy_policy(self) -> Stacked:
+        return Stacked(self._tidy().columns(), lambda i: self.policies[i]._tidy())
+
+    def _tidy_curve(self) -> Tidy:
+        return Tidy({"beta": self.betas}, {"value": self.values})
 
     def __repr__(self) -> str:
         return (

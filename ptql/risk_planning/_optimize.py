@@ -8,6 +8,7 @@ from typing import Any
 from ptql import risk
 from ptql._mdp.mdp import MDP, HasMDP
 from ptql._util import checks
+from ptql._util.results import Result, Stacked, Tidy
 from ptql.risk_planning._entropic import Planner
 from ptql.risk_planning._evar import best_evar
 from ptql.risk_planning._policies import ThresholdPolicy, TimedPolicy
@@ -22,7 +23,7 @@ MOST_PRODUCTS = 1e11, 4e9  # that the default spends on a first bracket, and on 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Optimum:
+class Optimum(Result):
     """A bracket around the best value of a risk measure, and a policy that attains its lower end.
 
     Attributes
@@ -43,6 +44,13 @@ class Optimum:
     upper: float
     policy: ThresholdPolicy | TimedPolicy
     tol: float
+
+    def _tidy(self) -> Tidy | Stacked:
+        return self.policy._tidy()
+
+    def _tidy_bracket(self) -> Tidy:
+        names = "measure", "tail", "lower", "upper", "tol"
+        return Tidy({}, {name: getattr(self, name) for name in names})
 
     def __repr__(self) -> str:
         return (

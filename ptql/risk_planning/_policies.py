@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,13 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 from ptql._mdp import endings, labels, outcome_table, policies
 from ptql._mdp.mdp import MDP, HasMDP, as_mdp
 from ptql._util import checks, frames
+from ptql._util.results import Coded, Result, Stacked, Tidy
 from ptql._util.types import Booleans, Floats, Label
 from ptql.risk_planning._problem import MOST_CELLS, Problem, checked_horizon
 from ptql.risk_planning._threshold_table import ThresholdTable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TimedPolicy(policies.Timed):
+class TimedPolicy(policies.Timed, Result):
     """An action for each step and state.
 
     Parameters
@@ -37,7 +37,6 @@ class TimedPolicy(policies.Timed):
 
     actions: NDArray[np.int32]
     horizon: int | None = None
-    _state_labels: Sequence[Label] = field(default=(), init=False)
 
     def __post_init__(self) -> None:
         given: Any = self.actions
@@ -53,17 +52,18 @@ class TimedPolicy(policies.Timed):
     def _adopt(cls, actions: NDArray[np.int32], problem: Problem) -> TimedPolicy:
         """Wrap a planner's own table, without a check or a copy."""
         policy = cls.__new__(cls)
-        policy.__dict__.update(
-            actions=checks.frozen(actions),
-            horizon=problem.horizon,
-            _state_labels=problem.mdp.state_labels,
-        )
-        return policy
+        policy.__dict__.update(actions=checks.frozen(actions), horizon=problem.horizon)
+        return policy._labelled(problem.mdp)
 
     def action(self, state: Label, rewards: ArrayLike = ()) -> int:
         """Return the action's index in `state`, an index or a label, after these `rewards`."""
         state, received = _situation(self, state, rewards)
         return int(self.actions[min(len(received), len(self.actions) - 1), state])
+
+    def _tidy(self) -> Tidy:
+        steps, states = self.actions.shape
+        axes = {"step": range(steps), "state": self._states(states)}
+        return Tidy(axes, {"action": Coded(self.actions, self._actions())})
 
     def __repr__(self) -> str:
         steps, states = self.actions.shape
@@ -71,11 +71,12 @@ class TimedPolicy(policies.Timed):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ThresholdPolicy(policies.Tracking):
+class ThresholdPolicy(policies.Tracking, Result):
     """A policy that tracks how much return is still needed to reach a threshold.
 
     `optimize` returns it for VaR and CVaR. Once the threshold is out of reach, or later rewards
-    are too small to matter, it is risk-neutral.
+    are too small to matter, it is risk-neutral. Its table gives the action for each step, state
+    and interval of the discounted rewards earned so far.
 
     Attributes
     ----------
@@ -119,6 +120,29 @@ class ThresholdPolicy(policies.Tracking):
         behaviour(mdp, self, steps)  # refuses an MDP that it was not planned for
         return self._rows.expected_return(mdp, steps, after)
 
+    def _tidy(self) -> Stacked:
+        later, tracked = self._neutral, self.steps
+        states, actions = later._states(later.actions.shape[1]), later._actions()
+
+        def at(step: int) -> Tidy:
+            if step < tracked:
+                state, low, high, action = self._rows.intervals(step)
+            else:
+                state, low, high = np.arange(len(states)), -np.inf, np.inf
+                action = later.actions[min(step, len(later.actions) - 1)]
+            values = {"state": Coded(state, states), "earned_from": low, "earned_to": high}
+            return Tidy({"_": state}, {**values, "action": Coded(action, actions)})
+
+        return Stacked({"step": range(self.horizon or max(tracked + 1, len(later.actions)))}, at)
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> Self:
+        policy = super()._from_fields(fields)
+        policy._rows.check(
+            checks.instance("neutral", policy._neutral, TimedPolicy).actions.shape[1]
+        )
+        return policy
+
     def __repr__(self) -> str:
         return (
             f"ThresholdPolicy(threshold={self.threshold:.6g}, cell={self.cell:.3g}, "
@@ -135,8 +159,8 @@ def _situation(policy: TimedPolicy, state: object, rewards: ArrayLike) -> tuple[
             f"rewards must have fewer entries than the horizon {policy.horizon}, "
             f"got {len(received)}"
         )
-    if isinstance(state, (str, tuple)) and policy._state_labels:
-        state = labels.place("state", state, policy._state_labels)
+    if isinstance(state, (str, tuple)) and policy._labels:
+        state = labels.place("state", state, policy._labels[0])
     return checks.integer("state", state, 0, policy.actions.shape[1] - 1), received
 
 

@@ -11,6 +11,7 @@ from ptql._kernels.risk_planning import rollouts
 from ptql._mdp.mdp import MDP, HasMDP
 from ptql._mdp.policies import AnyPolicy
 from ptql._util import checks, seeds
+from ptql._util.results import Tidy
 from ptql._util.types import Floats, Seed
 from ptql.risk_planning._distribution import ReturnDistribution
 from ptql.risk_planning._policies import behaviour
@@ -38,6 +39,9 @@ class SimulatedReturns(ReturnDistribution):
         """The sampling error of `mean`; infinite after one episode."""
         episodes = len(self.returns)
         return float(self.std / np.sqrt(episodes - 1)) if episodes > 1 else np.inf
+
+    def _tidy_episodes(self) -> Tidy:
+        return Tidy({"episode": range(len(self.returns))}, {"return": self.returns})
 
 
 def simulate(

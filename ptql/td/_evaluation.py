@@ -19,6 +19,7 @@ from ptql._mdp import endings, labels, outcome_table, policies
 from ptql._mdp.mdp import MDP, as_mdp
 from ptql._model.model import Model
 from ptql._util import checks, frames, seeds
+from ptql._util.results import Result, Tidy
 from ptql._util.types import Floats, Integers, Seed
 from ptql.td._control import rational
 
@@ -35,7 +36,7 @@ class Transitions(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimate:
+class Estimate(Result):
     """A policy's values, estimated from samples.
 
     Attributes
@@ -61,6 +62,10 @@ class Estimate:
     def unvisited(self) -> int:
         """The number of states with no sample."""
         return int(np.count_nonzero(self.visits == 0))
+
+    def _tidy(self) -> Tidy:
+        values = {"value": self.values, "standard_error": self.standard_error}
+        return Tidy({"state": self._states(len(self.values))}, {**values, "visits": self.visits})
 
     def __repr__(self) -> str:
         values = np.array2string(self.values, precision=4, threshold=6)
@@ -111,15 +116,19 @@ def td0(
     if isinstance(source, (Transitions, History)):
         extra = {"policy": policy, "steps": steps, "runs": runs, **options}
         _refuse(extra, ("q0", "step_size"), "recorded transitions")
+        if isinstance(source, History) and source._labels and states is None:
+            return _replay(source, discount, len(source._labels[0]), options)._labelled(source)
         return _replay(source, discount, states, options)
     _refuse({"discount": discount, "states": states}, (), "an MDP")
-    _refuse({"reduce": options.get("reduce")}, (), "td0")
+    _refuse({name: options.get(name) for name in ("reduce", "sweep")}, (), "td0")
     if policy is None or steps is None:
         raise TypeError("td0 on an MDP needs a policy and a number of steps")
     run = launch(rational(_followed(source, policy), 0), steps, runs, options)
     values, visits = (array.reshape(runs or 1, -1) for array in (run.q, run.visits))
     error = values.std(axis=0, ddof=1) / math.sqrt(len(values)) if len(values) > 1 else None
-    return Estimate(values.mean(axis=0), error, visits.sum(axis=0), run.seed, run)
+    return Estimate(values.mean(axis=0), error, visits.sum(axis=0), run.seed, run)._labelled(
+        run.model.mdp
+    )
 
 
 def _refuse(given: dict[str, Any], allowed: tuple[str, ...], where: str) -> None:
@@ -227,7 +236,9 @@ def monte_carlo(
         squares += np.einsum("ij,ij->j", by_state, by_state)
     spread = np.maximum(squares - sums**2 / episodes, 0)
     error = np.sqrt(spread / (episodes * (episodes - 1.0))) if episodes > 1 else None
-    return Estimate(sums / episodes + shift, error, np.full(chain.states, episodes), seed)
+    return Estimate(
+        sums / episodes + shift, error, np.full(chain.states, episodes), seed
+    )._labelled(chain)
 
 
 def _steps_within(chain: MDP, tol: float) -> int:

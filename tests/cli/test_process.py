@@ -49,7 +49,7 @@ def interrupt(*_, **__):
 
 
 def test_ctrl_c_keeps_finished_rows(command, monkeypatch):
-    monkeypatch.setattr(risk_planning, "optimize", interrupt)
+    monkeypatch.setattr(risk_planning._comparison, "optimize", interrupt)
     status, out, err = command("risk forest --save rows.csv")
     assert status == 130
     assert "best mean" in out

@@ -18,7 +18,7 @@ from ptql._model.learner import Learner
 from ptql._model.model import Model
 from ptql._util import checks
 from ptql._util.progress import Progress
-from ptql._util.storage import Saved
+from ptql._util.results import Result, Tidy
 from ptql._util.types import Booleans, Floats, Integers
 from ptql.schedules import Schedule
 from ptql.valuations import Valuation
@@ -28,14 +28,17 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Result(Saved):
+class _Result(Result):
     _job: Job
     _state: RunState
     seconds: float
 
+    _shown = "policy"
+
     def __post_init__(self) -> None:
         for array in self._state.arrays.values():
             checks.frozen(array)
+        self._labelled(self.model.mdp)
 
     @property
     def _runs(self) -> int | slice:
@@ -115,7 +118,7 @@ class _Result(Saved):
         """What was recorded, if anything."""
         if (record := self._job.record) is None:
             return None
-        return recording.history(record, self._state.arrays, self.steps, self._runs)
+        return recording.history(record, self._state.arrays, self.steps, self._runs)._labelled(self)
 
     def _unvisited(self) -> Integers:
         visited = np.count_nonzero(self._state.arrays["visits"], axis=(1, 2))
@@ -143,6 +146,26 @@ class _Result(Saved):
 
     def _convergence(self) -> str:
         return convergence.describe(self._job, self._state.arrays["q"], len(self._state))
+
+    def _tidy(self) -> Tidy:
+        return self._by_pair(self.q, None, visits=self.visits)
+
+    def _tidy_policy(self) -> Tidy:
+        return self._by_state(self.q, None)
+
+    def _tidy_runs(self) -> Tidy:
+        job, arrays = self._job, self._state.arrays
+        values: dict[str, Any] = {
+            "steps": arrays["steps"],
+            "residual": lambda runs: [convergence.residual(job, arrays["q"][i]) for i in runs],
+            "in_box": state.in_box(job, self._state),
+            "unvisited": self._unvisited(),
+            "restart": np.array(self.restart),
+        }
+        return Tidy({"run": range(len(self._state))}, values)
+
+    def _check_loaded(self) -> None:
+        """`_from_fields` has checked everything."""
 
     def _fields(self) -> dict[str, Any]:
         runs = self._state

@@ -14,14 +14,14 @@ from ptql._learning.results import convergence
 from ptql._learning.results.run import Run
 from ptql._learning.runs.job import Job
 from ptql._learning.runs.state import RunState, in_box
-from ptql._util.storage import Stored
+from ptql._util.results import Result, Tidy
 from ptql._util.types import Floats
 
 Reducer: TypeAlias = Callable[[Floats], ArrayLike] | str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Summary(Stored):
+class Summary(Result):
     """The result of ``learn_many(..., reduce=...)``.
 
     Attributes
@@ -48,6 +48,20 @@ class Summary(Stored):
     in_box: bool
     unvisited: int
     first_run: Run | None = None
+
+    def __post_init__(self) -> None:
+        if self.first_run is not None:
+            self._labelled(self.first_run)
+
+    def _tidy(self) -> Tidy:
+        values = {"mean": self.mean, "variance": self.variance}
+        return Tidy(self._pairs(self.mean), {**values}, self.mean > -math.inf)
+
+    def _tidy_runs(self) -> Tidy:
+        if self.values is None:
+            raise ValueError("this summary keeps nothing by run; pass a function as reduce")
+        axes = {f"axis_{i}" if i else "run": range(n) for i, n in enumerate(self.values.shape)}
+        return Tidy(axes, {"value": self.values})
 
     def __repr__(self) -> str:
         run = self.first_run

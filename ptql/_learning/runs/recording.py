@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptql._util import checks
+from ptql._util.results import Coded, Result, Tidy
 from ptql._util.storage import Stored
 from ptql._util.types import Booleans, Floats, Integers
 
@@ -80,7 +81,7 @@ def buffers(record: Record, steps: int, runs: int, shape: tuple[int, int]) -> di
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class History(Stored):
+class History(Result):
     """One row for each recorded update. In an ensemble, all but `step` have a first axis of runs.
 
     Attributes
@@ -110,6 +111,25 @@ class History(Stored):
 
     def __len__(self) -> int:
         return len(self.step)
+
+    def _rows(self) -> dict[str, Any]:
+        runs = {"run": range(len(self.state))} if self.state.ndim > 1 else {}
+        return {**runs, "step": self.step}
+
+    def _tidy(self) -> Tidy:
+        values: dict[str, Any] = {
+            "state": Coded(self.state, self._states(0)),
+            "action": Coded(self.action, self._actions()),
+            "reward": self.reward,
+            "next_state": Coded(self.next_state, self._states(0)),
+        }
+        names = "terminated", "bellman_error", "moving_average"
+        return Tidy(self._rows(), values | {name: getattr(self, name) for name in names})
+
+    def _tidy_q(self) -> Tidy:
+        if self.q is None:
+            raise ValueError("this history holds no Q; record it with Record(q=True)")
+        return Tidy(self._rows() | self._pairs(self.q), {"q": self.q}, self.q > -np.inf)
 
     def __repr__(self) -> str:
         return f"History({len(self):,} rows, {'without' if self.q is None else 'with'} Q)"

@@ -91,6 +91,7 @@ def parser(words: Sequence[str]) -> argparse.ArgumentParser:
         ("learn", "run the learner, and compare its policy with the optimum", _learn),
         ("equilibria", "list the tables at which the learner can come to rest", _equilibria),
         ("branches", "follow the equilibria as a parameter varies, and draw them", _branches),
+        ("phases", "map the equilibria and their policies over two parameters", _phases),
         ("solve", "find the optimal values and policy of a rational agent", _solve),
         ("risk", "measure the risk of policies, and find the one with the least", _risk),
         ("reproduce", "run the paper's experiments, and check each claim", _reproduce),
@@ -140,6 +141,25 @@ def _branches(command: argparse.ArgumentParser) -> None:
     add = _search(command, 10.0).add_argument
     add("--samples", type=count, default=5, metavar="N", help="values to search at (default 5)")
     _output(command, "every point as .csv, or everything as .json", ("bifurcation",))
+
+
+def _phases(command: argparse.ArgumentParser) -> None:
+    _model(
+        command,
+        "ptql phases model.csv --plot phases.png",
+        "ptql phases model.csv --vary steepness subsidy --range 0.05 1 --range 0 2 --pair idle try",
+    )
+    _agent(command)
+    add = command.add_argument_group("the parameters").add_argument
+    add("--vary", nargs=2, metavar="NAME", help="steepness and midpoint by default; discount, "
+        "noise, subsidy, reward, or any number on the Agent line")  # fmt: skip
+    add("--range", type=number, nargs=2, action="append", metavar=("LOW", "HIGH"),
+        help="of the first, and repeated of the second (default: around its value)")  # fmt: skip
+    add("--pair", nargs=2, action="append", metavar=("STATE", "ACTION"),
+        help="whose reward is varied, or subsidised; repeat it for a subsidy on more")  # fmt: skip
+    add = _search(command, 60.0).add_argument
+    add("--samples", type=count, default=7, metavar="N", help="searches along a side (default 7)")
+    _output(command, "every boundary as .csv, or everything as .json", ("phase_diagram",))
 
 
 def _solve(command: argparse.ArgumentParser) -> None:

@@ -223,7 +223,7 @@ def _special_points(nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
     while special and len(nodes) > 1:
         node, following = nodes[i := special.pop(0)], nodes[special[0]] if special else None
         pair = following and node.kind is following.kind is Kind.FOLD
-        if following and pair and abs(node.y[-1] - following.y[-1]) < 1e-5:
+        if following and pair and abs(node.y[-1] - following.y[-1]) < 3e-4:
             del special[0]
             continue
         yield node, nodes[i - 1 if i else 1]

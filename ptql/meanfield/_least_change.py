@@ -12,6 +12,7 @@ from ptql._model.invariance import Box
 from ptql._model.model import Model
 from ptql._util import checks
 from ptql._util.errors import Interrupted
+from ptql._util.results import Result, Tidy
 from ptql._util.types import Floats
 from ptql.meanfield import _deadline, _parameters
 from ptql.meanfield._bifurcations import SPECIAL, BranchTracer
@@ -27,7 +28,7 @@ _CLEAR = 2e-3  # the length of a branch within which two folds cancel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LeastChange:
+class LeastChange(Result):
     """The nearest value of the parameter called `name` at which an equilibrium is gone.
 
     Attributes
@@ -57,6 +58,13 @@ class LeastChange:
     searched: Box
     finished: bool
     reason: str
+
+    def __post_init__(self) -> None:
+        vars(self)["searched"] = Box(*self.searched)
+
+    def _tidy(self) -> Tidy:
+        values = {"change": self.change, "parameter": self.parameter, "finished": self.finished}
+        return Tidy({"name": [self.name]}, {**values})
 
     def __repr__(self) -> str:
         found = "none from {:.6g} to {:.6g}".format(*self.searched)

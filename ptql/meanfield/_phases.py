@@ -14,6 +14,8 @@ from ptql._model.invariance import Box
 from ptql._model.model import Model
 from ptql._util import checks
 from ptql._util.errors import Interrupted
+from ptql._util.results import Coded, Result, Tidy
+from ptql._util.storage import Stored
 from ptql._util.types import Floats, Integers
 from ptql.meanfield import _atlas, _deadline, _inputs, _parameters
 from ptql.meanfield._atlas import Atlas, Place
@@ -25,7 +27,7 @@ _MOST_UNKNOWNS = 300
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Boundary:
+class Boundary(Stored):
     """A curve in the plane of two parameters, as columns in order along it.
 
     Attributes
@@ -48,18 +50,21 @@ class Boundary:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Cusp:
+class Cusp(Stored):
     """Where two curves of folds end: three equilibria meet in the table `q` at `parameters`."""
 
     parameters: tuple[float, ...]
     q: Floats
+
+    def __post_init__(self) -> None:
+        vars(self)["parameters"] = tuple(self.parameters)
 
     def __repr__(self) -> str:
         return f"Cusp(parameters={_shown(self.parameters)})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Phase:
+class Phase(Stored):
     """A region that no boundary crosses.
 
     Attributes
@@ -87,6 +92,9 @@ class Phase:
     area: float
     checked: bool
 
+    def __post_init__(self) -> None:
+        vars(self)["parameters"] = tuple(self.parameters)
+
     @property
     def stable(self) -> int:
         return len(self.equilibria.stable)
@@ -104,7 +112,7 @@ class Phase:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PhaseDiagram:
+class PhaseDiagram(Result):
     """The regions of a rectangle of two parameters, and the curves between them.
 
     Attributes
@@ -142,6 +150,26 @@ class PhaseDiagram:
     finished: bool
     reason: str
     mdp: MDP
+
+    def __post_init__(self) -> None:
+        vars(self)["ranges"] = tuple(Box(*span) for span in self.ranges)
+
+    def _tidy(self) -> Tidy:
+        """A row for each state, at each stable equilibrium of each region."""
+        regions, most = self.regions, max((region.stable for region in self.regions), default=0)
+        policies = np.zeros((len(regions), most, self.mdp.states), np.int64)
+        for row, region in zip(policies, regions, strict=True):
+            row[: region.stable] = region.policies.reshape(-1, self.mdp.states)
+        columns = {name: [r.parameters[i] for r in regions] for i, name in enumerate(self.names)}
+        for name in ("area", "stable", "worst_regret", "checked"):
+            columns[name] = [getattr(region, name) for region in regions]
+        values = {name: np.reshape(column, (-1, 1, 1)) for name, column in columns.items()}
+        axes = {"region": range(len(regions)), "equilibrium": range(most)}
+        return Tidy(
+            axes | {"state": self.mdp.state_labels},
+            {**values, "action": Coded(policies, self.mdp.action_labels)},
+            np.arange(most)[:, None] < values["stable"],
+        )
 
     def at(self, first: float, second: float) -> Phase | None:
         """Return the region of a point; None within about 0.25% of the ranges from a boundary."""
@@ -329,7 +357,8 @@ def _worst_regret(
             if (key := (mdp, each.policy.tobytes())) not in known:
                 tol = 1e-8 * (np.abs(mdp.reward_range).max() or 1) / max(1 - mdp.discount, 1e-3)
                 try:
-                    known[key] = float(planning.regret(mdp, each.policy, tol=tol).initial_regret)
+                    regret = float(planning.regret(mdp, each.policy, tol=tol).initial_regret)
+                    known[key] = regret if regret > 2 * tol else 0.0
                 except ValueError:  # at discount 1, a policy may have no value
                     known[key] = math.nan
             regrets.append(known[key])

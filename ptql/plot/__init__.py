@@ -8,9 +8,20 @@ from ptql.plot._bifurcation import bifurcation
 from ptql.plot._errors import errors
 from ptql.plot._front import front
 from ptql.plot._grid import grid
+from ptql.plot._phases import phase_diagram
 from ptql.plot._portrait import portrait
 from ptql.plot._returns import returns
 from ptql.plot._runs import runs
 from ptql.plot._valuation import valuation
 
-__all__ = ["bifurcation", "errors", "front", "grid", "portrait", "returns", "runs", "valuation"]
+__all__ = [
+    "bifurcation",
+    "errors",
+    "front",
+    "grid",
+    "phase_diagram",
+    "portrait",
+    "returns",
+    "runs",
+    "valuation",
+]

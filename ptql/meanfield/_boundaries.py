@@ -117,6 +117,7 @@ class BoundaryNode(Node):
     """A point of a boundary, and how many directions are unstable on its two sides."""
 
     unstable: tuple[int, int] | None = None  # None on a smooth boundary
+    beside: int = 0  # on a smooth one, those besides the direction that changes
 
 
 class BoundaryTracer(Tracer):
@@ -174,12 +175,19 @@ class BoundaryTracer(Tracer):
 
     def node(self, y: Floats, tangent: Floats, linear: Linearisation) -> Node:
         if isinstance(self.condition, Singular):
-            return BoundaryNode(y, tangent)
+            others = sorted(_margins(self.family, y).tolist(), key=abs)[1:]
+            return BoundaryNode(y, tangent, beside=sum(margin.real < 0 for margin in others))
         before, after = (
             int(np.sum(_margins(self.family, y + side * self._across).real < 0))
             for side in (-_NUDGE, _NUDGE)
         )
         return BoundaryNode(y, tangent, unstable=(before, after))
+
+    def between(self, node: Node, new: Node) -> list[Node] | None:
+        """Where a second eigenvalue passes 1, another curve comes close: take short steps."""
+        assert isinstance(node, BoundaryNode)
+        assert isinstance(new, BoundaryNode)
+        return [] if node.beside == new.beside or not self.is_fold or self.near(node.y, new.y, 1e-3) else None
 
     def matters(self, node: Node) -> bool:
         """Return whether the equilibria, or the stable ones' policies, change across a node."""

@@ -13,7 +13,7 @@ from ptql.plot import _style
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_ROOM = 0.035  # share of the rectangle that a region needs for its words
+_ROOM = 0.05  # share of the rectangle that a region needs for its words
 
 
 def phase_diagram(diagram: PhaseDiagram, *, ax: Axes | None = None) -> Axes:
@@ -57,7 +57,7 @@ def phase_diagram(diagram: PhaseDiagram, *, ax: Axes | None = None) -> Axes:
     if any(region.worst_regret > 0 for region in diagram.regions):
         for region in diagram.regions:
             if region.area >= _ROOM and not np.isnan(region.worst_regret):
-                words = f"regret ≤ {_style.number(region.worst_regret, 3)}"
+                words = f"worst regret\n{_style.number(region.worst_regret, 3)}"
                 words = words if region.worst_regret else "no regret"
                 ax.text(*region.parameters, words, ha="center", va="center", size="small")
     if not diagram.finished:

@@ -26,7 +26,7 @@ def test_regions_are_shaded_where_they_lie_and_boundaries_drawn(diagram, ax, dra
         column, row = ((np.subtract(region.parameters, [0.3, 7])) / [0.28, 3] * 400).astype(int)
         shade = ax.images[0].get_array()[row, column].tolist()
         assert shade == pytest.approx(shades[f"{region.stable} stable"])
-    assert {text.get_text() for text in ax.texts} == {"no regret", "regret ≤ 2.71"}
+    assert {text.get_text() for text in ax.texts} == {"no regret", "worst regret\n2.71"}
 
 
 def test_an_unfinished_diagram_says_so_and_other_things_are_refused(diagram, ax, four):

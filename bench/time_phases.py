@@ -23,12 +23,12 @@ VENTURE = {
 
 def grid_seconds(model: ptql.Model, ranges: dict[object, tuple[float, float]]) -> float:
     """Return the time for the whole grid, from a random sample of its points."""
-    first, second = (_parameters.read(model, key).apply for key in ranges)
+    build = _parameters.pair(model, *ranges)
     axes = np.linspace(*np.transpose(list(ranges.values())), SIDE)
     points = axes[np.random.default_rng(0).integers(SIDE, size=(SAMPLED, 2)), [0, 1]].tolist()
 
     def search(x: float, y: float) -> meanfield.Equilibria:
-        return meanfield.equilibria(second(first(model, x), y))
+        return meanfield.equilibria(build(x, y))
 
     return best_seconds(lambda: list(starmap(search, points)), 2, 1) * SIDE**2 / SAMPLED
 

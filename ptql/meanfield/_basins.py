@@ -140,9 +140,14 @@ def stacked(model: Model, name: str, given: Any) -> Floats:
 
 
 def follow(
-    model: Model, tables: Floats, weighted: bool, known: Equilibria | None, time_limit: float
+    model: Model,
+    tables: Floats,
+    weighted: bool,
+    known: Equilibria | None,
+    time_limit: float,
+    rough: bool = False,
 ) -> Basins:
-    """Return `basins` for checked tables."""
+    """Return `basins` for checked tables. `rough` will do for those far from a basin's edge."""
     time_limit = checks.real("time_limit", time_limit, 0)
     field = Field(model, _inputs.reach(model, tables))
     starts = field.pack(tables)
@@ -171,7 +176,7 @@ def follow(
                 if known.complete and known.confined and len(known) == 1:
                     # Every flow in the box lies between those from its ends, and they meet.
                     index[(np.clip(values, *model.outer_box) == values).all(axis=1)] = 0
-                flows.settle_in_groups(values, index)
+                flows.settle_in_groups(flows.gathered(values) if rough else values, index)
     except KeyboardInterrupt:
         raise Interrupted(result()) from None
     except _deadline.OutOfTimeError:
@@ -213,6 +218,14 @@ class _Flows:
     def _ends(self) -> Floats:
         tables = np.array([each.q for each in self.catalogue.found])
         return self.field.pack(tables.reshape(-1, *self.field.shape))
+
+    def gathered(self, values: Floats) -> Floats:
+        """Take a few long steps along the flow, which draw stray entries into their groups."""
+        moved = values.copy()
+        for batch in np.array_split(moved, 1 + moved.size // (16 * _BATCH)):
+            for _ in range(6):
+                batch += np.nan_to_num(self.velocity.parts(batch)[0] / 3, posinf=0, neginf=0)
+        return moved
 
     def settle_in_groups(self, values: Floats, index: Integers) -> None:
         """A monotone flow keeps the order of tables, so a group goes where both its bounds go."""

@@ -130,6 +130,7 @@ class BoundaryTracer(Tracer):
     ) -> None:
         super().__init__(family, scales, step)
         self.condition, self.switch = condition, switch  # a switch is a change of policy only
+        self.unchecked = 1e-5 * isinstance(condition, Singular)
         self.curve, self.steps = Curve([]), Steps(self)
         self.cusps: list[Floats] = []
         self._across = np.empty(0)
@@ -187,7 +188,11 @@ class BoundaryTracer(Tracer):
         """Where a second eigenvalue passes 1, another curve comes close: take short steps."""
         assert isinstance(node, BoundaryNode)
         assert isinstance(new, BoundaryNode)
-        return [] if node.beside == new.beside or not self.is_fold or self.near(node.y, new.y, 1e-3) else None
+        return (
+            []
+            if node.beside == new.beside or not self.is_fold or self.near(node.y, new.y, 1e-3)
+            else None
+        )
 
     def matters(self, node: Node) -> bool:
         """Return whether the equilibria, or the stable ones' policies, change across a node."""

@@ -105,6 +105,7 @@ class Tracer:
     """
 
     polish = 1e-10  # the length of a correction that is not worth making
+    unchecked = 0.0  # the length of one that needs no check, once the corrections shrink fast
 
     def __init__(self, family: Family, scales: Scales, step: float) -> None:
         self.family, self.scales, self.step = family, scales, step
@@ -167,11 +168,14 @@ class Tracer:
             along = float(normal @ tangent)
             if not 0 < abs(along) < np.inf:
                 break
-            move = linear.step - tangent * (normal @ linear.step / along)
+            before, move = move, linear.step - tangent * (normal @ linear.step / along)
+            size = np.abs(move / scales).max()
+            # Beside a branch point, a tiny residual can still hide a large error.
+            converged = linear.misfit <= 1 and (polished or size <= self.polish)
+            if converged or size < min(self.unchecked, np.abs(before / scales).max() / 100):
+                tangent = tangent * np.sign(along) / self.length(tangent, y)
+                return self.node(y if converged else y + move, tangent, linear)
             if linear.misfit <= 1:
-                # Beside a branch point, a tiny residual can still hide a large error.
-                if polished or np.abs(move / scales).max() <= self.polish:
-                    return self.node(y, tangent * np.sign(along) / self.length(tangent, y), linear)
                 polished = True
             elif not (patient or linear.misfit <= misfits[-2] / 2):
                 break

@@ -108,6 +108,14 @@ def read(model: Model, parameter: Parameter) -> Varied:
     return Varied(parameter, value, apply, allowed, unit)
 
 
+def pair(model: Model, first: Parameter, second: Parameter) -> Callable[[float, float], Model]:
+    """Return the function that builds a model from the values of two parameters."""
+    one, other = read(model, first), read(model, second)
+    if {one.name, other.name} <= model.learner.parameters.keys():  # twice as fast in one go
+        return lambda x, y: Model(model.mdp, model.learner.replace(**{one.name: x, other.name: y}))
+    return lambda x, y: other.apply(one.apply(model, x), y)
+
+
 def _unit(mdp: MDP) -> float:
     return float(np.abs(mdp.reward_range).max()) or 1.0
 

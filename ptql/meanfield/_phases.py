@@ -211,7 +211,7 @@ def phase_diagram(
     ranges: Mapping[Any, Sequence[float]],
     *,
     build: Callable[[float, float], Model] | None = None,
-    step: float = 0.04,
+    step: float = 0.05,
     samples: int = 7,
     box: Sequence[float] | None = None,
     time_limit: float = 60.0,
@@ -284,11 +284,7 @@ def _read(
     if build is None:
         if any(map(callable, ranges)):
             raise TypeError("ranges takes no function; give one of both values as build=")
-        one, other = (_parameters.read(model, key) for key in ranges)
-
-        def build(first: float, second: float) -> Model:
-            return other.apply(one.apply(model, first), second)
-
+        build = _parameters.pair(model, *ranges)
     family = Family(model, build, spans, None if box is None else _inputs.box(model, box))
     if family.layout.size > _MOST_UNKNOWNS:
         raise checks.TooLargeError(

@@ -128,7 +128,7 @@ def shares(
         return _count(reached, close & started, confidence, np.abs(errors).max(axis=1))
 
     try:
-        return counted(_basins.follow(model, tables, False, equilibria, time_limit))
+        return counted(_basins.follow(model, tables, False, equilibria, time_limit, rough=True))
     except Interrupted as stop:
         raise Interrupted(counted(stop.result)) from None
 

@@ -17,7 +17,10 @@ def test_the_cusp_the_regions_and_the_files(command):
     assert [region["stable"] for region in found["regions"]] == [1, 2]
     assert found["policies"] == [{"state": "here", "policy_0": "stay"}]
     lines = Path("curves.csv").read_text().splitlines()
-    assert (lines[0].replace('"', ""), len(lines) - 1) == ("curve,kind,steepness,midpoint", len(found["folds"][0]))
+    assert (lines[0].replace('"', ""), len(lines) - 1) == (
+        "curve,kind,steepness,midpoint",
+        len(found["folds"][0]),
+    )
     assert Path("phases.svg").stat().st_size
 
 

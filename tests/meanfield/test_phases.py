@@ -52,7 +52,7 @@ def test_a_tie_makes_folds_switches_and_a_cusp(noise):
     ranges = {"steepness": (0.3, 1.2), "midpoint": (6.5, 9.5)}
     diagram = meanfield.phase_diagram(model, ranges, step=0.08)
     assert_regions_hold(diagram, model, ranges, 12)
-    assert len(diagram.cusps) == 2 + (noise > 0)  # noise smooths the tie's fold away at a third
+    assert len(diagram.cusps) == 3
     corners = [curve for curve in diagram.folds if not curve.smooth]
     assert len(corners) == (noise == 0)
     for curve in [*corners, *diagram.switches]:

@@ -114,7 +114,7 @@ class Atlas:
                     self._trace(lifted((node.y + after.y) / 2), tie, True)
 
     def _corners(self, y: Floats) -> Iterable[Condition]:
-        return _boundaries.corners(self.family, y, 1e-5 * self.scales(y))
+        return _boundaries.corners(self.family, y, 1e-4 * self.scales(y))
 
     def _trace(self, y: Floats, condition: Condition, switch: bool) -> bool:
         """Follow the boundary beside y, and those that it leads to. Return whether it is one."""

@@ -44,8 +44,7 @@ class Tie(NamedTuple):
     second: int
 
     def measure(self, family: Family, y: Floats) -> Callable[[Floats], float]:
-        actions = family.layout.shape[1]
-        i, j = np.searchsorted(family.layout.pairs, self.state * actions + np.array(self[1:]))
+        i, j = (_entry(family, self.state, action) for action in (self.first, self.second))
         return lambda z: float(z[i] - z[j])
 
 
@@ -68,6 +67,10 @@ class Kink(NamedTuple):
 
 
 Condition = Singular | Tie | Kink
+
+
+def _entry(family: Family, state: int, action: int) -> int:
+    return int(np.searchsorted(family.layout.pairs, state * family.layout.shape[1] + action))
 
 
 def _system(family: Family, y: Floats) -> Floats:
@@ -166,7 +169,8 @@ class BoundaryTracer(Tracer):
         gradient = np.array([slope(direction) for direction in sheet])
         steepness = np.hypot(*gradient)
         unit = 1 if isinstance(self.condition, Singular) else scales[: family.entries].min()
-        if not steepness > 1e-6 * unit:  # it holds everywhere, as between identical actions
+        # It may hold everywhere, as between identical actions. An infinite slope all but pins q.
+        if not steepness > (1e-13 if isinstance(self.condition, Kink) else 1e-6) * unit:
             steepness = np.nan
         self._across = gradient @ sheet / steepness
         tangent = (gradient[0] * sheet[1] - gradient[1] * sheet[0]) / steepness
@@ -178,8 +182,12 @@ class BoundaryTracer(Tracer):
         if isinstance(self.condition, Singular):
             others = sorted(_margins(self.family, y).tolist(), key=abs)[1:]
             return BoundaryNode(y, tangent, beside=sum(margin.real < 0 for margin in others))
+        across = self._across.copy()
+        if isinstance(kink := self.condition, Kink):
+            entry = _entry(self.family, kink.state, kink.action)
+            across[entry] += self.scales(y)[entry]
         before, after = (
-            int(np.sum(_margins(self.family, y + side * self._across).real < 0))
+            int(np.sum(_margins(self.family, y + side * across).real < 0))
             for side in (-_NUDGE, _NUDGE)
         )
         return BoundaryNode(y, tangent, unstable=(before, after))
@@ -227,7 +235,11 @@ class BoundaryTracer(Tracer):
         elif self.steps.retraced(last, new):
             home = self.curve.nodes[0]
             closed = self.passes(last, new, home.y, 1e-5)
-            new, end = (replace(home), End.CLOSED) if closed else (new, End.JOINED)
+            if not closed:  # it bounced off a corner, where another kind of curve takes over
+                turns = [i for i, node in enumerate(path) if node.kind is Kind.CORNER]
+                del path[max(turns, default=len(path)) + 1 :]
+                return End.STALLED
+            new, end = replace(home), End.CLOSED
         if self.condition == Singular(True) and (cusp := self._cusp(last, new)):
             self.cusps.append(cusp.y)
             self.steps.add(last, cusp)

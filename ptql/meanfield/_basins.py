@@ -16,12 +16,12 @@ from ptql._model.model import Model
 from ptql._util import checks, frames
 from ptql._util.errors import Interrupted
 from ptql._util.results import Result, Tidy
-from ptql._util.types import Floats, Integers
+from ptql._util.types import Booleans, Floats, Integers
 from ptql.meanfield import _deadline, _enumeration, _inputs
 from ptql.meanfield._catalogue import Catalogue
 from ptql.meanfield._enumeration import Equilibria
 from ptql.meanfield._field import Field
-from ptql.meanfield._flow import Velocity
+from ptql.meanfield._flow import Velocity, advice
 
 _TOL = 1e-7
 _BATCH = 2**14  # entries that are integrated together
@@ -170,7 +170,7 @@ def follow(
                     known = _enumeration.equilibria(model, time_limit=min(time_limit / 4, 0.5))
                 catalogue = _catalogue(field, known, catalogue.scale)
             flows = _Flows(catalogue, weighted)
-            if weighted or not model.choice.monotone:
+            if weighted or not field.monotone:
                 flows.settle(values, index, np.arange(len(values)))
             else:
                 if known.complete and known.confined and len(known) == 1:
@@ -180,8 +180,8 @@ def follow(
     except KeyboardInterrupt:
         raise Interrupted(result()) from None
     except _deadline.OutOfTimeError:
-        message = f"{np.sum(index == _PENDING):,} flows had not arrived by the time_limit; raise it"
-        warnings.warn(message, stacklevel=3)
+        message = f"{np.sum(index == _PENDING):,} flows had not arrived by the time_limit"
+        warnings.warn(message + advice(field), stacklevel=3)
     return result()
 
 
@@ -210,6 +210,7 @@ class _Flows:
 
     def __init__(self, catalogue: Catalogue, weighted: bool) -> None:
         self.catalogue, self.field = catalogue, catalogue.field
+        self._repels: list[bool] = []
         # Equilibria near 0 must stay apart beside huge ones.
         gaps = np.abs(np.diff(self._ends(), axis=0)).max(axis=1)
         self.unit = min(catalogue.scale, self.field.unit, gaps.min(initial=np.inf)) or 1
@@ -277,6 +278,16 @@ class _Flows:
             values, moving = values[~done], moving[~done]
         index[moving] = -1
 
+    def _repelling(self, ends: Floats) -> Booleans:
+        """Return which equilibria some flows leave. Weights matter only if F is not monotone."""
+        for end, each in list(zip(ends, self.catalogue.found, strict=True))[len(self._repels) :]:
+            if self.velocity.weighted and not self.field.monotone:
+                rates = np.linalg.eigvals(self.velocity.jacobian(0, end))
+                self._repels.append(rates.real.max() > 0)
+            else:
+                self._repels.append(each.unstable_directions > 0)
+        return np.array(self._repels)
+
     def _arrivals(self, values: Floats) -> Integers:
         """Return the equilibrium that each table has reached for good, or -1."""
         from scipy.spatial.distance import cdist
@@ -287,7 +298,7 @@ class _Flows:
         nearest, rows = gaps.argmin(axis=1), np.arange(len(values))
         gap, sizes = gaps[rows, nearest], np.maximum(np.abs(ends).max(axis=1), self.unit)[nearest]
         gaps[rows, nearest] = np.inf
-        saddle = np.array([each.unstable_directions > 0 for each in self.catalogue.found])[nearest]
+        saddle = self._repelling(ends)[nearest]
         # A flow may pass very close to a saddle; it stays only on its stable manifold.
         near = np.where(saddle, 1e-12 * sizes, np.minimum(1e-4 * sizes, gaps.min(axis=1) / 10))
         return np.where(gap <= near, nearest, -1)

@@ -155,7 +155,7 @@ def flow(
 
     The first is what a learner tracks when each pair has its own clock of step sizes. On a global
     clock it tracks the second, where D(q) holds the long-run share of visits to each pair. They
-    have the same equilibria, but not the same basins.
+    have the same equilibria, but not the same basins, nor under softmax the same stability.
 
     Parameters
     ----------
@@ -237,9 +237,16 @@ def flow(
     except KeyboardInterrupt:
         raise Interrupted(result(False)) from None
     goal = "at rest" if times is None else "at the last of the times"
-    cause = f", after time_limit={time_limit:g} seconds" if solver.t < wanted.max() else ""
+    cause = f", after time_limit={time_limit:g} seconds{advice(field)}" * bool(
+        solver.t < wanted.max()
+    )
     warnings.warn(f"the flow is not {goal} at time {solver.t:.4g}{cause}", stacklevel=2)
     return result(False)
+
+
+def advice(field: Field) -> str:
+    """Say what to make of a flow that ran out of time."""
+    return "; raise it" + ", though under softmax a flow can circle for ever" * (not field.monotone)
 
 
 def _start(model: Model, q0: Any) -> Floats:

@@ -1,5 +1,4 @@
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +6,7 @@ from scipy import special
 
 import ptql
 from ptql import meanfield
+from tests.meanfield.families import varied
 
 
 def test_the_folds_of_one_state_are_where_the_slope_is_one(build):
@@ -21,16 +21,6 @@ def test_the_folds_of_one_state_are_where_the_slope_is_one(build):
     assert q == pytest.approx(2 + 8 * special.expit(2 * (q - branch.parameter)), abs=1e-10)
     inner = np.abs(q - 6) - 0.8 * (felt[1] - 5)
     assert np.all(branch.stable == (inner > 1e-4))
-
-
-def varied(model, name, value):
-    if name == "discount":
-        return replace(model, mdp=model.mdp.replace(discount=value))
-    if name == "epsilon":
-        return replace(model, epsilon=value)
-    if name == "half_width":
-        return replace(model, noise=ptql.CosineNoise(value))
-    return replace(model, valuation=replace(model.valuation, **{name: value}))
 
 
 @pytest.mark.parametrize("distort", ["future", "total"])

@@ -15,7 +15,6 @@ from ptql._model.model import Model
 from ptql._util import checks
 from ptql._util.errors import Interrupted
 from ptql._util.results import Coded, Result, Tidy
-from ptql._util.storage import Stored
 from ptql._util.types import Floats, Integers
 from ptql.meanfield import _atlas, _deadline, _inputs, _parameters
 from ptql.meanfield._atlas import Atlas, Place
@@ -27,7 +26,7 @@ _MOST_UNKNOWNS = 300
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Boundary(Stored):
+class Boundary(Result):
     """A curve in the plane of two parameters, as columns in order along it.
 
     Attributes
@@ -43,6 +42,11 @@ class Boundary(Stored):
     q: Floats
     smooth: bool
 
+    def _tidy(self) -> Tidy:
+        first, second = self.parameters.T[..., None, None]
+        axes = {"point": range(len(self.q)), **self._pairs(self.q)}
+        return Tidy(axes, {"first": first, "second": second, "q": self.q}, self.q > -np.inf)
+
     def __repr__(self) -> str:
         ends = " to ".join(map(_shown, self.parameters[[0, -1]]))
         note = "" if self.smooth else ", on a tie or kink"
@@ -50,21 +54,23 @@ class Boundary(Stored):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Cusp(Stored):
+class Cusp(Result):
     """Where two curves of folds end: three equilibria meet in the table `q` at `parameters`."""
 
     parameters: tuple[float, ...]
     q: Floats
 
-    def __post_init__(self) -> None:
-        vars(self)["parameters"] = tuple(self.parameters)
+    def _tidy(self) -> Tidy:
+        first, second = self.parameters
+        values = {"first": first, "second": second, "q": self.q}
+        return Tidy(self._pairs(self.q), {**values}, self.q > -np.inf)
 
     def __repr__(self) -> str:
         return f"Cusp(parameters={_shown(self.parameters)})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Phase(Stored):
+class Phase(Result):
     """A region that no boundary crosses.
 
     Attributes
@@ -92,8 +98,8 @@ class Phase(Stored):
     area: float
     checked: bool
 
-    def __post_init__(self) -> None:
-        vars(self)["parameters"] = tuple(self.parameters)
+    def _tidy(self) -> Tidy:
+        return self.equilibria._tidy()  # type: ignore[attr-defined, no-any-return, unused-ignore]
 
     @property
     def stable(self) -> int:
@@ -318,7 +324,8 @@ def _diagram(names: tuple[str, ...], atlas: Atlas, reason: str) -> PhaseDiagram:
     def curves(wanted: Callable[[BoundaryTracer], bool]) -> tuple[Boundary, ...]:
         return tuple(_boundary(each) for each in atlas.tracers if wanted(each))
 
-    cusps = [Cusp(family.values(y[-2:]), family.table(y)) for y in atlas.cusps()]
+    mdp = family.layout.model.mdp
+    cusps = [Cusp(family.values(y[-2:]), family.table(y))._labelled(mdp) for y in atlas.cusps()]
     return PhaseDiagram(
         names,
         tuple(family.ranges),
@@ -330,14 +337,15 @@ def _diagram(names: tuple[str, ...], atlas: Atlas, reason: str) -> PhaseDiagram:
         places[picture.region],
         not reason,
         reason,
-        family.layout.model.mdp,
+        mdp,
     )
 
 
 def _boundary(tracer: BoundaryTracer) -> Boundary:
     family, points = tracer.family, np.array([node.y for node in tracer.curve.nodes])
     parameters = np.array([family.values(y[-2:]) for y in points])
-    return Boundary(parameters, family.table(points), isinstance(tracer.condition, Singular))
+    smooth = isinstance(tracer.condition, Singular)
+    return Boundary(parameters, family.table(points), smooth)._labelled(family.layout.model.mdp)
 
 
 def _worst_regret(

@@ -55,6 +55,7 @@ class Atlas:
         self.family, self.step = family, step
         self.tracers: list[BoundaryTracer] = []
         self.searches: dict[Place, Equilibria] = {}
+        self.hurried = False  # whether the branches along some line ran out of their time
         self._probed: set[tuple[Place, Place]] = set()
         self._picture: Picture | None = None
 
@@ -94,8 +95,9 @@ class Atlas:
             [Box(0, 1)],
             family.box,
         )
-        survey = Survey(along, min(_deadline.remaining() / 10, 2), _deadline.remaining() / 4)
+        survey = Survey(along, _deadline.remaining() / 8, _deadline.remaining() / 4)
         survey.run(3, 0.08, retry=False)
+        self.hurried |= min(survey.follow_left, survey.time_left) <= 0
 
         def lifted(y: Floats) -> Floats:
             return np.concatenate([y[:-1], origin + np.clip(y[-1], 0, 1) * line])

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptql._mdp import labels
 from ptql._model.model import Model
 from ptql._util import checks
 from ptql._util.errors import DivergenceError, Interrupted
@@ -250,13 +249,12 @@ def advice(field: Field) -> str:
 
 
 def _start(model: Model, q0: Any) -> Floats:
-    mdp = checks.instance("model", model, Model).mdp
+    checks.instance("model", model, Model)
     if isinstance(q0, str):
         word = checks.choice("q0", q0, ("low", "high"))
         if math.isinf(q0 := getattr(model.outer_box, word)):
             raise ValueError(f"q0={word!r} needs a finite side of {model.outer_box}; give numbers")
-    q0 = labels.align("q0", q0, mdp.state_labels, mdp.action_labels, fill=np.nan)
-    return _inputs.table(model, "q0", getattr(q0, "q", q0))
+    return _inputs.table(model, "q0", q0)
 
 
 def _solver(

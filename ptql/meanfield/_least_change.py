@@ -59,9 +59,6 @@ class LeastChange(Result):
     finished: bool
     reason: str
 
-    def __post_init__(self) -> None:
-        vars(self)["searched"] = Box(*self.searched)
-
     def _tidy(self) -> Tidy:
         values = {"change": self.change, "parameter": self.parameter, "finished": self.finished}
         return Tidy({"name": [self.name]}, {**values})

@@ -14,7 +14,7 @@ from ptql._model.invariance import Box
 from ptql._model.model import Model
 from ptql._util import checks
 from ptql._util.errors import Interrupted
-from ptql._util.results import Coded, Result, Tidy
+from ptql._util.results import Coded, Result, Stacked, Tidy
 from ptql._util.types import Floats, Integers
 from ptql.meanfield import _atlas, _deadline, _inputs, _parameters
 from ptql.meanfield._atlas import Atlas, Place
@@ -62,8 +62,9 @@ class Cusp(Result):
 
     def _tidy(self) -> Tidy:
         first, second = self.parameters
-        values = {"first": first, "second": second, "q": self.q}
-        return Tidy(self._pairs(self.q), {**values}, self.q > -np.inf)
+        return Tidy(
+            self._pairs(self.q), {"first": first, "second": second, "q": self.q}, self.q > -np.inf
+        )
 
     def __repr__(self) -> str:
         return f"Cusp(parameters={_shown(self.parameters)})"
@@ -98,8 +99,8 @@ class Phase(Result):
     area: float
     checked: bool
 
-    def _tidy(self) -> Tidy:
-        return self.equilibria._tidy()  # type: ignore[attr-defined, no-any-return, unused-ignore]
+    def _tidy(self) -> Stacked:
+        return self.equilibria._tidy()
 
     @property
     def stable(self) -> int:
@@ -156,9 +157,6 @@ class PhaseDiagram(Result):
     finished: bool
     reason: str
     mdp: MDP
-
-    def __post_init__(self) -> None:
-        vars(self)["ranges"] = tuple(Box(*span) for span in self.ranges)
 
     def _tidy(self) -> Tidy:
         """A row for each state, at each stable equilibrium of each region."""
@@ -271,7 +269,7 @@ def phase_diagram(
         raise Interrupted(_diagram(names, atlas, "Ctrl-C stopped the work")) from None
     except _deadline.OutOfTimeError:
         return _diagram(names, atlas, "the time_limit ran out")
-    return _diagram(names, atlas, "")
+    return _diagram(names, atlas, "the time_limit ran out" * atlas.hurried)
 
 
 def _read(

@@ -14,7 +14,6 @@ from ptql._model.model import Model
 from ptql._util import checks
 from ptql._util.types import Floats
 from ptql.meanfield import _family, _inputs, _parameters
-from ptql.meanfield._basins import stacked
 from ptql.meanfield._equilibrium import Equilibrium, newton
 from ptql.meanfield._field import Field
 from ptql.meanfield._parameters import Parameter, Varied
@@ -87,7 +86,7 @@ def starting_point(
             "parameter, and only then"
         )
     value = checks.real("at", at) if varied.value is None else varied.value
-    q = _inputs.table(model, "equilibrium", stacked(model, "equilibrium", equilibrium))
+    q = _inputs.table(model, "equilibrium", equilibrium)
     field = Field(varied.apply(model, value))
     point, size = newton(field, field.reduce(q)), np.abs(_inputs.extent(q)).max()
     if (

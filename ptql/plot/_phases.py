@@ -59,7 +59,8 @@ def phase_diagram(diagram: PhaseDiagram, *, ax: Axes | None = None) -> Axes:
             if region.area >= _ROOM and not np.isnan(region.worst_regret):
                 words = f"worst regret\n{_style.number(region.worst_regret, 3)}"
                 words = words if region.worst_regret else "no regret"
-                ax.text(*region.parameters, words, ha="center", va="center", size="small")
+                x, y = region.parameters
+                ax.text(x, y, words, ha="center", va="center", size="small")
     if not diagram.finished:
         _style.remark(ax, "unfinished: boundaries may be missing")
     ax.set(xlim=diagram.ranges[0], ylim=diagram.ranges[1])

@@ -128,6 +128,17 @@ def test_the_time_limit_and_ctrl_c_keep_what_was_found(monkeypatch):
     assert len(stop.value.result.folds[0].q) == 11
 
 
+def test_a_diagram_is_saved_and_tabulated(tmp_path):
+    diagram = meanfield.phase_diagram(SINGLE, SHAPES, step=0.2, samples=2)
+    diagram.save(tmp_path / "diagram.npz")
+    loaded = ptql.load(tmp_path / "diagram.npz")
+    assert repr(loaded) == repr(diagram)
+    assert loaded.folds[0].parameters.tolist() == diagram.folds[0].parameters.tolist()
+    assert (loaded.at(1.5, 6).stable, loaded.ranges[1].high) == (2, 9)
+    pytest.importorskip("pandas")
+    assert loaded.to_pandas()[["region", "stable"]].to_numpy().tolist() == [[0, 1], [1, 2], [1, 2]]
+
+
 def test_bad_input_is_named():
     for ranges, message in (
         ({"steepness": (1, 2)}, "ranges must map two parameters"),

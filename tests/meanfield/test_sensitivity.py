@@ -129,6 +129,17 @@ def test_a_search_that_is_cut_short_says_so():
     assert "runs off to infinity near" in meanfield.least_change(linear, 10, "discount").reason
 
 
+@pytest.mark.parametrize("high", [1, 5])
+def test_a_least_change_is_saved_and_tabulated(tmp_path, high):
+    result = meanfield.least_change(SINGLE, meanfield.minimal(SINGLE), Subsidy([(0, 0)]), 0, high)
+    result.save(tmp_path / "change.npz")
+    loaded = ptql.load(tmp_path / "change.npz")
+    assert (repr(loaded), repr(loaded.point)) == (repr(result), repr(result.point))
+    assert loaded.searched.low == 0
+    pytest.importorskip("pandas")
+    assert loaded.to_pandas()["change"].tolist() == [result.change]
+
+
 def test_bad_input_is_named(venture):
     trap = meanfield.minimal(venture)
     for function in (meanfield.sensitivity, meanfield.least_change):

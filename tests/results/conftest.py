@@ -32,6 +32,9 @@ def examples(shop):
     runs = ptql.learn_many(model, 2000, 2, q0="random", record=ptql.Record(1000, window=4), seed=1)
     sweep = ptql.learn_many(model, 100, 2, sweep={"midpoint": [4, 6], "noise": [None, 0.1]}, seed=1)
     branches = meanfield.branches(model, "midpoint", 4, 7)
+    single = ptql.Model(ptql.MDP([[[1]]], [2], 0.8), ptql.Logistic(10, 2, 6))
+    ranges = {"steepness": (0.2, 2), "midpoint": (3, 9)}
+    phases = meanfield.phase_diagram(single, ranges, step=0.5, samples=2)
     optimum = risk_planning.optimize(shop, "cvar", tail=0.5, tol=0.2, horizon=3)
     plan = risk_planning.entropic(shop, 1, horizon=2)
     lake = gymnasium.make("FrozenLake-v1")
@@ -68,6 +71,11 @@ def examples(shop):
         meanfield.flow(model, 2.0, times=[0, 1]),
         meanfield.basins(model, runs.q),
         meanfield.shares(model, runs),
+        meanfield.least_change(single, meanfield.minimal(single), "midpoint"),
+        phases,
+        phases.folds[0],
+        phases.cusps[0],
+        phases.regions[0],
         reproduce.Report((finding,), "a setting", Path("out"), True),
     ]
     return {type(result): result for result in found}

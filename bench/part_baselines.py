@@ -1,6 +1,6 @@
 """Tuned Numba loops of the learner with softmax choice, and with uniform or normal noise.
 
-They take the arguments of `baselines.numba_tuned` and make the same iteration, apart from that part.
+They take the arguments of `baselines.numba_tuned`, and otherwise make the same iteration.
 """
 
 import math
@@ -93,7 +93,7 @@ normal = _epsilon_greedy(_inlined(lambda rng: rng.standard_normal()), 8.0)
 
 @numba.njit(fastmath=True)
 def softmax_afresh(table, rewards, q, steps, params, rng):
-    """The same as it is usually written: every weight anew, relative to the row's greatest value."""
+    """Softmax as it is usually written: every weight anew, from the row's greatest value."""
     discount, height, steepness, midpoint, stickiness, beta = params
     states, actions = q.shape
     cumulative, last = np.empty(actions), np.full(states, -1)

@@ -1,4 +1,4 @@
-"""Softmax and the other noise laws beside Numba, and the cost of changing a population's learner."""
+"""Softmax and the other noise laws beside Numba, and the cost of changing a learner."""
 
 from functools import partial
 

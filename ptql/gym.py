@@ -285,7 +285,7 @@ def _steps_of_many(
     while True:
         going, resetting = np.flatnonzero(action >= 0), np.flatnonzero(action < 0)
         moves = [actions.element(max(each, 0)) for each in action.tolist()]
-        room = utils.create_empty_array(env.single_action_space, len(moves))
+        room: Any = utils.create_empty_array(env.single_action_space, len(moves))
         observations, *outcome, info = env.step(
             utils.concatenate(env.single_action_space, moves, room)
         )

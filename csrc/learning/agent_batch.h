@@ -46,7 +46,8 @@ static inline void population_act(population *p, const observations *given, int6
     p->error = 0;
     for (ptrdiff_t i = 0; i < given->count && !p->error; i++) {
         /* Without a mask only the state can be wrong, and the agent need not be fetched. */
-        p->error = ptql_check_act(p->agents + (masks ? AGENT(given, i) : 0), given->state[i], MASK(i));
+        p->error =
+            ptql_check_act(p->agents + (masks ? AGENT(given, i) : 0), given->state[i], MASK(i));
         p->culprit = i;
     }
     for (ptrdiff_t i = 0; i < given->count && !p->error; i++)
@@ -54,11 +55,13 @@ static inline void population_act(population *p, const observations *given, int6
 }
 
 /* A population's tables outgrow the caches, so each agent's lines are asked for a little early. */
-PTQL_INLINE void prefetch_rows(const population *p, const int own, const observations *given, ptrdiff_t n) {
+PTQL_INLINE void prefetch_rows(const population *p, const int own, const observations *given,
+                               ptrdiff_t n) {
     if (PTQL_RARELY(n >= given->count)) return;
     /* Integers, because these states are not checked yet. */
     uintptr_t row_bytes = (p->agents->actions + 2) * sizeof(ptql_entry);
-    uintptr_t table = (uintptr_t)(p->agents->table + 1) + AGENT(given, n) * p->agents->states * row_bytes;
+    uintptr_t table =
+        (uintptr_t)(p->agents->table + 1) + AGENT(given, n) * p->agents->states * row_bytes;
     uintptr_t left = table + given->state[n] * row_bytes;
     uintptr_t entered = table + given->next_state[n] * row_bytes;
     __builtin_prefetch((void *)(left - sizeof(ptql_entry)));
@@ -103,7 +106,8 @@ PTQL_INLINE int update_block(population *p, const int own, const observations *g
     }
     WITH_CHOICE_RULE(choice_rule,
         lane_draws draws = {&block, 0, ready, &missed};
-        fill_block(&block, lanes, ready, rule, chooser->law, noisy || ptql_draws_noise(rule, chooser));
+        fill_block(&block, lanes, ready, rule, chooser->law, noisy || ptql_draws_noise(rule,
+                                                                                       chooser));
         if (masks) choose_in_lanes(rule, learners, own, &s, MASK(first), actions, draws, lanes);
         else choose_in_lanes(rule, learners, own, &s, NULL, 0, draws, lanes))
     review(&p->ties, choice_rule, actions, missed, lanes);
@@ -161,6 +165,7 @@ PTQL_INLINE void population_observe_body(population *p, const observations *give
         if (p->error) undo_updates(p, given, first);
     }
 }
-DISPATCH(population_observe, (population *p, const observations *given, int64_t *out), (p, given, out))
+DISPATCH(population_observe, (population *p, const observations *given, int64_t *out), (p, given,
+                                                                                        out))
 
 #endif

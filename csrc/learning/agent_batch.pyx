@@ -84,7 +84,7 @@ cdef class Core:
         return <agent_view *> (self.all.agents + i)
 
     def _build(self, Py_ssize_t size, const double[:, :, ::1] q0, tuple seed):
-        """`q0` has one table, or one for each agent. `_set_learners` and `_set_schedules` follow."""
+        """`q0` has one table, or one for each agent. Learners and schedules are set next."""
         if self.buffers is not None:
             raise RuntimeError(f"this {type(self).__name__} is already initialised")
         self.buffers, self.states, self.actions = [], q0.shape[1], q0.shape[2]

@@ -69,8 +69,9 @@ PTQL_INLINE uint64_t choose_in_vectors(const int rule, const int sticky,
     LANE_ARRAY(double, rival);
     LANE_ARRAY(ptrdiff_t, action);
     uint64_t undecided = 0, exploring = 0;
-#define LUCK(k) \
-    (ptql_luck){block->noise[k][d.first + lane], ptql_is_logit(rule) ? block->gumbel[k][d.first + lane] : 0}
+#define LUCK(k)                                  \
+    (ptql_luck){block->noise[k][d.first + lane], \
+                ptql_is_logit(rule) ? block->gumbel[k][d.first + lane] : 0}
 #define REPEATS (sticky && action[lane] == s->last_action[lane])
     if (sticky) EACH_LANE_UNROLLED action[lane] = ptql_action_of(s->next_row[lane]);
     EACH_LANE_UNROLLED s->best[lane] = s->next_row[lane][0].value,
@@ -118,7 +119,8 @@ PTQL_INLINE void choose_in_lanes(const int rule, const ptql_learner *restrict le
                  : sticky ? choose_in_vectors(rule, 1, learners, own, s, d, lanes)
                           : choose_in_vectors(rule, 0, learners, own, s, d, lanes)) {
         ptql_transition t = {s->entry[lane], s->reward[lane], s->next[lane] < 0, s->next_row[lane],
-                             masks ? masks + lane * actions : NULL, sticky ? s->last_action[lane] : -1};
+                             masks ? masks + lane * actions : NULL,
+                             sticky ? s->last_action[lane] : -1};
         ptql_draws draws = draws_in(d.block, d.first + lane, d.ready, d.missed);
         ptql_choice choice = ptql_choose_next(rule, &learner->chooser, &t, &draws);
         s->chosen[lane] = choice.entry, s->seen[lane] = choice.seen, s->best[lane] = choice.best;
@@ -139,9 +141,11 @@ PTQL_INLINE void update_in_lanes(const ptql_learner *restrict learners, const in
         EACH_LANE s->value[lane] = ptql_value(&learner->rule.valuation, s->argument[lane]);
     } else {
         WITH_VALUATION(learners->rule.valuation.kind,
-            EACH_LANE s->value[lane] = ptql_value_as(kind, &learner->rule.valuation, s->argument[lane]))
+            EACH_LANE s->value[lane] =
+                ptql_value_as(kind, &learner->rule.valuation, s->argument[lane]))
     }
-    WITH_FORM(EACH_LANE s->value[lane] = ptql_updated(form, TERMS, s->value[lane], s->step_size[lane]))
+    WITH_FORM(EACH_LANE s->value[lane] =
+        ptql_updated(form, TERMS, s->value[lane], s->step_size[lane]))
 #undef TERMS
 #undef WITH_FORM
 }

@@ -22,7 +22,8 @@ PTQL_INLINE void set_stream(random_block *block, int i, ptql_stream stream) {
 }
 
 /* Fill the first `count` steps, for `ready` ranks. `noisy` is ptql_draws_noise of any of them. */
-PTQL_INLINE void fill_block(random_block *block, int count, int ready, int rule, int kind, int noisy) {
+PTQL_INLINE void fill_block(random_block *block, int count, int ready, int rule, int kind,
+                            int noisy) {
     for (int i = 0; i < count; i++) {
         block->outcome[i] = ptql_word(stream_in(block, i), PTQL_SLOT_OUTCOME);
         block->explore[i] = ptql_word(stream_in(block, i), PTQL_SLOT_EXPLORE);
@@ -50,7 +51,8 @@ typedef struct {
 
 PTQL_INLINE int ranks_ready(const contention *c) { return 1 + (uint8_t)c->rivals; }
 
-PTQL_INLINE void review(contention *c, int rule, ptrdiff_t actions, ptrdiff_t missed, ptrdiff_t steps) {
+PTQL_INLINE void review(contention *c, int rule, ptrdiff_t actions, ptrdiff_t missed,
+                        ptrdiff_t steps) {
     c->missed += missed, c->watched += steps;
     if (c->watched < REVIEW && c->missed < REVIEW / 4) return;
     ptrdiff_t wanted = c->rivals, most = (actions < MOST_READY ? actions : MOST_READY) - 1;

@@ -23,7 +23,8 @@ PTQL_INLINE run_position run_in_lane(const run_lanes *r, int lane) {
 
 /* On the global clock the caller sets `step.step_size`. Exploring restarts are the caller's too.
  * Returns 1 + a lane whose new value is not finite, or 0. */
-PTQL_INLINE int step_runs(const int rule, const task *t, run_lanes *restrict r, lane_draws d, int lanes) {
+PTQL_INLINE int step_runs(const int rule, const task *t, run_lanes *restrict r, lane_draws d,
+                          int lanes) {
     lane_step *s = &r->step;
     LANE_ARRAY(uint64_t, tag);
     EACH_LANE_UNROLLED tag[lane] = s->entry[lane]->tag, s->old[lane] = s->entry[lane]->value;
@@ -40,11 +41,14 @@ PTQL_INLINE int step_runs(const int rule, const task *t, run_lanes *restrict r, 
     }
     update_in_lanes(&t->learner, 0, s, lanes);
     EACH_LANE {
-        if (PTQL_RARELY(!ptql_store(s->entry[lane], s->value[lane], s->chosen + lane))) return 1 + lane;
-        if (!PTQL_RARELY(s->next[lane] < 0)) remember_choice(rule, s->next_row[lane], s->chosen[lane]);
+        if (PTQL_RARELY(!ptql_store(s->entry[lane], s->value[lane],
+                                    s->chosen + lane))) return 1 + lane;
+        if (!PTQL_RARELY(s->next[lane] < 0)) remember_choice(rule, s->next_row[lane],
+                                                             s->chosen[lane]);
     }
     ptrdiff_t ended = 0;
-    EACH_LANE s->entry[lane] = s->chosen[lane], r->state[lane] = s->next[lane], ended |= s->next[lane];
+    EACH_LANE s->entry[lane] =
+        s->chosen[lane], r->state[lane] = s->next[lane], ended |= s->next[lane];
     if (PTQL_RARELY(ended < 0))
         EACH_LANE if (s->next[lane] < 0) {
             ptql_draws draws = draws_in(d.block, d.first + lane, d.ready, d.missed);

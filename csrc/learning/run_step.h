@@ -46,7 +46,8 @@ PTQL_INLINE run_position begin_episode(int rule, const task *t, ptql_entry *tabl
                                        const ptql_draws *draws) {
     ptrdiff_t state = chain_start(&t->mdp, ptql_word(draws->stream, PTQL_SLOT_RESTART));
     ptql_entry *row = row_of(t, table, state);
-    ptql_choice choice = ptql_choose(rule, &t->learner.chooser, row, ptql_last_action(row), NULL, draws);
+    ptql_choice choice =
+        ptql_choose(rule, &t->learner.chooser, row, ptql_last_action(row), NULL, draws);
     run_position run = {table, choice.entry, state};
     remember_choice(rule, row, choice.entry);
     return run;

@@ -34,7 +34,8 @@ static inline void load_lane(const task *t, lane_group *g, int lane, ptql_entry 
     ptql_draws draws = ptql_draws_on_demand(origin);
     ptql_load_table(table, t->mdp.states, actions, from.q, from.visits, from.last);
     g->run[lane] = pair < 0 ? begin_episode(t->learner.chooser.rule, t, table, &draws)
-                            : (run_position){table, ptql_find(row_of(t, table, pair / actions), pair % actions),
+                            : (run_position){table, ptql_find(row_of(t, table, pair / actions),
+                                                              pair % actions),
                                              pair / actions};
     g->origin[lane] = origin;
     g->extremes[lane] = (ptql_range){from.extremes[0], from.extremes[1]};
@@ -72,7 +73,8 @@ PTQL_INLINE void advance(const int rule, const task *shared, lane_group *restric
         set_stream(&block, i, ptql_skip(g->origin[i % lanes], step + 1 + i / lanes));
 
     while (step < last) {
-        const int ticks = last - step < span ? (int)(last - step) : span, ready = ranks_ready(&g->ties);
+        const int ticks =
+            last - step < span ? (int)(last - step) : span, ready = ranks_ready(&g->ties);
         ptrdiff_t missed = 0;
         fill_block(&block, (ticks * lanes + 7) & -8, ready, rule, chooser->law,
                    ptql_draws_noise(rule, chooser));
@@ -86,12 +88,14 @@ PTQL_INLINE void advance(const int rule, const task *shared, lane_group *restric
             step++;
             if (single) {
                 ptql_draws draws = draws_in(&block, tick, ready, &missed);
-                double size = by_pair ? ptql_step_size_as(schedule_kind, t->schedule, pair_count(run.entry->tag))
+                double size = by_pair ? ptql_step_size_as(schedule_kind, t->schedule,
+                                                          pair_count(run.entry->tag))
                                       : global_step_size[tick];
                 diverged = !step_run(rule, t, &run, block.outcome[tick], &draws, size, &made);
             } else {
                 if (!by_pair) EACH_LANE runs.step.step_size[lane] = global_step_size[tick];
-                diverged = step_runs(rule, t, &runs, (lane_draws){&block, tick * lanes, ready, &missed}, lanes);
+                diverged = step_runs(rule, t, &runs, (lane_draws){&block, tick * lanes, ready,
+                                                                  &missed}, lanes);
             }
             if (PTQL_RARELY(diverged)) {
                 g->diverged = diverged, g->step = step;
@@ -107,7 +111,8 @@ PTQL_INLINE void advance(const int rule, const task *shared, lane_group *restric
                 until_restart = period;
                 if (single) run = jump_anywhere(t, run.table, stream_in(&block, tick));
                 else EACH_LANE put_in_lane(&runs, lane, jump_anywhere(t, runs.table[lane],
-                                                                      stream_in(&block, tick * lanes + lane)));
+                                                                      stream_in(&block,
+                                                                          tick * lanes + lane)));
             }
             if (record) {
                 remember_error(record, &cursor, fabs(made.value - made.old));

@@ -14,7 +14,8 @@
         const ptql_valuation u = *f;                                                             \
         WITH_VALUATION(u.kind, for (ptrdiff_t i = 0; i < n; i++) out[i] = function(kind, &u, x[i])) \
     }                                                                                            \
-    DISPATCH(name, (const ptql_valuation *f, const double *x, double *out, ptrdiff_t n), (f, x, out, n))
+    DISPATCH(name, (const ptql_valuation *f, const double *x, double *out, ptrdiff_t n),         \
+             (f, x, out, n))
 
 DEFINE_OVER_ARRAYS(curve_values, ptql_value_as)
 DEFINE_OVER_ARRAYS(curve_slopes, ptql_slope_as)

@@ -57,7 +57,8 @@ cdef class Learners:
         cdef const double *others = gather(&self.others, i)
         learner.chooser = ptql_make_chooser(
             self.choice, gather(&self.of_choice, i), self.law, others[0])
-        learner.rule.form, learner.rule.discount, learner.rule.level = self.form, others[1], others[2]
+        learner.rule.form = self.form
+        learner.rule.discount, learner.rule.level = others[1], others[2]
         if self.curves is None:
             learner.rule.valuation = capi.ptql_make_valuation(
                 self.valuation, gather(&self.of_valuation, i))

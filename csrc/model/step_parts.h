@@ -7,8 +7,10 @@
 
 #define WITH_NOISE_LAW(runtime_law, ...) PTQL_WITH_KIND(PTQL_NOISE_LAWS, law, runtime_law, __VA_ARGS__);
 
-PTQL_INLINE void fill_noise_body(ptql_stream stream, int kind, double size, double *out, ptrdiff_t n) {
-    WITH_NOISE_LAW(kind, for (ptrdiff_t i = 0; i < n; i++) out[i] = ptql_sample_noise(&stream, law, size))
+PTQL_INLINE void fill_noise_body(ptql_stream stream, int kind, double size, double *out,
+                                 ptrdiff_t n) {
+    WITH_NOISE_LAW(kind, for (ptrdiff_t i =
+        0; i < n; i++) out[i] = ptql_sample_noise(&stream, law, size))
 }
 DISPATCH(fill_noise, (ptql_stream stream, int kind, double size, double *out, ptrdiff_t n),
          (stream, kind, size, out, n))

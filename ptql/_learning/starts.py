@@ -52,6 +52,8 @@ class Start:
 
 def _in_order(q0: Any, runs: int, states: Sequence[Label], actions: Sequence[Label]) -> Any:
     """Read labelled input by its labels. A Series is by state, unless it just counts the runs."""
+    if isinstance(q0, (float, np.ndarray)):
+        return q0
     if frames.is_pandas(q0) and q0.ndim == 1 and runs > 1 and q0.index.tolist() == [*range(runs)]:
         return q0
     given = getattr(q0, "q", q0) if not frames.is_pandas(q0) else q0  # an equilibrium, or a run

@@ -56,6 +56,13 @@ def test_gains_that_feed_themselves_raise_early():
         )
 
 
+def test_a_start_inside_the_box_is_advised_only_where_it_helps():
+    with pytest.raises(ptql.DivergenceError, match=r"lower discount$"):
+        ptql.learn(Model(one(-1, 0.9), KINK), 10**5)
+    with pytest.raises(ptql.DivergenceError, match="start inside"):
+        ptql.learn(Model(one(1, 0.5), ptql.Exponential(-0.1)), 10**5, q0=100)
+
+
 def test_large_values_that_settle_do_not_raise(cliff):
     assert ptql.learn(Model(cliff, TverskyKahneman()), 10**6, seed=0).q.min() < -500
     assert ptql.learn(Model(one(-1e9, 0.4), KINK), 10**6).q.item() == pytest.approx(-1e10)

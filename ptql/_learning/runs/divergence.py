@@ -33,19 +33,17 @@ def examine(model: Model, q: Floats, run: int, step: int) -> None:
 
 def error(model: Model, run: int, step: int, value: float) -> DivergenceError:
     """Return the error for a run whose Q has come to `value`."""
-    return DivergenceError(
-        f"run {run} diverged by step {step:,}: {cause(value)}. The update keeps Q only within "
-        f"{model.box}; start inside that, or use a bounded or flatter valuation or a lower discount"
-    )
-
-
-def cause(value: float) -> str:
-    if math.isnan(value):
-        return "its new value was not a number"
-    return (
-        f"Q reached {value:.3g} and can only go on, because {'losses' if value < 0 else 'gains'} "
-        "feed themselves: each is felt, even after discounting, as a larger one"
-    )
+    cause, advice = "its new value was not a number", "check the valuation there"
+    if not math.isnan(value):
+        amounts = "losses" if value < 0 else "gains"
+        cause = (
+            f"Q reached {value:.3g} and can only go on, because {amounts} feed themselves: "
+            "each is felt, even after discounting, as a larger one"
+        )
+        advice = "use a bounded or flatter valuation, or a lower discount"
+        if math.isfinite(model.box[value > 0]):
+            advice += f"; or start inside {model.box}, which Q never leaves"
+    return DivergenceError(f"run {run} diverged by step {step:,}: {cause}; {advice}")
 
 
 def _grows_for_ever(model: Model, q: Floats, alarm: float) -> bool:

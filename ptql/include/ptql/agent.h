@@ -222,7 +222,8 @@ PTQL_INLINE int ptql_observe(ptql_agent *agent, int64_t state, int64_t action, d
     if (PTQL_RARELY(error)) return error;
     PTQL_WITH_KIND(PTQL_CHOICE_RULES, rule, learner->chooser.rule,
         ptql_draws draws = ptql_next_draws(rule, agent);
-        ptql_update update = ptql_step(rule, learner, &t, &draws, ptql_agent_step_size(agent, t.entry));
+        ptql_update update =
+            ptql_step(rule, learner, &t, &draws, ptql_agent_step_size(agent, t.entry));
         error = ptql_check_value(&learner->rule.valuation, update.argument, update.value);
         if (!PTQL_RARELY(error))
             ptql_commit(rule, agent, &t, state, next_state, ending, update.chosen, update.value));

@@ -136,7 +136,8 @@ PTQL_INLINE ptql_leader ptql_contest(int rule, const ptql_chooser *chooser, ptql
             leader = ptql_challenge(leader, rank, ptql_plain_score(chooser, best - row[rank].value,
                                                                    draws->gumbel[rank * draws->stride]));
     for (; !mask && rank < draws->ready; rank++)
-        leader = ptql_challenge(leader, rank, PTQL_SCORE_OF(rank, ptql_ready_luck(rule, draws, rank)));
+        leader =
+            ptql_challenge(leader, rank, PTQL_SCORE_OF(rank, ptql_ready_luck(rule, draws, rank)));
     while (ptql_can_win(rule, chooser, leader.score, best - row[rank].value)) {
         ptrdiff_t i, left = ptql_row_size(row) - rank;
         if (!mask && left > 4 &&
@@ -145,7 +146,8 @@ PTQL_INLINE ptql_leader ptql_contest(int rule, const ptql_chooser *chooser, ptql
             const int noisy = ptql_draws_noise(rule, chooser);
             if (noisy) {
                 PTQL_WITH_KIND(PTQL_NOISE_LAWS, law, chooser->law,
-                    for (i = 0; i < WIDE; i++) noise[i] = ptql_fresh_noise(law, draws->stream, rank + i));
+                    for (i = 0; i < WIDE; i++) noise[i] = ptql_fresh_noise(law, draws->stream,
+                                                                           rank + i));
             }
             for (i = 0; ptql_is_logit(rule) && i < WIDE; i++)
                 gumbel[i] = ptql_gumbel(ptql_fresh_wait(draws->stream, rank + i));

@@ -44,7 +44,8 @@ PTQL_INLINE ptql_update ptql_step(int rule, const ptql_learner *learner, const p
     ptql_update update;
     update.chosen = choice.entry;
     update.argument = ptql_argument(r->form, terms);
-    update.value = ptql_updated(r->form, terms, ptql_value(&r->valuation, update.argument), step_size);
+    update.value =
+        ptql_updated(r->form, terms, ptql_value(&r->valuation, update.argument), step_size);
     return update;
 }
 

@@ -80,7 +80,8 @@ PTQL_OUTLINE void ptql_save_table(ptql_entry *table, ptrdiff_t states, ptrdiff_t
         const ptql_entry *row = ptql_row(table, actions, s);
         for (const ptql_entry *entry = row; entry < row + actions; entry++) {
             q[s * actions + ptql_action_of(entry)] = entry->value;
-            if (visits) visits[s * actions + ptql_action_of(entry)] = (int64_t)ptql_visits(entry->tag);
+            if (visits) visits[s * actions + ptql_action_of(entry)] =
+                (int64_t)ptql_visits(entry->tag);
         }
         if (last) last[s] = (int32_t)ptql_last_action(row);
     }

@@ -94,7 +94,7 @@ def test_an_old_pickle_needs_no_import(name):
 def test_a_new_pickle_names_no_module_of_ours(path):
     data = pickle.dumps(unpickled(path.stem), 0)
     assert set(re.findall(rb"c(ptql\S*)\n", data)) == {b"ptql"}
-    assert type(pickle.loads(data)).__name__ == path.stem
+    assert type(pickle.loads(data)) is type(unpickled(path.stem))
 
 
 def test_the_second_format_keeps_every_part_and_the_last_actions():

@@ -75,3 +75,21 @@ def test_loss_averse_traders_invest_less(capsys):
 def test_the_gymnasium_agent_finds_the_goal(capsys):
     early, late = (float(line.split()[-1]) for line in printed_by("gymnasium_loop.py", capsys))
     assert late < 25 < early
+
+
+def test_the_notebook_runs_and_shows_labels_a_picture_and_progress(tmp_path, monkeypatch):
+    nbclient, nbformat = map(pytest.importorskip, ("nbclient", "nbformat"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(ptql.__file__).parents[1]))
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    notebook = nbformat.read(EXAMPLES / "sweep.ipynb", 4)
+    checks = (
+        "assert mean.iloc[0, 0] < 1e-7 and mean.iloc[-1, 0] > 0.1",
+        "ptql._util.progress._QUIET_SECONDS = 0; ptql.learn(model, 10**6);",
+    )
+    notebook.cells += map(nbformat.v4.new_code_cell, checks)
+    nbclient.execute(notebook, cwd=str(tmp_path), timeout=120)
+    *cells, last = (cell.outputs for cell in notebook.cells if cell.cell_type == "code")
+    shown = [output.get("data", {}) for outputs in cells for output in outputs]
+    assert "<td>open</td><td>order ahead</td>" in shown[0]["text/html"]
+    assert any("image/png" in data for data in shown)
+    assert "step/s" in "".join(output.get("text", "") for output in last)

@@ -303,22 +303,29 @@ cdef class One(Core):
         return None if terminated or truncated else self.view(0).promised_action
 
     def _replay(
-        self, const int64_t[::1] state, const double[::1] reward, const int64_t[::1] next_state,
-        const uint8_t[::1] terminated,
+        self, const int64_t[::1] state, const int64_t[::1] action, const double[::1] reward,
+        const int64_t[::1] next_state, const uint8_t[::1] terminated, Py_ssize_t first,
+        Py_ssize_t count,
     ):
-        """Observe transitions of action 0. Return an error code and the one that it came from."""
+        """Observe `count` transitions from `first` on, going round the log.
+
+        Return an error code, and the transition that it came from.
+        """
         self.require_idle()
-        cdef Py_ssize_t i = 0, pause
+        cdef Py_ssize_t i = first
         cdef int error = 0
-        while i < state.shape[0] and not error:
-            PyErr_CheckSignals()
-            pause = min(state.shape[0], i + (1 << 18))
-            with nogil:
-                while i < pause and not error:
-                    error = capi.ptql_observe(
-                        self.all.agents, state[i], 0, reward[i], next_state[i], terminated[i], NULL)
-                    i += 1
-        return error, i - 1
+        self.busy = True
+        with nogil:
+            for _ in range(count):
+                # A logged step promises no next action: the log holds that already.
+                error = capi.ptql_observe(
+                    self.all.agents, state[i], action[i], reward[i], next_state[i],
+                    ending_of(terminated[i], True), NULL)
+                if error:
+                    break
+                i = i + 1 if i + 1 < state.shape[0] else 0
+        self.busy = False
+        return error, i
 
 
 cdef inline const uint8_t *bytes_or_null(bytes allowed):

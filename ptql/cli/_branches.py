@@ -13,7 +13,7 @@ import ptql
 from ptql import CosineNoise, Model, defaults, meanfield
 from ptql._util import checks
 from ptql.cli import _agent, _parts, _policy, _source
-from ptql.cli._output import Columns, Output
+from ptql.cli._output import Columns, Output, picked
 from ptql.cli._source import Source
 from ptql.cli._waiting import waiting
 
@@ -45,6 +45,7 @@ def run(options: Namespace, output: Output) -> None:
     mdp, starts = source.mdp, np.flatnonzero(source.mdp.initial)
     state = mdp.state_labels[starts[0]] if len(starts) == 1 else None
     output.draw = lambda ax: ptql.plot.bifurcation(found, state=state, mdp=mdp, ax=ax)
+    output.archive = found.save
     output.spreadsheet = lambda: _points(source, found)
     output.details["branches"] = [
         {key: getattr(branch, key) for key in ("parameter", "stable", "perron_root", "q")}
@@ -116,10 +117,5 @@ def _cut(branch: meanfield.Branch) -> Iterator[tuple[bool, list[int]]]:
 
 
 def _points(source: Source, found: meanfield.Branches) -> Columns:
-    return {
-        "branch": np.repeat(range(len(found)), [len(branch.parameter) for branch in found]),
-        found.name: np.concatenate([branch.parameter for branch in found]),
-        "stable": np.concatenate([branch.stable for branch in found]),
-        "perron_root": np.concatenate([branch.perron_root for branch in found]),
-        "felt_value": np.concatenate([_policy.felt(source, branch.q) for branch in found]),
-    }
+    table = picked(found.to_columns("points"), "branch", found.name, "stable", "perron_root")
+    return table | {"felt_value": np.concatenate([_policy.felt(source, x.q) for x in found])}

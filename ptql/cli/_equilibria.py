@@ -11,7 +11,7 @@ import numpy as np
 import ptql
 from ptql import Model, meanfield
 from ptql.cli import _agent, _policy, _source
-from ptql.cli._output import Columns, Output
+from ptql.cli._output import Output, picked
 from ptql.cli._source import Source
 from ptql.cli._waiting import waiting
 
@@ -30,7 +30,9 @@ def run(options: Namespace, output: Output) -> None:
         found, output.interrupted = stop.result, True
     output.settings("search", box=list(found.box), time_limit=options.time_limit)
     output.details["q"] = found.q
-    output.spreadsheet = lambda: _entries(source, found)
+    output.archive = found.save
+    headings = "number=equilibrium", "stable", "state", "action", "q"
+    output.spreadsheet = lambda: picked(found.to_columns(), *headings)
     output.draw = lambda ax: _draw(options, model, found, ax)
     output.facts(
         "result",
@@ -61,19 +63,14 @@ def _describe(source: Source, found: meanfield.Equilibria, output: Output) -> No
         _policy.best_values(source, output),
         _policy.true_values(source, policies, output),
     )
-    tables = found.q
-    entries = tables[:, mdp.available]
+    headings = "number=equilibrium", "stable", "perron_root", "least_q", "greatest_q"
     output.details["policies"] = source.actions(policies)
     output.table(
         "equilibria",
         "Equilibria from low to high, with values from the start",
         {
-            "number": range(len(found)),
-            "stable": [each.stable for each in found],
-            "perron_root": [each.perron_root for each in found],
-            "least_q": entries.min(axis=1),
-            "greatest_q": entries.max(axis=1),
-            "felt_value": _policy.felt(source, tables),
+            **picked(found.to_columns("summary"), *headings),
+            "felt_value": _policy.felt(source, found.q),
             "true_value": values @ mdp.initial,
             "regret": _policy.regrets(source, best, values) @ mdp.initial,
         },
@@ -85,19 +82,6 @@ def _describe(source: Source, found: meanfield.Equilibria, output: Output) -> No
         which = "the" if shown == stable else f"{len(shown)} of the"
         title = f"Policies at {which} stable equilibria"
         output.table("stable_policies", title, {"state": mdp.state_labels, **columns})
-
-
-def _entries(source: Source, found: meanfield.Equilibria) -> Columns:
-    mdp = source.mdp
-    tables = found.q.reshape(-1, *mdp.available.shape)
-    place, state, action = np.nonzero(np.broadcast_to(mdp.available, tables.shape))
-    return {
-        "number": place,
-        "stable": np.array([each.stable for each in found], bool)[place],
-        "state": np.array(mdp.state_labels, object)[state],
-        "action": source.actions(action, state),
-        "q": tables[place, state, action],
-    }
 
 
 def _theory(model: Model, box: list[float] | None, output: Output) -> None:

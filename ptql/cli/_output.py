@@ -26,6 +26,11 @@ def listed(column: Any) -> list[Any]:
     return column.tolist() if isinstance(column, np.ndarray) else list(column)
 
 
+def picked(columns: Columns, *names: str) -> dict[str, Any]:
+    """Return some columns of a result's table. "ours=theirs" gives one another heading."""
+    return {name.partition("=")[0]: columns[name.rpartition("=")[2]] for name in names}
+
+
 @dataclass(frozen=True)
 class Settings:
     """Inputs, with the defaults filled in, named as their options are."""

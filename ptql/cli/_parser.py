@@ -124,7 +124,11 @@ def _equilibria(command: argparse.ArgumentParser) -> None:
     _agent(command)
     add = _search(command, 5.0).add_argument
     add("--theory", action="store_true", help="also check the paper's hypotheses and theorems")
-    _output(command, "every Q table as .csv, or everything as .json", ("valuation", "portrait"))
+    _output(
+        command,
+        "every Q table as .csv, everything as .json, or the result as .npz",
+        ("valuation", "portrait"),
+    )
 
 
 def _branches(command: argparse.ArgumentParser) -> None:
@@ -140,7 +144,9 @@ def _branches(command: argparse.ArgumentParser) -> None:
     add("--range", type=number, nargs=2, metavar=("LOW", "HIGH"), help="default: around its value")
     add = _search(command, 10.0).add_argument
     add("--samples", type=count, default=5, metavar="N", help="values to search at (default 5)")
-    _output(command, "every point as .csv, or everything as .json", ("bifurcation",))
+    _output(
+        command, "every point as .csv, everything as .json, or the result as .npz", ("bifurcation",)
+    )
 
 
 def _phases(command: argparse.ArgumentParser) -> None:
@@ -171,7 +177,7 @@ def _solve(command: argparse.ArgumentParser) -> None:
     )
     add("--method", default="auto", help="auto (default), value_iteration, gauss_seidel, "
         "policy_iteration or modified_policy_iteration")  # fmt: skip
-    _output(command, "the policy as .csv, or everything as .json", ("grid",))
+    _output(command, "the policy as .csv, everything as .json, or the result as .npz", ("grid",))
 
 
 def _risk(command: argparse.ArgumentParser) -> None:
@@ -186,7 +192,11 @@ def _risk(command: argparse.ArgumentParser) -> None:
     add("--error-bound", type=number, metavar="X", help="on the measures in the table; by "
         "default 0.1%% of the return's range, or up to 2%% where that is slow")  # fmt: skip
     add("--front", action="store_true", help="also list the policy for each risk aversion beta")
-    _output(command, "the measures as .csv, or everything as .json", ("returns", "front"))
+    _output(
+        command,
+        "the measures as .csv, everything as .json, or the result as .npz",
+        ("returns", "front"),
+    )
 
 
 def _reproduce(command: argparse.ArgumentParser) -> None:

@@ -38,6 +38,7 @@ def run(options: Namespace, output: Output) -> None:
         found, output.interrupted = stop.result, True
     name, returns = list(found.returns.items())[-1]
     output.draw = lambda ax: _draw_returns(name, returns, tail, ax)
+    output.archive = found.save
     table = found.to_columns()
     output.table("measures", f"The return from the start, and its worst {100 * tail:g}%", table)
     names = (name.replace(" ", "_") for name in found.returns)

@@ -9,7 +9,7 @@ import numpy as np
 from ptql import Ensemble, Run, schedules
 from ptql._util.types import Floats
 from ptql.cli import _policy, _text
-from ptql.cli._output import Output
+from ptql.cli._output import Output, picked
 from ptql.cli._source import Source, rounded
 
 _UNSETTLED = 0.1  # a residual above this share of the spread of Q
@@ -41,9 +41,8 @@ def _describe_one(run: Run, source: Source, output: Output) -> None:
         "policy",
         "The learned policy, what the agent feels it is worth, and what it earns",
         {
-            "state": mdp.state_labels,
+            **picked(run.to_columns("policy"), "state", "action", "felt_value=q"),
             "action": source.actions(run.policy),
-            "felt_value": run.q.max(axis=1),
             "true_value": values,
             "optimal_value": best,
             "regret": regret,

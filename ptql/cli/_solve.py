@@ -22,6 +22,7 @@ def run(options: Namespace, output: Output) -> None:
     with waiting("planning"):
         best = planning.solve(mdp, **settings)
     first = np.atleast_2d(best.policy)[0]
+    output.archive = best.save
     output.details["q"] = best.q
     if horizon:
         output.details["policy_by_step"] = source.actions(best.policy)

@@ -81,14 +81,16 @@ class Equilibria(Sequence[Equilibrium], Result):
     def __len__(self) -> int:
         return len(self.found)
 
-    def _each(self, table: str | None) -> Stacked:
+    def _each(self, table: str | None) -> Stacked | Tidy:
+        if not self.found:
+            return Tidy({"equilibrium": ()}, dict.fromkeys(("stable", "state", "action", "q"), ()))
         about = {"equilibrium": range(len(self)), "stable": [each.stable for each in self]}
         return Stacked(about, lambda i: self.found[i]._table(table))
 
-    def _tidy(self) -> Stacked:
+    def _tidy(self) -> Stacked | Tidy:
         return self._each(None)
 
-    def _tidy_policy(self) -> Stacked:
+    def _tidy_policy(self) -> Stacked | Tidy:
         return self._each("policy")
 
     def _tidy_summary(self) -> Tidy:

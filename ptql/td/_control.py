@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Unpack
 
 from ptql._learning.launch import Options, launch
@@ -9,38 +10,48 @@ from ptql._mdp import endings
 from ptql._mdp.mdp import MDP, as_mdp
 from ptql._model.learner import UNCHANGED, Learner, as_learner
 from ptql._model.model import Model
+from ptql.td._logs import from_log
 from ptql.valuations import Valuation
 
 
 def q_learning(
-    mdp: MDP | Model,
-    steps: int,
+    mdp: MDP | Model | Any,
+    steps: int | None = None,
     learner: Learner | None = None,
     *,
     epsilon: float | None = None,
     runs: int | None = None,
+    discount: float | None = None,
+    columns: Mapping[str, Any] | None = None,
+    like: MDP | Model | None = None,
     **options: Unpack[Options],
 ) -> Any:
     """Move Q toward ``reward + discount * max Q(next)``. It converges to ``planning.solve(mdp).q``.
 
     Parameters
     ----------
-    mdp : MDP or Model
+    mdp : MDP, Model or log
         Of a model, the MDP and the choice rule are used, and its valuation and noise are not.
+        A log is what `Agent.replay` takes, with any labels.
     steps : int
+        On a log, one pass by default. More go round it again, and converge to the optimum of
+        `MDP.from_transitions`.
     learner : Learner, optional
         For another choice rule, or noise.
     epsilon : float, optional
         The chance of another action than the greedy one: the model's, or else 0.05.
     runs : int, optional
         Ask for an ensemble.
-    q0, step_size, restart, seed, record, progress, workers, executor, reduce : optional
-        As in `ptql.learn` and `ptql.learn_many`.
+    discount, columns, like : optional
+        For a log: its discount; its headings, as in `MDP.from_table`; and a model that lends its
+        labels, their order and its discount.
+    q0, step_size, restart, seed, record, progress, workers, executor, reduce, sweep : optional
+        As in `ptql.learn` and `ptql.learn_many`. A log takes `q0`, `step_size` and `progress`.
 
     Returns
     -------
     Run
-        Or with `runs`, what `ptql.learn_many` returns.
+        Or with `runs`, what `ptql.learn_many` returns; or from a log, `ActionValues`.
 
     Examples
     --------
@@ -48,6 +59,14 @@ def q_learning(
     >>> q_learning(ptql.mdps.forest(), 100_000, seed=0).policy.tolist()
     [0, 0, 0]
     """
+    if not isinstance(getattr(mdp, "mdp", mdp), MDP):
+        used = "q0", "step_size", "progress"
+        refuse({"learner": learner, "epsilon": epsilon, "runs": runs, **options}, used, "a log")
+        given: dict[str, Any] = {name: options.get(name) for name in used}
+        return from_log(mdp, steps, discount, columns, like, **given)
+    refuse({"discount": discount, "columns": columns, "like": like}, (), "an MDP")
+    if steps is None:
+        raise TypeError("q_learning on an MDP needs a number of steps")
     return launch(rational(mdp, epsilon, "q_learning", learner), steps, runs, options)
 
 
@@ -62,7 +81,7 @@ def sarsa(
 ) -> Any:
     """Move Q toward ``reward + discount * Q(next pair)``: `ptql.learn` with no bias or noise.
 
-    The arguments and the result are those of `q_learning`.
+    The arguments and the result are those of `q_learning` on an MDP.
     """
     return launch(rational(mdp, epsilon, "sarsa", learner), steps, runs, options)
 
@@ -80,7 +99,7 @@ def utility_q_learning(
     """Move Q by ``utility(TD error) - level``, as Shen et al. (2014) do.
 
     Their proof of convergence needs the utility's slope to stay away from 0 and from infinity.
-    The other arguments and the result are those of `q_learning`.
+    The other arguments and the result are those of `q_learning` on an MDP.
 
     Parameters
     ----------
@@ -125,3 +144,10 @@ def rational(
         level=level,
     )
     return Model(endings.closed(as_mdp(source)), learner)
+
+
+def refuse(given: dict[str, Any], allowed: tuple[str, ...], where: str) -> None:
+    """Refuse the arguments that were given, and would have no effect."""
+    for name, value in given.items():
+        if value is not None and name not in allowed:
+            raise TypeError(f"{name} does not apply to {where}")

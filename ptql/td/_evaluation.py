@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from ptql._kernels.mdp import alias_tables
 from ptql._kernels.risk_planning import rollouts
 from ptql._learning.agents.agent import Agent
+from ptql._learning.agents.logs import Log
 from ptql._learning.launch import Options, launch
 from ptql._learning.results import Ensemble, Run
 from ptql._learning.runs.recording import History
@@ -21,18 +22,19 @@ from ptql._model.model import Model
 from ptql._util import checks, frames, seeds
 from ptql._util.results import Result, Tidy
 from ptql._util.types import Floats, Integers, Seed
-from ptql.td._control import rational
+from ptql.td._control import rational, refuse
 
 _EPISODES_AT_ONCE = 2**20
 
 
 class Transitions(NamedTuple):
-    """Recorded steps for `td0`, as parallel arrays in the order in which they happened."""
+    """Recorded steps, as parallel arrays in order. Only `q_learning` needs the actions."""
 
     state: ArrayLike
     reward: ArrayLike
     next_state: ArrayLike
     terminated: ArrayLike | None = None
+    action: ArrayLike | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,12 +117,12 @@ def td0(
         options["q0"] = checks.floats("q0", q0)[..., None]
     if isinstance(source, (Transitions, History)):
         extra = {"policy": policy, "steps": steps, "runs": runs, **options}
-        _refuse(extra, ("q0", "step_size"), "recorded transitions")
+        refuse(extra, ("q0", "step_size"), "recorded transitions")
         if isinstance(source, History) and source._labels and states is None:
             return _replay(source, discount, len(source._labels[0]), options)._labelled(source)
         return _replay(source, discount, states, options)
-    _refuse({"discount": discount, "states": states}, (), "an MDP")
-    _refuse({name: options.get(name) for name in ("reduce", "sweep")}, (), "td0")
+    refuse({"discount": discount, "states": states}, (), "an MDP")
+    refuse({name: options.get(name) for name in ("reduce", "sweep")}, (), "td0")
     if policy is None or steps is None:
         raise TypeError("td0 on an MDP needs a policy and a number of steps")
     run = launch(rational(_followed(source, policy), 0), steps, runs, options)
@@ -129,12 +131,6 @@ def td0(
     return Estimate(values.mean(axis=0), error, visits.sum(axis=0), run.seed, run)._labelled(
         run.model.mdp
     )
-
-
-def _refuse(given: dict[str, Any], allowed: tuple[str, ...], where: str) -> None:
-    for name, value in given.items():
-        if value is not None and name not in allowed:
-            raise TypeError(f"{name} does not apply to {where}")
 
 
 def _followed(source: MDP | Model, policy: policies.Policy) -> MDP:
@@ -170,9 +166,9 @@ def _replay(
     q0: Any = options.get("q0")
     step_size = options.get("step_size")
     agent = Agent(states, 1, discount=discount, q0=0 if q0 is None else q0, step_size=step_size)
-    error, index = agent._replay(state, *columns.values())
-    if error:
-        agent._refuse(error, None, state[index], 0)
+    reward, target, ends = columns.values()
+    log = Log(state, np.zeros_like(state), reward, target, ends, range(states), range(1))
+    agent._learn_from(log, None, False)
     return Estimate(agent.q.flatten(), None, agent.visits.flatten(), None)
 
 

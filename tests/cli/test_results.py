@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -389,3 +390,23 @@ def test_the_map_marks_the_cliff(command):
 
 def test_the_theory_explains_an_ending(command):
     assert "An ending is worth" in command.text("equilibria FrozenLake-v1 --theory")
+
+
+@pytest.mark.parametrize(
+    "line", ["solve forest", "equilibria forest", "branches forest", "risk forest --horizon 3"]
+)
+def test_any_result_is_saved_and_its_table_is_the_librarys(command, line):
+    assert command(f"{line} --save result.npz --save table.csv")[0] == 0
+    written = pd.read_csv("table.csv", float_precision="round_trip")
+    table = ptql.load("result.npz").to_pandas("points" if "branches" in line else None)
+    numbers = written.select_dtypes(float).columns.intersection(table.columns)
+    assert len(numbers)
+    np.testing.assert_array_equal(written[numbers], table[numbers])
+
+
+def test_risk_values_each_policy_by_a_saved_runs_curve(command):
+    command("learn forest --loss-aversion 2 --gain-exponent 0.5 --steps 1e4 --save run.npz")
+    command("risk run.npz --horizon 5 --measure cvar --save table.csv")
+    table = pd.read_csv("table.csv", index_col="policy")
+    assert list(table.index) == ["best mean", "best cvar", "learned"]
+    assert 0 < table.certainty_equivalent["best mean"] < table["mean"]["best mean"]

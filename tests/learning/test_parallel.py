@@ -25,7 +25,7 @@ def serial(model):
     return ptql.learn_many(model, **SETTINGS)
 
 
-@pytest.mark.parametrize("workers", [2, 3, 200, -1])
+@pytest.mark.parametrize("workers", [2, 3, 200, -1, np.int64(-1)])
 def test_threads(model, serial, same, workers):
     same(ptql.learn_many(model, **SETTINGS, workers=workers), serial)
 

@@ -59,6 +59,7 @@ def examples(shop):
         optimum.policy,
         plan,
         plan.policy,
+        td.q_learning(runs[0].history, discount=0.8),
         td.td0(shop, [0, 1], 100, runs=2, seed=1),
         gym.train(gym.agent_for(lake, discount=0.9, seed=1), lake, episodes=2, seed=1),
         meanfield.equilibria(model),

@@ -61,7 +61,14 @@ class One(Core):
         next_mask: ArrayLike | None = None,
     ) -> int | None: ...
     def _replay(
-        self, state: Integers, reward: Floats, next_state: Integers, terminated: Booleans
+        self,
+        state: Integers,
+        action: Integers,
+        reward: Floats,
+        next_state: Integers,
+        terminated: Booleans,
+        first: int,
+        count: int,
     ) -> tuple[int, int]: ...
 
 def function_addresses() -> tuple[int, int]: ...

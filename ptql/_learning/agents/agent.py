@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ptql._kernels.learning import agent_batch
+from ptql._learning.agents import logs
 from ptql._learning.agents.base import Embedded
 from ptql._learning.agents.compiled import Functions
+from ptql._learning.runs.job import MOST_STEPS
+from ptql._learning.runs.recording import History
 from ptql._mdp import labels
+from ptql._mdp.mdp import MDP, HasMDP, as_mdp
 from ptql._model.learner import UNCHANGED, Learner
 from ptql._model.noise import Noise
 from ptql._util import checks
+from ptql._util.progress import Progress
 from ptql._util.types import Booleans, Floats, Integers, Seed
 from ptql.schedules import Schedule
 from ptql.valuations import Valuation
+
+_STEPS_AT_ONCE = 2**18  # between looks at Ctrl-C
 
 
 class Agent(agent_batch.One, Embedded):
@@ -95,6 +105,66 @@ class Agent(agent_batch.One, Embedded):
     def ctypes(self) -> Functions:
         """The agent's address, and `act` and `observe` as functions that Numba can call."""
         return Functions.at(int(self._addresses()[0]))
+
+    def replay(
+        self,
+        log: Any,
+        steps: int | None = None,
+        *,
+        columns: Mapping[str, Any] | None = None,
+        like: MDP | HasMDP | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        """Learn from recorded transitions, as by `observe`. On any error it is left as it was.
+
+        An on-policy rule values the action that the agent itself would take next.
+
+        Parameters
+        ----------
+        log : DataFrame, path, open file, dict of columns, `td.Transitions` or History
+            A row for each transition, in order, with the columns of `MDP.from_table` but no chance.
+        steps : int, optional
+            The updates to make, going round the log; one pass by default.
+        columns : dict, optional
+            As in `MDP.from_table`.
+        like : MDP or Model, optional
+            Whose labels the log uses. Without one it holds indices.
+        progress : bool, optional
+            As in `learn`.
+
+        Examples
+        --------
+        >>> agent = Agent(states=2, actions=1, discount=0.5, step_size=1)
+        >>> agent.replay({"s": [0, 1], "a": [0, 0], "r": [1, 4], "next_state": [1, 0]}, steps=3)
+        >>> agent.q.tolist()
+        [[3.25], [4.5]]
+        """
+        known: Any = range(self.states), range(self.actions)
+        if like is not None:
+            if (mdp := as_mdp(like)).available.shape != (self.states, self.actions):
+                raise ValueError(f"like must have the states and actions of {self!r}, got {mdp!r}")
+            known = mdp.state_labels, mdp.action_labels
+        elif isinstance(log, History) and log._labels:
+            known = None if tuple(map(len, log._labels)) == (self.states, self.actions) else known
+        self._learn_from(logs.read(log, columns, known), steps, progress)
+
+    def _learn_from(self, log: logs.Log, steps: int | None, progress: bool | None) -> None:
+        rows, before = len(log.state), (*self._export(), self._counters())
+        steps = (
+            rows if steps is None else checks.integer("steps", steps, 0, MOST_STEPS - self.steps)
+        )
+        with Progress(steps, progress) as meter:
+            for done in range(0, steps, _STEPS_AT_ONCE):
+                count = min(steps - done, _STEPS_AT_ONCE)
+                error, row = self._replay(*log[:5], done % rows, count)
+                if error:
+                    self._restore(*before)
+                    state = log.state_labels[log.state[row]]
+                    try:
+                        self._refuse(error, None, state, log.action_labels[log.action[row]])
+                    except ValueError as refusal:
+                        raise type(refusal)(f"transition {row:,}: {refusal}") from None
+                meter.add(count)
 
     def _mask_bytes(self, name: str, mask: ArrayLike) -> bytes:
         if type(mask) is np.ndarray and mask.shape == (self.actions,) and mask.dtype.char in "?bB":

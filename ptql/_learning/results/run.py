@@ -155,9 +155,15 @@ class _Result(Result):
 
     def _tidy_runs(self) -> Tidy:
         job, arrays = self._job, self._state.arrays
+
+        def residuals(runs: Integers) -> Any:
+            if len(runs) == len(self._state):
+                return np.atleast_1d(self.residual)  # type: ignore[attr-defined]
+            return [convergence.residual(job, arrays["q"][i]) for i in runs]
+
         values: dict[str, Any] = {
             "steps": arrays["steps"],
-            "residual": lambda runs: [convergence.residual(job, arrays["q"][i]) for i in runs],
+            "residual": residuals,
             "in_box": state.in_box(job, self._state),
             "unvisited": self._unvisited(),
             "restart": np.array(self.restart),

@@ -13,7 +13,7 @@ from ptql._mdp.outcome_table import Reading
 from ptql._mdp.readers import terminal as terminals
 from ptql._mdp.readers.table import Table
 from ptql._util import checks, frames
-from ptql._util.types import Label
+from ptql._util.types import Booleans, Integers, Label
 
 _LABELS = {
     "state": ["state", "idstatefrom", "state from", "from state", "from", "current state", "s"],
@@ -25,7 +25,12 @@ _NUMBERS = {"probability": ["probability", "prob", "p"], "reward": ["reward", "r
 
 
 def open_table(
-    source: Any, columns: Mapping[str, Any] | None, encoding: str, decimal: str | None
+    source: Any,
+    columns: Mapping[str, Any] | None,
+    encoding: str = "utf-8-sig",
+    decimal: str | None = None,
+    *,
+    is_log: bool = False,
 ) -> Table:
     """Find our columns by the user's headings, or else by their usual ones."""
     named = {} if columns is None else columns
@@ -46,9 +51,12 @@ def open_table(
         }
 
     numbers = {"count": [], "reward": _NUMBERS["reward"]} if "count" in named else _NUMBERS
+    if is_log:  # it has neither, and the caller says so
+        numbers = {"count": ["count"], "probability": ["probability"], "reward": _NUMBERS["reward"]}
+    optional = {"terminated", "count", "probability"} if is_log else {"terminated"}
     return Table(
         source, labels=headings(_LABELS), numbers=headings(numbers),
-        optional={"terminated"} - named.keys(), encoding=encoding, decimal=decimal,
+        optional=optional - named.keys(), encoding=encoding, decimal=decimal,
     )  # fmt: skip
 
 
@@ -59,16 +67,24 @@ def of_columns(**columns: Any) -> Table:
     return Table(given, labels=labels, numbers={name: name for name in given.keys() - labels})
 
 
-def read(
-    rows: Table, terminal: terminals.Terminal, terminal_rewards: bool | None, case_sensitive: bool
-) -> Reading:
-    """Read a table's outcomes. Without probabilities it is a log, in which rows are counted."""
+def steps(
+    rows: Table, case_sensitive: bool
+) -> tuple[Sequence[Label], Sequence[Label], tuple[Integers, Integers, Integers], Booleans]:
+    """Return the labels, each row's state, action and next state, and whether it is an ending."""
     ends = rows.flags("terminated") if "terminated" in rows else np.zeros(rows.rows, bool)
     nowhere = ends & rows.missing("next_state", [""]) if ends.any() else ends
     states, (state, target) = rows.labels(
         "state", "next_state", case_sensitive=case_sensitive, skip=nowhere
     )
     actions, (action,) = rows.labels("action", case_sensitive=case_sensitive)
+    return states, actions, (state, action, np.where(nowhere, state, target)), ends
+
+
+def read(
+    rows: Table, terminal: terminals.Terminal, terminal_rewards: bool | None, case_sensitive: bool
+) -> Reading:
+    """Read a table's outcomes. Without probabilities it is a log, in which rows are counted."""
+    states, actions, (state, action, target), ends = steps(rows, case_sensitive)
     if counted := "probability" not in rows:
         weight = rows.numbers("count") if "count" in rows else np.ones(rows.rows)
         rows.require((weight >= 0) & (weight <= 2**53), "count", "from 0 to 2**53")
@@ -78,9 +94,7 @@ def read(
             row = int(good.argmin())
             raise rows.error(row, f"probability must be in [0, 1], got {weight[row]}")
     reward = rows.numbers("reward", also=[-math.inf])
-    outcomes = terminals.Outcomes(
-        state, action, np.where(nowhere, state, target), weight, reward, ends
-    )
+    outcomes = terminals.Outcomes(state, action, target, weight, reward, ends)
     never_left = np.bincount(state, minlength=len(states)) == 0
     final = terminals.select(terminal, states, never_left)
     try:

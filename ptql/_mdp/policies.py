@@ -173,7 +173,7 @@ def _indices(mdp: MDP, entries: NDArray[Any], actions: Sequence[Label]) -> Integ
 
 def translated(mdp: MDP, result: Any, policy: NDArray[Any]) -> NDArray[Any]:
     """Return the `policy` of a result in the indices of `mdp`, if its own MDP has other labels."""
-    own = getattr(result, "_labels", None) or (mdp.state_labels, mdp.action_labels)
+    own: Any = getattr(result, "_labels", None) or (mdp.state_labels, mdp.action_labels)
     for axis, kind in enumerate(("state", "action")):
         ours, theirs = getattr(mdp, f"{kind}_labels"), own[axis]
         if ours is theirs or ours == theirs:

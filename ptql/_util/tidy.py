@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -47,31 +46,40 @@ class Tidy:
     def columns(self, most: int | None = None) -> Columns:
         """Return the columns, or their first `most` rows."""
         shape = self.shape or (1,)
-        index = np.unravel_index(self._rows(shape, most), shape)
+        keep = np.broadcast_to(self.keep, shape)
+        rows: Any
+        if most is not None:
+            rows = np.unravel_index(_first_rows(keep, most), shape)
+        else:
+            size = keep.size
+            checks.fits(16 * size * (len(shape) + len(self.values)), f"a table of {size:,} rows")
+            rows = ... if np.all(self.keep) else keep.copy()
+
+        def at_rows(array: Any) -> NDArray[Any]:
+            return np.asarray(np.broadcast_to(array, shape)[rows].flatten())
+
+        index = tuple(map(at_rows, np.indices(shape, sparse=True))) if most is None else rows
 
         def column(value: Entries | Coded) -> NDArray[Any]:
             if isinstance(value, Coded):
                 return take(value.labels, column(value.codes))
             if callable(value):
                 return np.asarray(value(*index))
-            return np.broadcast_to(np.asarray(value), shape)[index]
+            return at_rows(value)
 
         axes = zip(self.axes.items(), index, strict=False)
         return {name: take(axis, at) for (name, axis), at in axes if name[0] != "_"} | {
             name: column(value) for name, value in self.values.items() if value is not None
         }
 
-    def _rows(self, shape: tuple[int, ...], most: int | None) -> Integers:
-        keep, size = np.broadcast_to(self.keep, shape), math.prod(shape)
-        if most is None:
-            checks.fits(16 * size * (len(shape) + len(self.values)), f"a table of {size:,} rows")
-            return np.flatnonzero(keep)
-        rows = np.empty(0, np.int64)
-        for first in range(0, size, _SCANNED):
-            rows = np.append(rows, first + np.flatnonzero(keep.flat[first : first + _SCANNED]))
-            if len(rows) >= most:
-                break
-        return rows[:most]
+
+def _first_rows(keep: NDArray[Any], most: int) -> Integers:
+    rows = np.empty(0, np.int64)
+    for first in range(0, keep.size, _SCANNED):
+        rows = np.append(rows, first + np.flatnonzero(keep.flat[first : first + _SCANNED]))
+        if len(rows) >= most:
+            break
+    return rows[:most]
 
 
 @dataclass(frozen=True)
@@ -107,7 +115,8 @@ class Stacked:
 def take(labels: Any, index: NDArray[Any]) -> NDArray[Any]:
     """Return the labels at these indices. Tuples stay whole, and other objects become texts."""
     if isinstance(labels, range):
-        return labels.start + labels.step * index.astype(np.int64, copy=False)
+        index = index.astype(np.int64, copy=False)
+        return index if labels == range(len(labels)) else labels.start + labels.step * index
     if isinstance(labels, np.ndarray):
         return np.asarray(labels[index])
     if 0 < len(index) < len(labels):

@@ -165,7 +165,11 @@ def _phases(command: argparse.ArgumentParser) -> None:
         help="whose reward is varied, or subsidised; repeat it for a subsidy on more")  # fmt: skip
     add = _search(command, 60.0).add_argument
     add("--samples", type=count, default=7, metavar="N", help="searches along a side (default 7)")
-    _output(command, "every boundary as .csv, or everything as .json", ("phase_diagram",))
+    _output(
+        command,
+        "every boundary as .csv, everything as .json, or the result as .npz",
+        ("phase_diagram",),
+    )
 
 
 def _solve(command: argparse.ArgumentParser) -> None:
@@ -281,6 +285,7 @@ def _search(command: argparse.ArgumentParser, seconds: float) -> Any:
 def _output(
     command: argparse.ArgumentParser, saved: str = "", pictures: tuple[str, ...] = ()
 ) -> None:
+    command.set_defaults(saves_result=".npz" in saved)
     command.set_defaults(model=None, rows=None, save=None, plot=None, picture=None)
     add = command.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print JSON, with every row and every digit")

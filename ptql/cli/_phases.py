@@ -35,6 +35,7 @@ def run(options: Namespace, output: Output) -> None:
         found, output.interrupted = stop.result, True
     found = replace(found, names=names)
     output.draw = lambda ax: ptql.plot.phase_diagram(found, ax=ax)
+    output.archive = found.save
     output.spreadsheet = lambda: _points(found)
     for kind in ("folds", "branch_points", "switches"):
         output.details[kind] = [curve.parameters for curve in getattr(found, kind)]

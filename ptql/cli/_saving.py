@@ -17,7 +17,7 @@ from ptql.cli._output import Columns, Output, listed
 
 def check(options: Namespace) -> None:
     """Refuse a file that could not be written, or that would replace the input or another."""
-    results = ".csv", ".json", ".npz"
+    results = (".csv", ".json", ".npz") if options.saves_result else (".csv", ".json")
     wanted = [("--save", path, results) for path in options.save or ()]
     if options.plot is not None:
         wanted.append(("--plot", options.plot, (".png", ".svg", ".pdf")))

@@ -99,7 +99,7 @@ class Phase(Result):
     area: float
     checked: bool
 
-    def _tidy(self) -> Stacked:
+    def _tidy(self) -> Stacked | Tidy:
         return self.equilibria._tidy()
 
     @property

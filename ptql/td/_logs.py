@@ -99,7 +99,7 @@ def from_log(
     pair = log.state * shape[1] + log.action
     counts = np.bincount(pair, minlength=shape[0] * shape[1])
     tried = counts.reshape(shape) > 0
-    never_left = ~tried.any(axis=1)
+    never_left = np.asarray(~tried.any(axis=1))
     available = tried | never_left[:, None] & (mdp.available if mdp else True)
     start = given_start(
         0 if q0 is None else q0, 1, available, (log.state_labels, log.action_labels)

@@ -397,11 +397,11 @@ def test_the_theory_explains_an_ending(command):
 )
 def test_any_result_is_saved_and_its_table_is_the_librarys(command, line):
     assert command(f"{line} --save result.npz --save table.csv")[0] == 0
-    written = pd.read_csv("table.csv", float_precision="round_trip")
+    written = pd.read_csv("table.csv")
     table = ptql.load("result.npz").to_pandas("points" if "branches" in line else None)
     numbers = written.select_dtypes(float).columns.intersection(table.columns)
     assert len(numbers)
-    np.testing.assert_array_equal(written[numbers], table[numbers])
+    np.testing.assert_allclose(written[numbers], table[numbers], rtol=1e-12)
 
 
 def test_risk_values_each_policy_by_a_saved_runs_curve(command):

@@ -1,4 +1,4 @@
-"""One small result of every kind. A new kind needs a line here, and a file in tests/formats."""
+"""One small result of every kind. A new kind needs a line here."""
 
 import dataclasses
 from pathlib import Path
@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 
 import ptql
-from ptql import gym, meanfield, planning, reproduce, risk, risk_planning, td
+from ptql import escape, gym, meanfield, planning, reproduce, risk, risk_planning, td
 
 BUSY, IDLE = ("busy", 1), "<b>$5 & $6</b>"
+ONE = ptql.Model(
+    ptql.MDP.from_outcomes([IDLE], ["wait"], [IDLE], [1], [2], 0.8), ptql.Logistic(10, 2, 6)
+)
 
 
 @pytest.fixture(scope="session")
@@ -39,6 +42,7 @@ def examples(shop):
     plan = risk_planning.entropic(shop, 1, horizon=2)
     lake = gymnasium.make("FrozenLake-v1")
     finding = reproduce.Finding("sizes", "a claim", "a figure", "holds", "ours", "sizes.png")
+    diagram = meanfield.phase_diagram(ONE, {"steepness": (0.4, 0.7), "midpoint": (5.5, 6.5)})
     found = [
         runs,
         runs[1],
@@ -77,6 +81,15 @@ def examples(shop):
         phases.folds[0],
         phases.cusps[0],
         phases.regions[0],
+        diagram,
+        diagram.folds[0],
+        diagram.cusps[0],
+        diagram.at(0.7, 6),
+        meanfield.least_change(ONE, meanfield.minimal(ONE), meanfield.Subsidy([(IDLE, "wait")])),
+        escape.first_passage(
+            model, 0, escape.Above(1), runs=2, step_size=0.1, max_steps=99, seed=1
+        ),
+        escape.mean_time(model, 0, escape.Above(1), step_size=0.1, seed=1),
         reproduce.Report((finding,), "a setting", Path("out"), True),
     ]
     return {type(result): result for result in found}

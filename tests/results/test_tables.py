@@ -42,6 +42,14 @@ def test_an_ensemble_is_its_runs_one_below_another(examples):
     assert [row[-1] for row in rows(runs[1].history, "q")[-3:]] == [x[2] for x in rows(runs[1])]
 
 
+def test_agents_have_tables_that_respect_their_masks():
+    agents = ptql.Population(2, 1, 2, discount=0, q0=[[1, 2]], seed=0)
+    agents.act(0, [[1, 0], [1, 1]])
+    assert rows(agents, "policy") == [(0, 0, 0, 1), (1, 0, 1, 2)]
+    assert list(agents.to_pandas().greedy) == [True, False, False, True]
+    assert rows(ptql.Agent(1, 1, discount=0)) == [(0, 0, 0, True, 0)]
+
+
 def test_a_plan_shows_its_actions(shop):
     best = planning.solve(shop)
     assert rows(best) == [(IDLE, "bet", best.values[0]), (BUSY, "wait", best.values[1])]

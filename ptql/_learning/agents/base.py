@@ -20,16 +20,17 @@ from ptql._model.learner import UNCHANGED, Learner, as_learner
 from ptql._model.parts import CHANCE, Number
 from ptql._util import checks, seeds
 from ptql._util.errors import DivergenceError
-from ptql._util.storage import Saved
+from ptql._util.results import Result, Tidy
 from ptql._util.types import Booleans, Floats, Integers, Seed
 
 _FIXED = {"q", "q0", "available"}
 _OF_THE_LEARNER = {"valuation", "rule", "distort", "choice", "noise", "level", "epsilon"}
 
 
-class Embedded(agent_batch.Core, Saved):
+class Embedded(agent_batch.Core, Result):
     """The Python side of one agent or many."""
 
+    _shown = "policy"
     _many: ClassVar[bool]  # whether a setting may differ by agent
 
     def _set_up(
@@ -184,6 +185,15 @@ class Embedded(agent_batch.Core, Saved):
         kind = DivergenceError if fault == "diverged" else ValueError
         raise kind(message if agent is None else f"agent {agent}: {message}")
 
+    def _tidy(self: Any) -> Tidy:
+        return Result._by_pair(self, self.q, self.policy, "agent", visits=self.visits)
+
+    def _tidy_policy(self: Any) -> Tidy:
+        return Result._by_state(self, self.q, self.policy, "agent")
+
+    def _check_loaded(self) -> None:
+        """`_adopt` has checked everything."""
+
     def _latest_masks(self) -> Booleans | None:
         raise NotImplementedError
 
@@ -227,7 +237,7 @@ class Embedded(agent_batch.Core, Saved):
     def __reduce__(self) -> tuple[Any, ...]:
         ours = ("_learner", "_discount", "_step_size", "_seed", "_masks")
         users = {name: value for name, value in vars(self).items() if name not in ours}
-        return *Saved.__reduce__(self), users or None
+        return *Result.__reduce__(self), users or None
 
 
 def _available(available: ArrayLike | None, states: int, actions: int) -> Booleans:

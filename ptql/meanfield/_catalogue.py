@@ -36,8 +36,13 @@ class Catalogue:
         """Add equilibria that are known to be distinct, unless they lie outside the box."""
         tables = np.array([equilibrium.q for equilibrium in new]).reshape(-1, *self.field.shape)
         values = self.field.pack(tables)
-        outside = np.abs(values - np.clip(values, *_inputs.walls(self.box))).max(axis=1)
-        kept = outside <= 1e-13 * np.abs(values).max(axis=1)
+        (low, high), sizes = _inputs.walls(self.box), np.abs(values).max(axis=1)
+        outside = np.abs(values - np.clip(values, low, high)).max(axis=1)
+        kept = outside <= 1e-13 * (sizes + self.field.cancellation)
+        for i in np.flatnonzero(~kept):  # the exact point may still be inside
+            if enclosure := new[i].enclosure:
+                lower, upper = map(self.field.pack, enclosure)
+                kept[i] = lower.max() <= high and upper.min() >= low
         self.found += [equilibrium for equilibrium, ok in zip(new, kept, strict=True) if ok]
         self._values = np.concatenate([self._values, values[kept]])
 

@@ -28,6 +28,12 @@ def test_a_box_one_ulp_wide():
     assert point.q.item() == pytest.approx(13.473645, abs=5e-7)
 
 
+def test_a_box_narrower_than_the_rounding_of_the_curve():
+    model = Model(MDP([[[1]]], [0], 1), Logistic(1e10, 4e-10, 2e11), noise=1e7)
+    assert np.ptp(model.outer_box) < 1e-24
+    assert len(meanfield.equilibria(model)) == 1
+
+
 def test_round_parameters_always_have_their_equilibria():
     grid = itertools.product([0, 1, -1], [0.5, 0.9], [5, 15, 20], [0.5, 2], [-2, 1, 10])
     for reward, discount, *shape in grid:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any, Unpack
 
+from ptql._learning.agents.logs import Reading
 from ptql._learning.launch import Options, launch
 from ptql._mdp import endings
 from ptql._mdp.mdp import MDP, as_mdp
@@ -12,6 +12,10 @@ from ptql._model.learner import UNCHANGED, Learner, as_learner
 from ptql._model.model import Model
 from ptql.td._logs import from_log
 from ptql.valuations import Valuation
+
+
+class _OptionsOrReading(Options, Reading, total=False):
+    pass
 
 
 def q_learning(
@@ -22,9 +26,8 @@ def q_learning(
     epsilon: float | None = None,
     runs: int | None = None,
     discount: float | None = None,
-    columns: Mapping[str, Any] | None = None,
     like: MDP | Model | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[_OptionsOrReading],
 ) -> Any:
     """Move Q toward ``reward + discount * max Q(next)``. It converges to ``planning.solve(mdp).q``.
 
@@ -42,9 +45,10 @@ def q_learning(
         The chance of another action than the greedy one: the model's, or else 0.05.
     runs : int, optional
         Ask for an ensemble.
-    discount, columns, like : optional
-        For a log: its discount; its headings, as in `MDP.from_table`; and a model that lends its
-        labels, their order and its discount.
+    discount, like : optional
+        For a log: its discount; and a model that lends its labels, their order and its discount.
+    columns, case_sensitive, encoding, decimal : optional
+        For a log, as in `MDP.from_table`.
     q0, step_size, restart, seed, record, progress, workers, executor, reduce, sweep : optional
         As in `ptql.learn` and `ptql.learn_many`. A log takes `q0`, `step_size` and `progress`.
 
@@ -59,15 +63,16 @@ def q_learning(
     >>> q_learning(ptql.mdps.forest(), 100_000, seed=0).policy.tolist()
     [0, 0, 0]
     """
+    given: Any = dict(options)
+    reading = {name: given.pop(name) for name in Reading.__optional_keys__ & given.keys()}
     if not isinstance(getattr(mdp, "mdp", mdp), MDP):
-        used = "q0", "step_size", "progress"
-        refuse({"learner": learner, "epsilon": epsilon, "runs": runs, **options}, used, "a log")
-        given: dict[str, Any] = {name: options.get(name) for name in used}
-        return from_log(mdp, steps, discount, columns, like, **given)
-    refuse({"discount": discount, "columns": columns, "like": like}, (), "an MDP")
+        used = {name: given.pop(name, None) for name in ("q0", "step_size", "progress")}
+        refuse({"learner": learner, "epsilon": epsilon, "runs": runs, **given}, (), "a log")
+        return from_log(mdp, steps, discount, reading, like, **used)
+    refuse({"discount": discount, "like": like, **reading}, (), "an MDP")
     if steps is None:
         raise TypeError("q_learning on an MDP needs a number of steps")
-    return launch(rational(mdp, epsilon, "q_learning", learner), steps, runs, options)
+    return launch(rational(mdp, epsilon, "q_learning", learner), steps, runs, given)
 
 
 def sarsa(

@@ -80,7 +80,7 @@ def from_log(
     source: Any,
     steps: int | None,
     discount: float | None,
-    columns: Mapping[str, Any] | None,
+    reading: Mapping[str, Any],
     like: MDP | HasMDP | None,
     q0: Any = None,
     step_size: Any = None,
@@ -92,7 +92,7 @@ def from_log(
         if mdp is None:
             raise TypeError("q_learning from a log needs a discount")
         discount = mdp.discount
-    log = logs.read(source, columns, (mdp.state_labels, mdp.action_labels) if mdp else None)
+    log = logs.read(source, (mdp.state_labels, mdp.action_labels) if mdp else None, **reading)
     shape = len(log.state_labels), len(log.action_labels)
     outcome_table.check_size(*shape, len(log.state))
     checks.fits(64 * shape[0] * shape[1], f"a table of shape {shape}")

@@ -53,6 +53,20 @@ def test_labels_endings_and_actions_that_were_never_tried(tmp_path):
         assert (found.residual, found.unknown_states) == (0, 0)
 
 
+def test_the_keywords_that_the_readers_errors_name(tmp_path):
+    (path := tmp_path / "log.csv").write_bytes("s;a;r;sp\né;x;1,250;É\n".encode("cp1252"))
+    given = {"encoding": "cp1252", "decimal": ",", "case_sensitive": True}
+    found = td.q_learning(path, discount=0.5, step_size=1, **given)
+    assert (found.state_labels, found.q.tolist()) == (("É", "é"), [[0], [1.25]])
+
+
+def test_td0_keeps_the_labels_of_a_history():
+    mdp = ptql.MDP.from_outcomes(["a", "b"], ["go"] * 2, ["a", "a"], [1, 1], [1, 2], 0, initial="a")
+    history = ptql.learn(ptql.Model(mdp), 1, record=1, restart=None, seed=0).history
+    table = td.td0(history, discount=0, step_size=1).to_pandas()
+    assert table.to_numpy().tolist() == [["a", 1, 1], ["b", 0, 0]]
+
+
 def test_a_log_that_stops_somewhere_new_says_so():
     log = VISITS.drop(columns="done")
     found = td.q_learning(log, 500, discount=0.5, columns=COLUMNS, step_size=1, q0=10)

@@ -76,6 +76,18 @@ def test_the_restart_rule_does_not_vary_unasked():
     ]
 
 
+def test_what_ctrl_c_leaves_of_a_sweep_has_tables_and_a_file(tmp_path):
+    def stop_at_the_second(q):
+        if q[0, 0, 0] == 2:
+            raise KeyboardInterrupt
+        return q[:, 0, 0]
+
+    with pytest.raises(ptql.Interrupted) as caught:
+        ptql.learn_many(MODEL, 0, 1, sweep={"q0": [1, 2]}, reduce=stop_at_the_second)
+    caught.value.result.save(tmp_path / "part.npz")
+    assert ptql.load(tmp_path / "part.npz").to_pandas("runs").to_numpy().tolist() == [[1, 0, 1]]
+
+
 def test_a_sequence_of_models_tells_how_they_differ():
     found = ptql.learn_many([MODEL.replace(epsilon=each) for each in (0.1, 0.2)], 0, 1)
     assert found.coordinates == {"model": range(2), "epsilon": (0.1, 0.2)}

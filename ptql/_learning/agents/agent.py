@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -111,9 +110,9 @@ class Agent(agent_batch.One, Embedded):
         log: Any,
         steps: int | None = None,
         *,
-        columns: Mapping[str, Any] | None = None,
         like: MDP | HasMDP | None = None,
         progress: bool | None = None,
+        **reading: Unpack[logs.Reading],
     ) -> None:
         """Learn from recorded transitions, as by `observe`. On any error it is left as it was.
 
@@ -125,12 +124,12 @@ class Agent(agent_batch.One, Embedded):
             A row for each transition, in order, with the columns of `MDP.from_table` but no chance.
         steps : int, optional
             The updates to make, going round the log; one pass by default.
-        columns : dict, optional
-            As in `MDP.from_table`.
         like : MDP or Model, optional
             Whose labels the log uses. Without one it holds indices.
         progress : bool, optional
             As in `learn`.
+        columns, case_sensitive, encoding, decimal : optional
+            As in `MDP.from_table`.
 
         Examples
         --------
@@ -146,7 +145,7 @@ class Agent(agent_batch.One, Embedded):
             known = mdp.state_labels, mdp.action_labels
         elif isinstance(log, History) and log._labels:
             known = None if tuple(map(len, log._labels)) == (self.states, self.actions) else known
-        self._learn_from(logs.read(log, columns, known), steps, progress)
+        self._learn_from(logs.read(log, known, **reading), steps, progress)
 
     def _learn_from(self, log: logs.Log, steps: int | None, progress: bool | None) -> None:
         rows, before = len(log.state), (*self._export(), self._counters())

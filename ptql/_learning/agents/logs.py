@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -26,7 +26,24 @@ class Log(NamedTuple):
     action_labels: Sequence[Label]
 
 
-def read(source: Any, columns: Mapping[str, Any] | None, known: Labels | None) -> Log:
+class Reading(TypedDict, total=False):
+    """The keywords that a log shares with `MDP.from_table`."""
+
+    columns: Mapping[str, Any] | None
+    case_sensitive: bool
+    encoding: str
+    decimal: str | None
+
+
+def read(
+    source: Any,
+    known: Labels | None,
+    *,
+    columns: Mapping[str, Any] | None = None,
+    case_sensitive: bool = False,
+    encoding: str = "utf-8-sig",
+    decimal: str | None = None,
+) -> Log:
     """Read a table, a `Transitions` or a `History`. Labels are the `known` ones, or the log's."""
     if isinstance(source, History):
         if source.state.ndim > 1:
@@ -34,15 +51,15 @@ def read(source: Any, columns: Mapping[str, Any] | None, known: Labels | None) -
         source, known = source.to_columns(), known or source._labels
     elif hasattr(source, "_asdict"):
         source = {name: x for name, x in source._asdict().items() if x is not None}
-    rows = outcome_list.open_table(source, columns, is_log=True)
+    rows = outcome_list.open_table(source, columns, encoding, decimal, is_log=True)
     for name in ("count", "probability"):
         if name in rows:
             raise ValueError(
                 f"the table has a {name} for each row, so it is no sequence of transitions; make "
                 "a model of it with MDP.from_table, and learn on that"
             )
-    # A model's labels settle which spellings differ.
-    states, actions, (state, action, target), ends = outcome_list.steps(rows, known is not None)
+    case_sensitive = case_sensitive or known is not None  # a model settles which spellings differ
+    states, actions, (state, action, target), ends = outcome_list.steps(rows, case_sensitive)
     if known is not None:
         to_state = labels.places("state", states, known[0])
         action = labels.places("action", actions, known[1], "actions")[action]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ptql import (
         defaults,
         escape,
+        fitting,
         gym,
         mdps,
         meanfield,
@@ -51,6 +52,7 @@ __version__ = "0.1.0"
 _LAZY = (
     "escape",
     "defaults",
+    "fitting",
     "gym",
     "mdps",
     "meanfield",
@@ -90,6 +92,7 @@ __all__ = [
     "defaults",
     "epsilon_greedy",
     "escape",
+    "fitting",
     "get_include",
     "gym",
     "learn",

@@ -24,6 +24,18 @@ MODEL is one of
   a Gymnasium id, such as FrozenLake-v1, CliffWalking-v1 or Taxi-v4
   a built-in name: {", ".join(BUILT_IN)}
 """
+_FAMILIES = ("pvl_delta", "dual_rate", "sarsa", "q_learning", "future", "total")
+_CHOICES = """\
+families
+  pvl_delta          rate, shape, consistency and loss_aversion (the default)
+  dual_rate          gain_rate, loss_rate and inverse_temperature
+  sarsa, q_learning  step_size, inverse_temperature and stickiness
+  future, total      those three, and a power curve's shape and (given losses) loss_aversion
+
+examples
+  ptql fit controls.tsv patients.tsv --subject subjID --action deck --reward gain loss
+  ptql fit bandit.csv --family dual_rate sarsa --q0 0.5 --save subjects.csv
+"""
 _EXAMPLES = """\
 examples
   ptql learn FrozenLake-v1
@@ -94,6 +106,7 @@ def parser(words: Sequence[str]) -> argparse.ArgumentParser:
         ("phases", "map the equilibria and their policies over two parameters", _phases),
         ("solve", "find the optimal values and policy of a rational agent", _solve),
         ("risk", "measure the risk of policies, and find the one with the least", _risk),
+        ("fit", "fit learners to people's choices, and compare groups", _fit),
         ("reproduce", "run the paper's experiments, and check each claim", _reproduce),
         ("info", "show the version and the CPU path in use", _output),
     ):
@@ -208,6 +221,48 @@ def _reproduce(command: argparse.ArgumentParser) -> None:
     add("folder", nargs="?", default="reproduction", help="for the figures (default: reproduction)")
     add("--quick", action="store_true", help="smaller experiments")
     _output(command)
+
+
+def _fit(command: argparse.ArgumentParser) -> None:
+    command.usage = "%(prog)s FILE [FILE ...] [options]"
+    command.epilog = _CHOICES
+    command.add_argument("files", nargs="+", metavar="FILE", help="a table; or one for each group")
+    add = command.add_argument_group("columns (no other is used, whatever its name)").add_argument
+    for name, meaning in (
+        ("subject", "default subject; several make one id"),
+        ("action", "default action; several are the steps of a trial"),
+        ("reward", "default reward; several are added"),
+        ("subtract", "losses that are written as positive numbers"),
+        ("state", "each state has its own values; with steps, one for each, or - for none"),
+        ("block", "the values start afresh wherever it changes"),
+        ("available", "each holds an action on offer"),
+    ):
+        add(f"--{name}", action="extend", nargs="+", metavar="NAME", help=meaning)
+    add("--terminated", metavar="NAME", help="false where the episode goes on in the next row")
+    add("--forced", metavar="NAME", help="true where a choice teaches, but is not scored")
+    add("--group", metavar="NAME", help="the subject's group")
+    add = command.add_argument_group("cells").add_argument
+    add(
+        "--actions",
+        action="extend",
+        nargs="+",
+        metavar="LABEL",
+        help="all, if some are never taken",
+    )
+    add("--missed", action="extend", nargs="+", metavar="CODE", help="stands for a missed trial")
+    add("--encoding", type=encoding, metavar="NAME", help="if not UTF-8")
+    add("--decimal", choices=(".", ","), metavar="MARK", help=". or , if no number shows which")
+    add = command.add_argument_group("fit").add_argument
+    add("--family", action="extend", nargs="+", choices=_FAMILIES, metavar="NAME",
+        help="see below; several are compared, and the best is reported")  # fmt: skip
+    add("--unit", type=number, metavar="X",
+        help="the payoff that counts as 1 (default: the power of ten nearest to most)")  # fmt: skip
+    add("--q0", type=number, metavar="X", help="the values at the start (default 0)")
+    add("--method", choices=("hierarchical", "ml", "map"), default="hierarchical")
+    add("--seed", type=count, default=0, metavar="N", help="default 0")
+    add("--by-trial", action="store_true", help="make the .csv hold each decision's regressors")
+    saved = "the subjects as .csv, everything as .json, or the fit as .npz"
+    _output(command, saved, ("estimates", "predictions"))
 
 
 def _model(command: argparse.ArgumentParser, *examples: str) -> None:

@@ -25,7 +25,8 @@ def check(options: Namespace) -> None:
         if _ending(path) not in endings:
             raise ValueError(f"{option} takes a file that ends in {' or '.join(endings)}: {path!r}")
         try:
-            _check_writable(path, options.model)
+            for source in getattr(options, "files", [options.model]):
+                _check_writable(path, source)
         except OSError as error:
             raise ValueError(f"{option} cannot write {path}: {error.strerror or error}") from None
     if options.plot is not None:

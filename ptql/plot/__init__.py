@@ -6,6 +6,7 @@ States and actions are named by the MDP's labels, which are the indices unless a
 
 from ptql.plot._bifurcation import bifurcation
 from ptql.plot._errors import errors
+from ptql.plot._fits import comparison, estimates, predictions, recovery
 from ptql.plot._front import front
 from ptql.plot._grid import grid
 from ptql.plot._phases import phase_diagram
@@ -16,11 +17,15 @@ from ptql.plot._valuation import valuation
 
 __all__ = [
     "bifurcation",
+    "comparison",
     "errors",
+    "estimates",
     "front",
     "grid",
     "phase_diagram",
     "portrait",
+    "predictions",
+    "recovery",
     "returns",
     "runs",
     "valuation",

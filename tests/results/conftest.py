@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ptql
-from ptql import escape, gym, meanfield, planning, reproduce, risk, risk_planning, td
+from ptql import escape, fitting, gym, meanfield, planning, reproduce, risk, risk_planning, td
 
 BUSY, IDLE = ("busy", 1), "<b>$5 & $6</b>"
 ONE = ptql.Model(
@@ -92,7 +92,27 @@ def examples(shop):
         escape.mean_time(model, 0, escape.Above(1), step_size=0.1, seed=1),
         reproduce.Report((finding,), "a setting", Path("out"), True),
     ]
+    found += _fits(shop)
     return {type(result): result for result in found}
+
+
+def _fits(shop):
+    learner, free = ptql.Learner(choice=ptql.Softmax(1)), fitting.Free(0, 1)
+    family = fitting.Family(learner, step_size=free * 0.9, discount=0.8)
+    made = fitting.simulate(family, shop, trials=40, step_size=[0.3, 0.5], seed=1)
+    choices = fitting.Choices.from_groups({"<b>": made.select([0]), 2: made.select([1])})
+    fit = fitting.fit(family, choices, effective_draws=50, seed=1)
+    small = {"trials": 10, "subjects": 2, "method": "map", "seed": 1}
+    return [
+        fit,
+        fit.group,
+        fit.difference("<b>", 2),
+        fit.trials(),
+        fitting.compare([fit], seed=1),
+        fitting.predictive_check(fit, bins=2, draws=20, seed=1),
+        fitting.recover(fit, shop, **small),
+        fitting.recover([family], shop, **small),
+    ]
 
 
 def _assert_equal(a, b):
@@ -112,7 +132,7 @@ def _assert_equal(a, b):
                 _assert_equal(a._state.arrays, b._state.arrays)
             else:
                 _assert_equal(getattr(a, name, None), getattr(b, name, None))
-    elif isinstance(a, (ptql.Agent, ptql.Population)):
+    elif isinstance(a, (ptql.Agent, ptql.Population, fitting.Choices, fitting.Family)):
         _assert_equal(a._fields(), b._fields())
     else:
         assert a == b or (a != a and b != b)

@@ -25,7 +25,7 @@ FORMAT = Path(__file__).parents[1] / "formats" / str(archive.VERSION)
 # What users make, and the rows of other results.
 NO_RESULTS = {
     *("Model", "Record", "Normal", "PrelecWeighting", "TverskyKahnemanWeighting"),
-    *("Reward", "Above", "Below", "Subsidy", "Verdict", "Finding"),
+    *("Reward", "Above", "Below", "Subsidy", "Verdict", "Finding", "Prior", "Task"),
 }
 
 

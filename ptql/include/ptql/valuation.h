@@ -64,6 +64,12 @@ PTQL_INLINE double ptql_slope_as(int kind, const ptql_valuation *u, double x) {
     PTQL_RETURN_BY_CURVE(kind, slope, x);
 }
 
+/* Given felt = u(x), returns u'(x) and sets by[k] to the derivative by the k-th parameter. */
+PTQL_INLINE double ptql_gradient_as(int kind, const ptql_valuation *u, double x, double felt,
+                                    double *by) {
+    PTQL_RETURN_BY_CURVE(kind, gradient, x, felt, by);
+}
+
 /* The least and the greatest u' on [low, high]: those at the ends, and a kind's inner slopes. */
 PTQL_OUTLINE ptql_range ptql_slope_range(const ptql_valuation *u, double low, double high) {
     ptql_range range;

@@ -20,6 +20,13 @@ typedef struct {
     double gumbel; /* only under a logit rule */
 } ptql_luck;
 
+/* Without noise, an action's chance follows from each rule's functions: `cost` of its gap, `weight`
+ * of its cost over the least one, and `chance` of its share of the weights. `exploration` is the
+ * place, among the rule's parameters, of the chance of the uniform pick. */
+typedef struct {
+    double value, by_share, by_exploration;
+} ptql_chance;
+
 PTQL_INLINE int ptql_set_exploration(ptql_chooser *chooser, double chance) {
     int valid = chance >= 0 && chance <= 1;
     chooser->explore_below =

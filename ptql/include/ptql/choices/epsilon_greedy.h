@@ -22,4 +22,24 @@ PTQL_INLINE int ptql_epsilon_greedy_can_win(const ptql_chooser *chooser, double 
     return gap < score + chooser->spread;
 }
 
+PTQL_INLINE double ptql_epsilon_greedy_cost(const ptql_chooser *chooser, double gap, int repeats) {
+    return (void)chooser, (void)repeats, gap;
+}
+
+/* All 0: a small change of a cost changes no weight. */
+PTQL_INLINE double ptql_epsilon_greedy_cost_gradient(const ptql_chooser *chooser, double gap,
+                                                     int repeats, double *by) {
+    return (void)chooser, (void)gap, (void)repeats, (void)by, 0;
+}
+
+PTQL_INLINE double ptql_epsilon_greedy_weight(double excess) { return excess == 0 ? 1 : 0; }
+PTQL_INLINE int ptql_epsilon_greedy_exploration(int unused) { return (void)unused, 0; }
+
+/* Among two or more actions on offer. */
+PTQL_INLINE ptql_chance ptql_epsilon_greedy_chance(double share, double epsilon, double offered) {
+    double other = (1 - share) / (offered - 1);
+    ptql_chance chance = {(1 - epsilon) * share + epsilon * other, 0, other - share};
+    return chance;
+}
+
 #endif

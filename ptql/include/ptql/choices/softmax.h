@@ -59,4 +59,24 @@ PTQL_INLINE int ptql_softmax_can_win(const ptql_chooser *chooser, double score, 
     return chooser->sharpness * gap <= score + chooser->spread;
 }
 
+/* Returns the derivative by the gap, and sets by[k] to that by the k-th parameter; all in nats. */
+PTQL_INLINE double ptql_softmax_cost_gradient(const ptql_chooser *chooser, double gap, int repeats,
+                                              double *by) {
+    by[0] = gap, by[1] = -repeats;
+    return chooser->sharpness * (1 / PTQL_LOG2_E);
+}
+
+/* For an excess of at most 1022. */
+PTQL_INLINE double ptql_softmax_weight(double excess) {
+    ptql_exp2_parts p = ptql_split_exp2(-excess);
+    return p.scale * ((p.even + p.odd) / (p.even - p.odd));
+}
+
+PTQL_INLINE int ptql_softmax_exploration(int unused) { return (void)unused, 2; }
+
+PTQL_INLINE ptql_chance ptql_softmax_chance(double share, double lapse, double offered) {
+    ptql_chance chance = {(1 - lapse) * share + lapse * (1 / offered), 1 - lapse, 1 / offered - share};
+    return chance;
+}
+
 #endif

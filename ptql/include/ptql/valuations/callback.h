@@ -26,6 +26,10 @@ PTQL_INLINE double ptql_callback_slope(PTQL_CURVE, double x) {
     return (ptql_callback_value(u, x + h) - ptql_callback_value(u, x - h)) / (2 * h);
 }
 
+PTQL_INLINE double ptql_callback_gradient(PTQL_CURVE, double x, double felt, double *by) {
+    return (void)felt, (void)by, ptql_callback_slope(u, x);
+}
+
 PTQL_INLINE void ptql_callback_inner_slopes(PTQL_CURVE, double low, double high, ptql_range *r) {
     (void)u, (void)low, (void)high, r->least = 0, r->most = HUGE_VAL;
 }

@@ -22,6 +22,13 @@ PTQL_INLINE double ptql_exponential_value(PTQL_CURVE, double x) {
 
 PTQL_INLINE double ptql_exponential_slope(PTQL_CURVE, double x) { return ptql_exp2(u->slope * x); }
 
+PTQL_INLINE double ptql_exponential_gradient(PTQL_CURVE, double x, double felt, double *by) {
+    double slope = ptql_exponential_slope(u, x), y = x * u->slope / PTQL_LOG2_E;
+    double series = -x * x * (0.5 + y * (1 / 3.0 + y * (0.125 + y / 30)));
+    by[0] = fabs(y) < 2e-3 ? series : (felt - x * slope) * u->scale; /* which cancels near 0 */
+    return slope;
+}
+
 PTQL_INLINE void ptql_exponential_inner_slopes(PTQL_CURVE, double low, double high, ptql_range *r) {
     (void)u, (void)low, (void)high, (void)r;
 }

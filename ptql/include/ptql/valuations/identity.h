@@ -11,6 +11,10 @@ PTQL_INLINE ptql_identity_curve ptql_identity_from(const void *p) { return (void
 PTQL_INLINE double ptql_identity_value(PTQL_CURVE, double x) { return (void)u, x; }
 PTQL_INLINE double ptql_identity_slope(PTQL_CURVE, double x) { return (void)u, (void)x, 1; }
 
+PTQL_INLINE double ptql_identity_gradient(PTQL_CURVE, double x, double felt, double *by) {
+    return (void)felt, (void)by, ptql_identity_slope(u, x);
+}
+
 PTQL_INLINE void ptql_identity_inner_slopes(PTQL_CURVE, double low, double high, ptql_range *r) {
     (void)u, (void)low, (void)high, (void)r;
 }

@@ -29,6 +29,14 @@ PTQL_INLINE double ptql_logistic_slope(PTQL_CURVE, double x) {
     return u->height * (u->slope / PTQL_LOG2_E) * e / ((1 + e) * (1 + e));
 }
 
+PTQL_INLINE double ptql_logistic_gradient(PTQL_CURVE, double x, double felt, double *by) {
+    double slope = ptql_logistic_slope(u, x);
+    by[0] = (felt - u->floor) / u->height;
+    by[1] = slope * (x - u->midpoint) * PTQL_LOG2_E / u->slope;
+    by[2] = -slope, by[3] = 1;
+    return slope;
+}
+
 PTQL_INLINE void ptql_logistic_inner_slopes(PTQL_CURVE, double low, double high, ptql_range *r) {
     if (low < u->midpoint && u->midpoint < high) ptql_widen(r, ptql_logistic_slope(u, u->midpoint));
 }

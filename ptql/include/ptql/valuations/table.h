@@ -55,6 +55,10 @@ PTQL_INLINE double ptql_table_slope(PTQL_CURVE, double x) {
     return x < u->low || x > u->high ? 0 : ptql_piece_slope(ptql_find_piece(u, x), x);
 }
 
+PTQL_INLINE double ptql_table_gradient(PTQL_CURVE, double x, double felt, double *by) {
+    return (void)felt, (void)by, ptql_table_slope(u, x);
+}
+
 PTQL_INLINE void ptql_table_inner_slopes(PTQL_CURVE, double low, double high, ptql_range *r) {
     if (!(low <= u->high && high >= u->low)) return;
     low = ptql_clamp(low, u->low, u->high), high = ptql_clamp(high, u->low, u->high);

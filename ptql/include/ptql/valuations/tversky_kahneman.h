@@ -38,6 +38,19 @@ PTQL_INLINE double ptql_tversky_kahneman_slope(PTQL_CURVE, double x) {
     return ptql_power_slope(u, fabs(x - u->reference), x - u->reference < 0);
 }
 
+/* At the reference itself an infinite slope counts as 0, since 0 * infinity would spoil a sum. */
+PTQL_INLINE double ptql_tversky_kahneman_gradient(PTQL_CURVE, double x, double felt, double *by) {
+    double gain = x - u->reference, up = u->gain_exponent, down = u->loss_exponent;
+    double exponent = gain < 0 ? down : up, away = fabs(gain) >= 1e-307 ? gain : 1;
+    double slope = fabs(gain) >= 1e-307 ? exponent * felt / away : exponent == 1 ? 1 : 0;
+    double by_exponent = felt * (ptql_log2(fabs(away)) - u->log2_unit) * (1 / PTQL_LOG2_E);
+    double by_aversion = felt / u->loss_aversion;
+    by[0] = -slope, by[1] = gain < 0 ? by_aversion : 0;
+    by[2] = gain < 0 ? 0 : by_exponent, by[3] = gain < 0 ? by_exponent : 0;
+    by[4] = (1 - exponent) * felt * ptql_exp2(-u->log2_unit);
+    return slope;
+}
+
 PTQL_INLINE void ptql_tversky_kahneman_inner_slopes(PTQL_CURVE, double low, double high,
                                                     ptql_range *r) {
     if (low < u->reference && u->reference <= high)

@@ -1,0 +1,103 @@
+"""Reference values from a separate implementation, and two published results."""
+
+import numpy as np
+import pytest
+
+from ptql import fitting
+from ptql.fitting import Choices, Prior
+
+PVL_POINT = (0.2, 0.5, 1, 1.5)
+
+
+@pytest.fixture(scope="module")
+def steingroever(people):
+    deck, win, loss = (
+        np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(1, 101))
+        for path in (
+            people / "igt-steingroever2015" / f"{x}_100.csv" for x in ("choice", "wi", "lo")
+        )
+    )
+    return Choices(subject=np.arange(len(deck)), action=deck, reward=win + loss)
+
+
+@pytest.fixture(scope="module")
+def reversal(people):
+    path = people / "reversal-zorowitz2023" / "trials.csv"
+    return Choices.from_table(path, action="choice", reward="outcome")
+
+
+@pytest.fixture(scope="module")
+def two_step(people):
+    return Choices.from_table(
+        people / "twostep-zorowitz2023" / "trials.csv",
+        action=["state_1_choice", "state_2_choice"],
+        state=[None, "state"],
+        reward="outcome",
+    )
+
+
+def check(family, choices, point, there, best, slack):
+    parameters = dict(zip(family.ranges, point, strict=True))
+    assert fitting.log_likelihood(family, choices, **parameters).sum() == pytest.approx(
+        there, abs=1e-6
+    )
+    fit = fitting.fit(family, choices, method="ml", seed=0)
+    assert best - slack <= fit.log_likelihood.sum() < best + 0.001 * -best
+
+
+def test_pvl_delta_on_steingroever(steingroever):
+    check(fitting.pvl_delta(100), steingroever, PVL_POINT, -67663.880256, -56386.22, 3.78)
+
+
+def test_pvl_delta_on_ahn(ahn):
+    check(fitting.pvl_delta(100), ahn["healthy_control"], PVL_POINT, -7114.456107, -6047.91, 0.5)
+
+
+def test_dual_rate_on_reversals(reversal):
+    check(fitting.dual_rate(0.5), reversal, (0.4, 0.2, 3), -32189.218210, -23257.38, 2)
+
+
+def test_orl_on_ahn(ahn, example):
+    point = (0.2, 0.1, 0.5, 1, 1)
+    check(example("orl.py")["ORL"], ahn["healthy_control"], point, -6571.486236, -5593.66, 2)
+
+
+def test_the_hybrid_on_two_steps(two_step, example):
+    hybrid = example("two_step.py")["HYBRID"]
+    point = dict(zip(hybrid.ranges, (0.5, 0.4, 4, 3, 0.6, 0.5, 0.2), strict=True))
+    assert "135 missed trials were dropped" in two_step.notes
+    total = fitting.log_likelihood(hybrid, two_step, **point).sum()
+    assert total == pytest.approx(-92990.659575, abs=1e-6)
+
+
+def test_heroin_users_are_less_averse_to_losses(ahn):
+    choices = Choices.from_groups(ahn)
+    fit = fitting.fit(fitting.pvl_delta(100), choices, method="ml", seed=0)
+    medians = [np.median(fit.parameters["loss_aversion"][choices.group == k]) for k in (0, 1)]
+    assert medians == pytest.approx([0.35, 0.09], abs=0.02)
+    fit = fitting.fit(fitting.pvl_delta(100), choices, seed=0, effective_draws=100)
+    assert fit.difference("heroin", "healthy_control").probability["loss_aversion"] < 0.05
+
+
+def test_the_posterior_medians_of_zorowitz(reversal, people):
+    path = people / "reversal-zorowitz2023" / "published.csv"
+    subjects, *published = np.loadtxt(path, delimiter=",", skiprows=1, unpack=True)
+    order = np.argsort(subjects)
+    rates = Prior(std=2**0.5)  # their z2 + z3 and z2 - z3 are independent
+    prior = {"gain_rate": rates, "loss_rate": rates}
+    fit = fitting.fit(
+        fitting.dual_rate(0.5), reversal.select(subjects), method="map", prior=prior, seed=0
+    )
+    weights = np.exp(
+        -((fit.draws["inverse_temperature"] / 10) ** 2) / 2
+    )  # from flat to their prior
+    names, limits = ("inverse_temperature", "gain_rate", "loss_rate"), (0.1, 0.015, 0.015)
+    for name, theirs, limit, mean in zip(
+        names, published, limits, (6.17, 0.623, 0.748), strict=True
+    ):
+        ranks = np.argsort(fit.draws[name], axis=1)
+        below = np.cumsum(np.take_along_axis(weights, ranks, 1), axis=1)
+        middle = (below < below[:, -1:] / 2).sum(axis=1, keepdims=True)
+        ours = np.take_along_axis(fit.draws[name], np.take_along_axis(ranks, middle, 1), 1)[:, 0]
+        assert np.median(np.abs(ours - theirs[order])) < limit
+        assert ours.mean() == pytest.approx(mean, rel=0.03)

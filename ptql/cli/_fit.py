@@ -14,7 +14,6 @@ import ptql
 from ptql import fitting
 from ptql._mdp import spelling
 from ptql._util import checks
-from ptql._util.results import Result
 from ptql.cli._output import Output
 from ptql.fitting import Choices, Family, Fit, Free
 
@@ -49,12 +48,12 @@ def run(options: Namespace, output: Output) -> None:
         best = fits[names[0]]
         if len(fits) > 1:
             scores = fitting.compare(fits, **common)
-            output.table("comparison", "The best model comes first", _columns(scores))
+            output.table("comparison", "The best model comes first", scores.to_columns())
             output.notes += scores.notes
             best = fits[scores.best]
     _report(best, output)
     if options.by_trial:
-        output.spreadsheet = lambda: _columns(best.trials())
+        output.spreadsheet = lambda: best.trials().to_columns()
     pictures: dict[str, Any] = {
         "estimates": lambda ax: ptql.plot.estimates(best, ax=ax),
         "predictions": lambda ax: ptql.plot.predictions(
@@ -116,12 +115,8 @@ def _family(name: str, unit: float, q0: float, choices: Choices) -> Family:
     return Family(learner, step_size=Free(0, 1), q0=q0, name=name)
 
 
-def _columns(result: Result) -> dict[str, Any]:
-    return result._tidy().columns()
-
-
 def _stacked(heading: str, results: dict[Any, Any]) -> dict[str, Any]:
-    tables = [(label, _columns(result)) for label, result in results.items()]
+    tables = [(label, result.to_columns()) for label, result in results.items()]
     labels = [label for label, table in tables for _ in table["parameter"]]
     return {heading: labels} | {n: np.concatenate([t[n] for _, t in tables]) for n in tables[0][1]}
 

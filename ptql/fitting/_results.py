@@ -236,6 +236,15 @@ class Fit(Result):
         values["log_likelihood"] = self.log_likelihood[:, None]
         return Tidy({"subject": self.subjects, "parameter": list(self.parameters)}, values)
 
+    def _check_loaded(self) -> None:
+        """Without making the table, whose intervals may need sampling."""
+        self.family._table(self.parameters, self.subjects)
+        checks.shaped("log_likelihood", self.log_likelihood, (len(self.subjects),), "(subjects,)")
+        checks.shaped("prior", self._prior, (3, len(self.parameters)), "(3, parameters)")
+        checks.integer("effective_draws", self._effective, 1)
+        checks.integer("seed", self.seed, 0, 2**128)
+        self.summary()
+
     def __repr__(self) -> str:
         facts = [self.family.name, self.method, f"{len(self.subjects):,} subjects"]
         facts += [f"log-likelihood {self.log_likelihood.sum():,.1f}"]

@@ -1,5 +1,6 @@
 """Reference values from a separate implementation, and two published results."""
 
+import numba
 import numpy as np
 import pytest
 
@@ -36,12 +37,13 @@ def two_step(people):
     )
 
 
-def check(family, choices, point, there, best, slack):
+def check(family, choices, point, there, best, slack, **options):
     parameters = dict(zip(family.ranges, point, strict=True))
     assert fitting.log_likelihood(family, choices, **parameters).sum() == pytest.approx(
         there, abs=1e-6
     )
-    fit = fitting.fit(family, choices, method="ml", seed=0)
+    fit = fitting.fit(family, choices, method="ml", seed=0, **options)
+    print(fit.log_likelihood.sum())
     assert best - slack <= fit.log_likelihood.sum() < best + 0.001 * -best
 
 
@@ -68,6 +70,30 @@ def test_the_hybrid_on_two_steps(two_step, example):
     assert "135 missed trials were dropped" in two_step.notes
     total = fitting.log_likelihood(hybrid, two_step, **point).sum()
     assert total == pytest.approx(-92990.659575, abs=1e-6)
+
+
+@numba.njit
+def compiled_hybrid(parameters, state, action, reward, logits):
+    """The example's model, which NumPy would take minutes to fit to 400 subjects."""
+    rate_1, rate_2, sharpness_1, sharpness_2, eligibility, planning, stickiness = parameters
+    first, second, last = np.zeros(2), np.zeros(4), -1
+    for t in range(0, len(action), 2):
+        best = max(second[0], second[1]), max(second[2], second[3])
+        for a in range(2):
+            value = planning * (0.7 * best[a] + 0.3 * best[1 - a]) + (1 - planning) * first[a]
+            logits[t, a] = sharpness_1 * (value + stickiness * (a == last))
+        for b in range(4):
+            logits[t + 1, b] = sharpness_2 * second[b]
+        last, b = action[t], action[t + 1]
+        error = reward[t + 1] - second[b]
+        first[last] += rate_1 * (second[b] - first[last] + eligibility * error)
+        second[b] += rate_2 * error
+
+
+def test_the_best_hybrid(two_step, example):
+    ranges = example("two_step.py")["HYBRID"].ranges
+    hybrid = fitting.Custom(compiled_hybrid, {name: fitting.Free(*x) for name, x in ranges.items()})
+    check(hybrid, two_step, (0.5, 0.4, 4, 3, 0.6, 0.5, 0.2), -92990.659575, -81919.53, 8, starts=8)
 
 
 def test_heroin_users_are_less_averse_to_losses(ahn):

@@ -1,6 +1,7 @@
 """A valuation in the form that kernels read."""
 
 from cpython.pycapsule cimport PyCapsule_GetContext, PyCapsule_GetName, PyCapsule_GetPointer
+from libc.math cimport fabs
 from libc.stdint cimport int32_t
 
 from ptql cimport capi
@@ -68,6 +69,31 @@ def table(
     cdef ptql_table_curve u = ptql_table_curve(
         <const ptql_piece *> &pieces[0, 0], &buckets[0], pieces[0, 0], high, buckets_per_unit)
     return make("table", &u, (pieces, buckets))
+
+
+def solve_tridiagonal(
+    const double[::1] below, double[::1] diagonal, double[::1] above, double[::1] right
+):
+    """Overwrite `right` with the solution. `above` ends in a 0. LAPACK's last bit varies by CPU."""
+    cdef Py_ssize_t i, last = right.shape[0] - 1
+    cdef double[::1] beyond = above.copy()  # what a swap of rows puts two right of the diagonal
+    cdef double factor, lower
+    with nogil:
+        for i in range(last):
+            lower, beyond[i] = below[i], 0
+            if fabs(lower) > fabs(diagonal[i]):
+                diagonal[i], lower = lower, diagonal[i]
+                above[i], diagonal[i + 1] = diagonal[i + 1], above[i]
+                beyond[i], above[i + 1] = above[i + 1], 0
+                right[i], right[i + 1] = right[i + 1], right[i]
+            factor = lower / diagonal[i]
+            diagonal[i + 1] -= factor * above[i]
+            above[i + 1] -= factor * beyond[i]
+            right[i + 1] -= factor * right[i]
+        right[last] /= diagonal[last]
+        for i in range(last - 1, -1, -1):
+            right[i] -= above[i] * right[i + 1]
+            right[i] = (right[i] - beyond[i] * right[min(i + 2, last)]) / diagonal[i]
 
 
 cdef double call_without_data(double x, void *function) noexcept nogil:

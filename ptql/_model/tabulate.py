@@ -32,14 +32,45 @@ def rising_points(x: Floats, y: Floats, rounding: float) -> Floats:
     return y
 
 
+def spline_slopes(x: Floats, secants: Floats) -> Floats:
+    """Return the slopes of the not-a-knot spline, with the same bits on every CPU."""
+    if len(x) == 2:
+        return np.repeat(secants, 2)
+    widths = np.diff(x)
+
+    def end(h: Floats, m: Floats, span: float) -> tuple[float, float, float]:
+        """Return an end's equation: the factors of its slope and of the next, and their sum."""
+        if len(x) == 3:  # a parabola
+            return 1, 1, 2 * m[0]
+        return h[1], span, ((h[0] + 2 * span) * h[1] * m[0] + h[0] * h[0] * m[1]) / span
+
+    first = end(widths, secants, x[2] - x[0])
+    last = end(widths[::-1], secants[::-1], x[-1] - x[-3])
+    left, right = widths[:-1], widths[1:]
+    below, above = np.r_[right, last[1]], np.r_[first[1], left, 0]
+    diagonal = np.r_[first[0], 2 * (left + right), last[0]]
+    slopes: Floats = np.r_[first[2], 3 * (right * secants[:-1] + left * secants[1:]), last[2]]
+    curves.solve_tridiagonal(below, diagonal, above, slopes)
+    return slopes
+
+
+def cubics(widths: Floats, secants: Floats, slopes: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return each piece's coefficients of the first, second and third power."""
+    bend = (slopes[:-1] + slopes[1:] - 2 * secants) / widths
+    return slopes[:-1], (secants - slopes[:-1]) / widths - bend, bend / widths
+
+
 def compile_points(x: Floats, y: Floats) -> curves.Curve:
     """Return the kernel's form of a cubic spline whose slopes are cut back to keep it monotone."""
-    from scipy.interpolate import CubicHermiteSpline, CubicSpline
-
-    secants = np.diff(y) / np.diff(x)
+    widths = np.diff(x)
+    secants = np.diff(y) / widths
+    slopes = spline_slopes(x, secants)
+    # Saved runs go on bit for bit only if the last slope is rounded as that of the last cubic.
+    a, b, c = (powers[-1] for powers in cubics(widths, secants, slopes))
+    slopes[-1] = a + b * widths[-1] * 2 + c * (widths[-1] * widths[-1]) * 3
     steepest = 3 * np.minimum(np.append(secants, np.inf), np.append(np.inf, secants))
-    slopes = np.clip(CubicSpline(x, y)(x, 1), 0, steepest)
-    pieces = np.column_stack([x[:-1], *CubicHermiteSpline(x, y, slopes).c[::-1]])
+    slopes = np.clip(slopes, 0, steepest)
+    pieces = np.column_stack([x[:-1], y[:-1], *cubics(widths, secants, slopes)])
     # With many more buckets than pieces, most lookups need no search.
     count = min(64 * len(x), _MOST_BUCKETS)
     per_unit = count / (x[-1] - x[0])

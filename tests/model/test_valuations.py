@@ -221,3 +221,12 @@ def test_compiled_passes_user_data():
 def test_bad_input_is_named(build, error, message):
     with pytest.raises(error, match=message):
         build()
+
+
+@pytest.mark.parametrize("points", [2, 3, 4, 5, 300])
+def test_a_table_is_scipys_spline_where_that_is_monotone(points):
+    from scipy.interpolate import CubicSpline
+
+    x = np.cumsum(np.random.default_rng(points).uniform(0.1, 1, points))
+    y, between = x + 0.3 * np.sin(x), np.linspace(x[0], x[-1], 1001)
+    np.testing.assert_allclose(Table(x, y)(between), CubicSpline(x, y)(between), rtol=1e-14)

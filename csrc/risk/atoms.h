@@ -59,10 +59,13 @@ PTQL_INLINE double larger(double a, double b) { return a > b ? a : b; }
 PTQL_INLINE double added(double a, double b) { return a + b; }
 PTQL_INLINE ptrdiff_t at_most(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 
-/* Left whole, a short loop becomes a few vector operations; unrolled first, it stays scalar. */
+/* Left whole, a short loop becomes a few vector operations; unrolled first, it stays scalar.
+ * Clang's cost model declines such loops unless it is given their width. The hint also lets it
+ * reorder a sum over the lanes, so each lane must keep to its own. */
 #if defined(__clang__)
-#define EACH_LANE(count) \
-    _Pragma("clang loop unroll(disable)") for (int lane = 0; lane < (count); lane++)
+#define EACH_LANE(count)                                             \
+    _Pragma("clang loop vectorize_width(8) interleave_count(2)") \
+    for (int lane = 0; lane < (count); lane++)
 #else
 #define EACH_LANE(count) _Pragma("GCC unroll 1") for (int lane = 0; lane < (count); lane++)
 #endif

@@ -2,6 +2,8 @@
 
 import os
 import shlex
+import sys
+import tempfile
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -12,6 +14,13 @@ from setuptools.command.build_ext import build_ext
 FLAGS = ["-O3", "-g1", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 FLAGS += ["-fno-wrapv"]  # Python builds with -fwrapv, which hinders the optimiser in loops
 EXTRA_FLAGS = shlex.split(os.environ.get("PTQL_CFLAGS", ""))  # unlike CFLAGS, these come last
+WINDOWS_FLAGS = ["-DMS_WIN64=", "-DNDEBUG"]
+WINDOWS_GCC_FLAGS = ["-Wa,-muse-unaligned-vector-move", "-DPTQL_UNALIGNED_MOVES"]  # see ptql/cpu.h
+# `./run platforms` builds for Windows on Linux.
+FOR_WINDOWS = sys.platform == "win32" or os.environ.get("SETUPTOOLS_EXT_SUFFIX") == ".pyd"
+if FOR_WINDOWS:
+    FLAGS += WINDOWS_FLAGS + ([] if "clang" in os.environ.get("CC", "") else WINDOWS_GCC_FLAGS)
+LINK_FLAGS = ["-static"] if FOR_WINDOWS else []  # so that no DLL of the compiler's is needed
 HEADERS = [str(path) for root in ("csrc", "ptql/include") for path in Path(root).rglob("*.h")]
 SHARED = (
     "ptql._kernels.common.memoryviews"  # one copy of Cython's support code, which halves the build
@@ -24,18 +33,25 @@ DIRECTIVES = {
     "initializedcheck": False,
     "auto_pickle": False,
     "autotestdict": False,
+    "freethreading_compatible": True,
 }
 
 
 class BuildKernels(build_ext):
     """Translate only when building, so that metadata and the sdist need no generated C."""
 
-    def run(self) -> None:
+    def finalize_options(self) -> None:
+        super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()
-        forget_stale_translations()
+        if sys.platform == "win32":  # MSVC lacks __int128, and the builtins and targets of GNU C
+            self.compiler = self.compiler or "mingw32"
+
+    def run(self) -> None:
+        folder = Path(self.get_finalized_command("build").build_base, "cython")
+        forget_stale_translations(folder)
         translated = cythonize(
             self.extensions,
-            build_dir="build/cython",
+            build_dir=str(folder),
             compiler_directives=DIRECTIVES,
             nthreads=self.parallel,
             shared_utility_qualified_name=SHARED,
@@ -43,14 +59,12 @@ class BuildKernels(build_ext):
         for module, generated in zip(self.extensions, translated, strict=True):
             module.sources = generated.sources
         super().run()
-        if not self.inplace:  # Python imports the checkout's ptql/ when it is started there
-            self.copy_extensions_to_source()
 
 
-def forget_stale_translations() -> None:
+def forget_stale_translations(folder: Path) -> None:
     """Cython does not see that csrc/FOLDER/NAME.pyx depends on a .pxd in another folder."""
     for declarations in Path("ptql/_kernels").glob("*/*.pxd"):
-        translation = Path("build/cython/csrc", *declarations.with_suffix(".c").parts[-2:])
+        translation = Path(folder, "csrc", *declarations.with_suffix(".c").parts[-2:])
         if translation.exists() and translation.stat().st_mtime < declarations.stat().st_mtime:
             translation.unlink()
 
@@ -62,13 +76,20 @@ def extension(name: str, *sources: str) -> Extension:
         include_dirs=["csrc", "ptql/include"],
         depends=HEADERS,
         extra_compile_args=FLAGS + EXTRA_FLAGS,
-        extra_link_args=EXTRA_FLAGS,
+        extra_link_args=LINK_FLAGS + EXTRA_FLAGS,
     )
 
 
 if __name__ == "__main__":
     kernels = [
-        extension(f"ptql._kernels.{path.parent.name}.{path.stem}", str(path))
+        extension(f"ptql._kernels.{path.parent.name}.{path.stem}", path.as_posix())
         for path in sorted(Path("csrc").glob("*/*.pyx"))
     ]
-    setup(cmdclass={"build_ext": BuildKernels}, ext_modules=[*kernels, extension(SHARED)])
+    with tempfile.TemporaryDirectory() as scratch:
+        # A wheel leaves nothing in the source, and takes nothing stale from an earlier build.
+        elsewhere = {"build": {"build_base": scratch}, "egg_info": {"egg_base": scratch}}
+        setup(
+            cmdclass={"build_ext": BuildKernels},
+            ext_modules=[*kernels, extension(SHARED)],
+            options=elsewhere if {"bdist_wheel", "egg_info"} & set(sys.argv) else {},
+        )

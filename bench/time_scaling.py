@@ -1,6 +1,5 @@
 """What ten times the input costs in time and memory, and how soon long jobs answer Ctrl-C."""
 
-import os
 import signal
 import threading
 import time
@@ -66,7 +65,7 @@ def time_growth() -> None:
 
 def seconds_to_stop(job: Job, delay: float) -> float:
     """Press Ctrl-C from a thread, which is late if the job holds the GIL."""
-    timer = threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT))
+    timer = threading.Timer(delay, signal.raise_signal, [signal.SIGINT])
     pressed = time.perf_counter() + delay
     timer.start()
     try:

@@ -8,7 +8,11 @@
 
 #include "ptql.h"
 
-enum { CELLS = 4, ACTIONS = 2, STEPS = 100000 };
+#ifndef STEPS
+#define STEPS 100000
+#endif
+
+enum { CELLS = 4, ACTIONS = 2 };
 
 int main(void) {
     ptql_schedule schedule;

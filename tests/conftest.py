@@ -1,3 +1,6 @@
+import signal
+import threading
+import time
 from pathlib import Path
 
 import gymnasium
@@ -50,3 +53,25 @@ def cpu_path(request):
     """Run the test once on each CPU path."""
     with ptql.cpu.use(request.param):
         yield request.param
+
+
+@pytest.fixture
+def interrupt_after():
+    """Press Ctrl-C once the process has used so many more seconds of CPU."""
+    over, watchers = threading.Event(), []
+
+    def watch(due):
+        while not over.wait(0.005):
+            if time.process_time() >= due:
+                return signal.raise_signal(signal.SIGINT)
+
+    def start(seconds):
+        watchers.append(threading.Thread(target=watch, args=[time.process_time() + seconds]))
+        watchers[-1].start()
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield start
+    over.set()
+    for watcher in watchers:
+        watcher.join()
+    signal.signal(signal.SIGINT, before)

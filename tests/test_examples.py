@@ -15,13 +15,12 @@ import ptql
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
-@pytest.fixture(scope="module")
-def corridor():
+def walk_corridor(steps):
     noise = ptql.CosineNoise(0.01)
     agent = ptql.Agent(4, 2, ptql.Logistic(10, 1, 4), discount=0.8, noise=noise, seed=1)
     cell = 0
-    for step in range(100_000):
-        if step == 50_000:
+    for step in range(steps):
+        if step == steps // 2:
             choice = ptql.Softmax(2, stickiness=0.5, lapse=0.01)
             agent.learner = agent.learner.replace(choice=choice, noise=ptql.NormalNoise(0.1))
         action = agent.act(cell)
@@ -32,28 +31,50 @@ def corridor():
     return agent.q
 
 
+@pytest.fixture(scope="module")
+def corridor():
+    return walk_corridor(100_000)
+
+
 def printed_by(name, capsys):
     runpy.run_path(str(EXAMPLES / name), run_name="__main__")
     return capsys.readouterr().out.splitlines()
 
 
-@pytest.mark.parametrize("compiler", [["cc", "-std=c99"], ["c++", "-x", "c++", "-std=c++11"]])
-def test_c_host(corridor, tmp_path, compiler):
-    if not shutil.which(compiler[0]):
-        pytest.skip(f"there is no {compiler[0]}")
-    flags = ["-O2", "-ffp-contract=off", "-Wall", "-Wextra", "-pedantic", "-Werror"]
-    source, program = EXAMPLES / "c_host.c", tmp_path / "host"
+def c_host(folder, compiler, *options):
+    if not shutil.which(compiler):
+        pytest.skip(f"there is no {compiler}")
+    flags = ["-O2", "-ffp-contract=off", "-Wall", "-Wextra", "-pedantic", "-Werror", *options]
+    source, program = EXAMPLES / "c_host.c", folder / "host.exe"
     subprocess.run(
-        [*compiler, *flags, "-I", ptql.get_include(), source, "-o", program, "-lm"], check=True
+        [compiler, *flags, "-I", ptql.get_include(), source, "-o", program, "-lm"], check=True
     )
-    output = subprocess.check_output(program, text=True)
-    np.testing.assert_array_equal(np.loadtxt(output.splitlines()), corridor)
+    return np.loadtxt(subprocess.check_output(program, text=True).splitlines())
+
+
+@pytest.mark.parametrize("compiler", ["cc -std=c99", "c++ -x c++ -std=c++11"])
+def test_c_host(corridor, tmp_path, compiler):
+    np.testing.assert_array_equal(c_host(tmp_path, *compiler.split()), corridor)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_short_run_of_the_c_host_tells_whether_fma_was_used(tmp_path, compiler):
+    """A long run converges, and forgets how its steps were rounded."""
+    short = tmp_path, compiler, "-std=c99", "-DSTEPS=300"
+    np.testing.assert_array_equal(c_host(*short), walk_corridor(300))
+    if "avx2" in ptql.cpu.available():
+        assert (c_host(*short, "-mfma", "-ffp-contract=fast") != walk_corridor(300)).any()
 
 
 def test_cython_host(corridor, tmp_path):
     shutil.copytree(EXAMPLES / "cython_host", tmp_path, dirs_exist_ok=True)
     environment = os.environ | {"PYTHONPATH": str(Path(ptql.__file__).parents[1])}
-    for command in (["setup.py", "build_ext", "-i"], ["-c", "import corridor; corridor.main()"]):
+    build = ["setup.py", "build_ext", "-i"]
+    if sys.platform == "win32":
+        if not shutil.which("gcc"):
+            pytest.skip("there is no gcc")
+        build.append("--compiler=mingw32")
+    for command in (build, ["-c", "import corridor; corridor.main()"]):
         output = subprocess.check_output(
             [sys.executable, *command], cwd=tmp_path, env=environment, text=True
         )

@@ -1,6 +1,6 @@
 """Drive walkers until each has stopped, a slice of time at a time."""
 
-from time import monotonic
+from time import perf_counter
 
 import numpy as np
 
@@ -157,14 +157,14 @@ cdef class Trials:
 
     def work(self, double seconds):
         """Go on for about this long. Return the updates made, and whether nothing is left to do."""
-        cdef double begun = monotonic(), time = begun, before
+        cdef double begun = perf_counter(), time = begun, before
         self.group.updates = 0
         while True:
             with nogil:
                 run_trials(cpu_path(), &self.plan, self.group, self.stretch)
             if not self.group.lanes or self.group.diverged:
                 return self.group.updates, True
-            before, time = time, monotonic()
+            before, time = time, perf_counter()
             if time - before > seconds / 4:
                 self.stretch = (self.stretch + 1) // 2
             elif time - before < seconds / 16:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 
@@ -60,7 +61,11 @@ TERMINATED, TRUNCATED = capi.PTQL_TERMINATED, capi.PTQL_TRUNCATED
 
 
 cdef class Core:
-    """Owns the agents' memory. A subclass supplies `_refuse`, which raises for an error code."""
+    """Owns the agents' memory. A subclass supplies `_refuse`, which raises for an error code.
+
+    `busy` is set while a method runs without the GIL. Where Python has no GIL, a critical section
+    stands in for it: one thread at a time, and released by `with nogil`.
+    """
 
     cdef population all
     cdef list buffers, schedules
@@ -85,9 +90,12 @@ cdef class Core:
 
     def _build(self, Py_ssize_t size, const double[:, :, ::1] q0, tuple seed):
         """`q0` has one table, or one for each agent. Learners and schedules are set next."""
-        if self.buffers is not None:
+        with cython.critical_section(self):
+            earlier = self.buffers
+            if earlier is None:
+                self.buffers, self.states, self.actions = [], q0.shape[1], q0.shape[2]
+        if earlier is not None:
             raise RuntimeError(f"this {type(self).__name__} is already initialised")
-        self.buffers, self.states, self.actions = [], q0.shape[1], q0.shape[2]
         cdef Py_ssize_t i, entries = capi.PTQL_TABLE_ENTRIES(self.states, self.actions)
         cdef uint64_t low = seed[0], high = seed[1]
         cdef capi.ptql_entry *tables = <capi.ptql_entry *> self.allocate(
@@ -107,6 +115,7 @@ cdef class Core:
                 raise ValueError(f"the table of agent {i} is not valid")
         self.all.size = size
 
+    @cython.critical_section
     def _set_learners(self, Learners learners not None):
         self.require_idle()
         cdef capi.ptql_learner learner = learners.of_agent(0)
@@ -117,6 +126,7 @@ cdef class Core:
             capi.ptql_set_learner(self.all.agents + i, &learner)
         self.learners, self.all.alike = learners, learners.alike and self.one_step_size
 
+    @cython.critical_section
     def _set_schedules(self, list schedules, const double[::1] factors):
         """There is one schedule, or one for each agent. `factors` may be None."""
         self.require_idle()
@@ -130,29 +140,32 @@ cdef class Core:
 
     def _export(self):
         """Return copies of Q, the visits, and each state's last action, for each agent."""
-        self.require_idle()
         shape = self.all.size, self.states, self.actions
         arrays = np.empty(shape), np.empty(shape, np.int64), np.empty(shape[:2], np.int32)
         cdef double[:, :, ::1] q = arrays[0]
         cdef int64_t[:, :, ::1] visits = arrays[1]
         cdef int32_t[:, ::1] last = arrays[2]
         cdef Py_ssize_t i
-        for i in range(self.all.size):
-            ptql_save_table(
-                self.view(i).table, self.states, self.actions, &q[i, 0, 0], &visits[i, 0, 0],
-                &last[i, 0])
+        with cython.critical_section(self):
+            self.require_idle()
+            for i in range(q.shape[0]):
+                ptql_save_table(
+                    self.view(i).table, self.states, self.actions, &q[i, 0, 0], &visits[i, 0, 0],
+                    &last[i, 0])
         return arrays
 
     def _counters(self):
         """Return each agent's steps, its choices, and the state and action that it chose ahead."""
-        self.require_idle()
         cdef int64_t[:, ::1] out = np.empty((self.all.size, 4), np.int64)
         cdef Py_ssize_t i
-        for i in range(self.all.size):
-            out[i, 0], out[i, 1] = self.view(i).steps, self.view(i).choices
-            out[i, 2], out[i, 3] = self.view(i).promised_state, self.view(i).promised_action
+        with cython.critical_section(self):
+            self.require_idle()
+            for i in range(out.shape[0]):
+                out[i, 0], out[i, 1] = self.view(i).steps, self.view(i).choices
+                out[i, 2], out[i, 3] = self.view(i).promised_state, self.view(i).promised_action
         return out.base
 
+    @cython.critical_section
     def _restore(
         self, const double[:, :, ::1] q, const int64_t[:, :, ::1] visits,
         const int32_t[:, ::1] last, const int64_t[:, ::1] counters,
@@ -177,6 +190,7 @@ cdef class Core:
         return self.all.size
 
     @property
+    @cython.critical_section
     def steps(self):
         """The number of transitions observed; in a population, the most by any agent."""
         self.require_idle()
@@ -200,6 +214,7 @@ cdef observations at_states(
 
 
 cdef class Many(Core):
+    @cython.critical_section
     def _act(
         self, const int64_t[::1] agents, const int64_t[::1] state, const uint8_t[:, ::1] masks,
         int64_t[::1] out,
@@ -213,6 +228,7 @@ cdef class Many(Core):
         self.busy = False
         return self.all.error, self.all.culprit
 
+    @cython.critical_section
     def _observe(
         self, const int64_t[::1] agents, const int64_t[::1] state, const int64_t[::1] action,
         const double[::1] reward, const int64_t[::1] next_state, const uint8_t[::1] ending,
@@ -257,8 +273,10 @@ cdef class One(Core):
         """
         cdef int64_t index = index_of("state", state)
         cdef bytes allowed = None if mask is None else self._mask_bytes("mask", mask)
-        self.require_idle()
-        cdef int action = capi.ptql_act(self.all.agents, index, bytes_or_null(allowed))
+        cdef int action
+        with cython.critical_section(self):
+            self.require_idle()
+            action = capi.ptql_act(self.all.agents, index, bytes_or_null(allowed))
         if action < 0:
             self._refuse(action, None, state)
         if allowed is not None:
@@ -292,16 +310,20 @@ cdef class One(Core):
         cdef int64_t target = index_of("next_state", next_state)
         cdef double payoff = number_of(reward)
         cdef bytes allowed = None if next_mask is None else self._mask_bytes("next_mask", next_mask)
-        self.require_idle()
-        cdef int error = capi.ptql_observe(
-            self.all.agents, origin, move, payoff, target, ending_of(terminated, truncated),
-            bytes_or_null(allowed))
+        cdef int error, promised
+        with cython.critical_section(self):
+            self.require_idle()
+            error = capi.ptql_observe(
+                self.all.agents, origin, move, payoff, target, ending_of(terminated, truncated),
+                bytes_or_null(allowed))
+            promised = self.view(0).promised_action
         if error:
             self._refuse(error, None, state, action, reward, next_state)
         if allowed is not None and not terminated:
             self._masks[target] = allowed
-        return None if terminated or truncated else self.view(0).promised_action
+        return None if terminated or truncated else promised
 
+    @cython.critical_section
     def _replay(
         self, const int64_t[::1] state, const int64_t[::1] action, const double[::1] reward,
         const int64_t[::1] next_state, const uint8_t[::1] terminated, Py_ssize_t first,

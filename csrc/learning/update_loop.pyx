@@ -5,10 +5,10 @@ import numpy as np
 cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from ptql cimport capi
 from ptql._kernels.common.dispatch cimport cpu_path
+from ptql._kernels.common.pacing cimport now
 from ptql._kernels.mdp.alias_tables cimport Chain, chain
 from ptql._kernels.model.learners cimport Learners
 from ptql._kernels.model.step_parts cimport StepSizes
@@ -58,12 +58,6 @@ cdef enum:
     FIRST_LEVEL_ENTRIES = 2048  # what the lanes' tables may take of the first-level cache
     MOST_ENTRIES = 1 << 24  # in all the lanes' tables together
     WIDEST_ROW = 512  # reordering longer rows streams through the cache, which lanes would share
-
-
-cdef double now() noexcept nogil:
-    cdef timespec time
-    clock_gettime(CLOCK_MONOTONIC, &time)
-    return time.tv_sec + 1e-9 * time.tv_nsec
 
 
 cdef void *address(array) except? NULL:

@@ -2,8 +2,6 @@
 
 import math
 import numbers
-import os
-import resource
 import sys
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -13,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptql._util import frames
+from ptql._util.memory import memory_limit
 from ptql._util.types import Booleans, Floats, Integers
 
 _T = TypeVar("_T")
@@ -172,18 +171,6 @@ def frozen(array: _Array) -> _Array:
     """Mark an array that we own as read-only."""
     array.flags.writeable = False
     return array
-
-
-def memory_limit() -> int:
-    """Return the bytes that this process can hope for: RAM, or a lower rlimit or cgroup cap."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    try:
-        with open("/sys/fs/cgroup/memory.max") as file:
-            limits.append(int(file.read()))
-    except (OSError, ValueError):
-        pass
-    return min(limit for limit in limits if limit > 0)
 
 
 def fits(size: float, what: str, advice: str = "") -> None:

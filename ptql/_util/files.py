@@ -33,4 +33,6 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
         raise OSError(error.errno, error.strerror, path) from None
     finally:
         with suppress(OSError):
+            os.chmod(draft, stat.S_IWRITE)  # Windows does not remove a read-only file
+        with suppress(OSError):
             os.remove(draft)

@@ -1,5 +1,6 @@
 """Run one subcommand, and turn whatever stops it into a line and an exit status."""
 
+import errno
 import io
 import os
 import re
@@ -33,8 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     Examples
     --------
-    >>> main(["--version"])
-    ptql 0.1.0
+    >>> main(["--version"])  # doctest: +ELLIPSIS
+    ptql ...
     0
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -48,12 +49,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _flush()
     except SystemExit as stop:
         return int(stop.code or 0)
-    except BrokenPipeError:
-        return _CLOSED_PIPE
     except KeyboardInterrupt:
         _tell("interrupted")
         return _INTERRUPTED
     except _MISTAKES as error:
+        if _is_closed_pipe(error):
+            return _CLOSED_PIPE
         _tell(f"error: {_explain(error, options)}")
         return 1
 
@@ -109,6 +110,13 @@ def _flush() -> None:
         # Python would try again as it exits, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    """Windows reports a write to one as an invalid argument."""
+    if os.name == "nt" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        return error.filename is None
+    return isinstance(error, BrokenPipeError)
 
 
 def _explain(error: Exception, options: Namespace) -> str:

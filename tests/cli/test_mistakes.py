@@ -1,5 +1,6 @@
 """A mistake costs one line, and no file."""
 
+import contextlib
 import os
 import sys
 from pathlib import Path
@@ -103,7 +104,11 @@ def test_malformed_options(command, line):
 )
 def test_a_bad_path_is_refused_before_the_work(command, monkeypatch, output, words):
     os.mkdir("folder.csv")
-    os.symlink("shop.csv", "soft.csv")
+    if "soft.csv" in output:
+        with contextlib.suppress(OSError):
+            os.symlink("shop.csv", "soft.csv")
+        if not os.path.islink("soft.csv"):
+            pytest.skip("this user cannot make symbolic links")
     os.link("shop.csv", "hard.png")
     before = Path("shop.csv").read_bytes(), sorted(os.listdir())
     monkeypatch.setattr(ptql, "learn", lambda *_, **__: pytest.fail("the work began"))

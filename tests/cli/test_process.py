@@ -1,12 +1,10 @@
 """Signals, pipes and terminals."""
 
 import os
-import pty
 import select
 import signal
 import subprocess
 import sys
-import termios
 from pathlib import Path
 
 import pytest
@@ -25,9 +23,15 @@ def start(line, flags=(), environment=(), **streams):
     return subprocess.Popen(words, env=ENVIRONMENT | dict(environment), text=True, **streams)
 
 
-def test_ctrl_c_keeps_the_run(command):
-    screen, terminal = pty.openpty()
+def open_terminal():
+    termios = pytest.importorskip("termios", reason="this system has no pseudo-terminals")
+    screen, terminal = os.openpty()
     termios.tcsetwinsize(terminal, (24, 80))
+    return screen, terminal
+
+
+def test_ctrl_c_keeps_the_run(command):
+    screen, terminal = open_terminal()
     process = start("learn forest --steps 1e12 --save run.npz", stderr=terminal)
     try:
         assert select.select([screen], [], [], 60)[0], "no progress bar appeared"
@@ -102,7 +106,7 @@ def test_help_loads_nothing_heavy():
 
 
 def test_waiting_shows_on_a_terminal_and_wipes_its_line(monkeypatch):
-    screen, terminal = pty.openpty()
+    screen, terminal = open_terminal()
     monkeypatch.setattr(_waiting, "_TICK", 0.001)
     with open(terminal, "w") as stream, monkeypatch.context() as patch:
         patch.setattr(sys, "stderr", stream)

@@ -1,13 +1,13 @@
 """Threads, process pools and Dask give the bits of a serial run."""
 
 import itertools
-import multiprocessing
 import os
 import signal
 import threading
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
+from multiprocessing import get_all_start_methods, get_context
 
 import numpy as np
 import pytest
@@ -30,10 +30,10 @@ def test_threads(model, serial, same, workers):
     same(ptql.learn_many(model, **SETTINGS, workers=workers), serial)
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", sorted({"fork", "spawn"} & {*get_all_start_methods()}))
 def test_a_process_pool_even_forked_after_threads_were_used(model, serial, same, method):
     ptql.learn_many(model, **SETTINGS, workers=2)
-    with ProcessPoolExecutor(2, multiprocessing.get_context(method)) as pool:
+    with ProcessPoolExecutor(2, get_context(method)) as pool:
         same(ptql.learn_many(model, **SETTINGS, executor=pool), serial)
         same(pool.submit(ptql.learn_many, model, **SETTINGS, workers=2).result(60), serial)
         summary = ptql.learn_many(model, **SETTINGS, executor=pool, reduce=LARGEST_ENTRY)
@@ -81,7 +81,7 @@ def test_dask_with_the_loss_of_a_worker(model, serial, same, tmp_path):
                 (tmp_path / "lost").touch(exist_ok=False)
             except FileExistsError:
                 return q
-            os.kill(os.getpid(), signal.SIGKILL)
+            os._exit(1)
 
         before = set(client.run(os.getpid).values())
         summary = ptql.learn_many(
@@ -131,7 +131,7 @@ def interrupted(monkeypatch):
 
     def add_and_press(meter, steps):
         if steps and next(slices) == 2:
-            threading.Timer(0.001, os.kill, (os.getpid(), signal.SIGINT)).start()
+            threading.Timer(0.001, signal.raise_signal, [signal.SIGINT]).start()
         return add(meter, steps)
 
     def run(job):

@@ -164,6 +164,7 @@ def test_other_encodings_must_be_named(read, encoding):
     assert read(data, encoding=encoding).state_labels == ("é",)
 
 
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="a pipe has no path here")
 def test_a_pipe_is_read(read):
     source, sink = os.pipe()
     with open(source):

@@ -2,9 +2,6 @@
 
 import ctypes
 import math
-import os
-import signal
-import threading
 
 import numpy as np
 import pytest
@@ -91,10 +88,8 @@ def test_a_continuum_of_equilibria_is_not_called_complete(build):
     assert found.q.min() == pytest.approx(-1)
 
 
-def test_the_search_answers_ctrl_c():
+def test_the_search_answers_ctrl_c(interrupt_after):
     model = ptql.Model(ptql.mdps.random(40, 2, rewards=(1, 2), seed=0), ptql.Logistic(10, 2, 5.5))
-    timer = threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT))
-    timer.start()
+    interrupt_after(0.1)
     with pytest.raises(KeyboardInterrupt):
         meanfield.equilibria(model, time_limit=60)
-    timer.join()

@@ -2,7 +2,6 @@
 
 import contextlib
 import pickle
-import signal
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -138,16 +137,8 @@ def test_threads_may_share_a_model():
     assert np.array_equal(together, [solve(mdp, method=method).q for method in METHODS])
 
 
-def test_a_long_search_can_be_interrupted():
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
+def test_a_long_search_can_be_interrupted(interrupt_after):
     mdp = mdps.gridworld(100, 100, 1 - 1e-9)
-    before = signal.signal(signal.SIGVTALRM, interrupt)
-    try:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
-        with pytest.raises(KeyboardInterrupt):
-            evaluate(mdp, np.full((mdp.states, 4), 0.25), method="iteration")
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, before)
+    interrupt_after(0.05)
+    with pytest.raises(KeyboardInterrupt):
+        evaluate(mdp, np.full((mdp.states, 4), 0.25), method="iteration")

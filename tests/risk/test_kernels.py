@@ -1,6 +1,6 @@
 """The kernels beside slow references, on inputs that reach each of their branches."""
 
-import signal
+import math
 
 import mpmath
 import numpy as np
@@ -44,10 +44,10 @@ TAILS = (1e-4, 0.0503, 0.4999, 0.9501, 0.9999)
 def by_sorting(values, weights, tail):
     order = np.argsort(-values)
     masses = np.ones(len(values)) if weights is None else weights[order]
-    masses = masses.astype(np.longdouble) / masses.sum(dtype=np.longdouble)
-    reached = np.cumsum(masses)
-    inside = np.clip(tail - (reached - masses), 0, masses)
-    return values[order][np.argmax(reached > tail)], float(inside @ values[order] / tail)
+    values, wanted = values[order], tail * math.fsum(masses)
+    beyond = np.argmax(np.cumsum(masses) > wanted)
+    excess = math.fsum(masses[:beyond] * (values[:beyond] - values[beyond]))
+    return values[beyond], values[beyond] + excess / wanted
 
 
 @pytest.mark.parametrize("weighing", WEIGHTS)
@@ -172,17 +172,10 @@ def test_every_cpu_path_gives_the_same_bits(cpu_path):
 
 
 @pytest.mark.parametrize("kind", [Kind.CVAR, Kind.EVAR])
-def test_a_signal_stops_a_long_batch(kind):
+def test_a_signal_stops_a_long_batch(kind, interrupt_after):
     sample = np.random.default_rng(0).normal(size=100_000)
     out = np.full(100_000, -1.0)
-    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            measures.measure(
-                kind, 0.5, 1, False, np.broadcast_to(sample, (100_000,) * 2), None, out
-            )
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, before)
+    interrupt_after(0.05)
+    with pytest.raises(KeyboardInterrupt):
+        measures.measure(kind, 0.5, 1, False, np.broadcast_to(sample, (100_000,) * 2), None, out)
     assert out[-1] == -1

@@ -1,4 +1,3 @@
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -16,16 +15,11 @@ ENDLESS = {
 
 
 @pytest.mark.parametrize("job", ENDLESS.values(), ids=ENDLESS)
-def test_a_long_kernel_can_be_interrupted(job, bandit):
+def test_a_long_kernel_can_be_interrupted(job, bandit, interrupt_after):
     mdp = bandit(dict.fromkeys(np.linspace(0, 10_000, 100_000), 1e-5))
-    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0.3)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            job(mdp)
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, before)
+    interrupt_after(0.3)
+    with pytest.raises(KeyboardInterrupt):
+        job(mdp)
 
 
 def test_threads_may_share_a_model(tiny):

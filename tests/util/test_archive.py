@@ -73,6 +73,7 @@ def test_a_failed_write_leaves_the_old_file(path):
     assert os.listdir(path.parent) == ["model"]
 
 
+@pytest.mark.skipif(os.name != "posix", reason="these are POSIX permissions")
 def test_saving_keeps_links_and_permissions(path):
     path.chmod(0o600)
     (link := path.with_name("link")).symlink_to(path)
@@ -82,7 +83,7 @@ def test_saving_keeps_links_and_permissions(path):
 
 
 def test_a_missing_folder_is_named(tmp_path):
-    with pytest.raises(FileNotFoundError, match="absent/model"):
+    with pytest.raises(FileNotFoundError, match=r"absent\W+model"):
         GRID.save(tmp_path / "absent" / "model")
 
 

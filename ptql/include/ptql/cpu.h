@@ -4,7 +4,10 @@
 
 enum { PTQL_PATH_BASELINE, PTQL_PATH_AVX2, PTQL_PATH_AVX512 };
 
-#if defined(__x86_64__) && defined(__GNUC__)
+/* On Windows, GCC spills AVX vectors to a stack that it does not align. That is harmless under
+ * -Wa,-muse-unaligned-vector-move: pass it with -DPTQL_UNALIGNED_MOVES to have the wide paths. */
+#if defined(__x86_64__) && defined(__GNUC__) && \
+    (!defined(_WIN32) || defined(__clang__) || defined(PTQL_UNALIGNED_MOVES))
 #define PTQL_TARGET_AVX2 __attribute__((target("avx2,bmi2")))
 #if defined(__clang__)
 #define PTQL_TARGET_AVX512 \

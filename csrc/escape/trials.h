@@ -9,13 +9,15 @@
 #include "learning/run_lanes.h"
 
 enum { GOING = -1, ROSE = -2, FELL = -3, LATE = -4 }; /* a region's number is a status too */
-enum { FRESH_SUMS_EVERY = 1 << 18 };
+enum { FRESH_SUMS_EVERY = 1 << 18, THINNING = 3 };
 
 /* A run that can be cloned by copying its bytes. */
 typedef struct {
     int64_t step;
     int32_t state, place; /* of the entry to update next; `state` is -1 before the first step */
-    int32_t status, crossings;
+    int32_t status;
+    int32_t passed;     /* the floors or crossings of this trial */
+    int64_t waited;     /* the counted steps from the floor to a crossing */
     double score, peak; /* its progress, and the greatest since the trial began */
     ptql_entry table[];
 } walker;
@@ -26,9 +28,13 @@ typedef struct {
     char *walkers;
     ptrdiff_t count, size; /* of walkers, and of each in bytes */
     uint64_t seed_low, seed_high, first_stream;
-    double low, high;
+    /* A walker stops when it rises to `high`, or falls to the last of the floors. Of those that fall to
+     * an earlier floor, one in THINNING goes on and stands for the others. */
+    const double *floors;
+    ptrdiff_t floor_count;
+    double high;
     int64_t last_step, duration;
-    /* With `kept`, walkers pass `low` and `high` without stopping. Each counts its crossings from the
+    /* With `kept`, walkers pass the floor and `high` without stopping. Each counts its crossings from the
      * one to the other after `first_counted`, and keeps a uniform sample of `room` of them. */
     char *kept;
     int64_t room, first_counted;
@@ -77,12 +83,28 @@ PTQL_INLINE int find_region(const trial_plan *p, trial_lanes *g, int lane) {
     return GOING;
 }
 
+/* A random word from the noise slot of a rank that no row has. */
+PTQL_INLINE uint64_t spare_word(const trial_lanes *g, int lane) {
+    return ptql_word(lane_stream(g, lane), PTQL_SLOT_NOISE + PTQL_MAX_ACTIONS);
+}
+
+PTQL_INLINE int survives_fall(const trial_plan *p, trial_lanes *g, int lane) {
+    int32_t *passed = &g->walker[lane]->passed;
+    for (uint64_t word = spare_word(g, lane); g->sums[0][lane] <= g->low[lane]; word /= THINNING) {
+        if (*passed + 1 == p->floor_count || word % THINNING) return 0;
+        g->low[lane] = p->floors[++*passed];
+    }
+    return 1;
+}
+
+PTQL_INLINE int64_t counted_steps(const trial_plan *p, const trial_lanes *g, int lane) {
+    return g->step[lane] > p->first_counted ? (int64_t)g->step[lane] - p->first_counted : 0;
+}
+
 static inline void keep_crossing(const trial_plan *p, trial_lanes *g, int lane) {
-    if (g->step[lane] <= p->first_counted) return;
-    int64_t slot = g->walker[lane]->crossings++;
-    /* The slot of the actions' ranks that no step uses. */
-    uint64_t word = ptql_word(lane_stream(g, lane), PTQL_SLOT_NOISE + PTQL_MAX_ACTIONS);
-    if (slot >= p->room) slot = uniform_index(word, slot + 1);
+    if (!counted_steps(p, g, lane)) return;
+    int64_t slot = g->walker[lane]->passed++;
+    if (slot >= p->room) slot = uniform_index(spare_word(g, lane), slot + 1);
     if (slot >= p->room) return;
     write_walker(g, lane, GOING);
     memcpy(p->kept + (g->number[lane] * p->room + slot) * p->size, g->walker[lane], p->size);
@@ -97,15 +119,17 @@ PTQL_INLINE int stops(const trial_plan *p, trial_lanes *g, int lane, int near_re
     }
     int rose = g->sums[0][lane] >= g->high[lane], fell = g->sums[0][lane] <= g->low[lane];
     if (!p->kept) {
-        if (status == GOING) status = rose ? ROSE : fell ? FELL : GOING;
+        if (status == GOING) status = rose ? ROSE : fell && !survives_fall(p, g, lane) ? FELL : GOING;
     } else if (fell) {
         g->low[lane] = -HUGE_VAL, g->high[lane] = p->high;
-    }
-    if (p->kept && g->high[lane] < HUGE_VAL && (rose || status != GOING)) {
-        keep_crossing(p, g, lane);
-        g->low[lane] = p->low, g->high[lane] = HUGE_VAL;
+        g->walker[lane]->waited -= counted_steps(p, g, lane);
     }
     if (status == GOING && g->step[lane] >= g->last_step[lane]) status = LATE;
+    if (p->kept && g->high[lane] < HUGE_VAL && (rose || status != GOING)) {
+        if (rose || status != LATE) keep_crossing(p, g, lane);
+        g->low[lane] = p->floors[0], g->high[lane] = HUGE_VAL;
+        g->walker[lane]->waited += counted_steps(p, g, lane);
+    }
     if (status != GOING) write_walker(g, lane, status);
     return status != GOING;
 }
@@ -129,7 +153,7 @@ PTQL_INLINE int refill(const int rule, const trial_plan *p, trial_lanes *g, int 
         g->step[lane] = w->step;
         g->last_step[lane] = w->step + p->duration < p->last_step ? w->step + p->duration : p->last_step;
         g->next_restart[lane] = period ? (double)(w->step - w->step % period) + period : HUGE_VAL;
-        g->low[lane] = p->low, g->high[lane] = p->kept ? HUGE_VAL : p->high;
+        w->waited = w->passed = 0, g->low[lane] = p->floors[0], g->high[lane] = p->kept ? HUGE_VAL : p->high;
         double size;
         if (p->scores.guided) g->peak[lane] = g->sums[0][lane] = score_of(&p->scores, 0, t, w->table, &size);
         if (!stops(p, g, lane, 1)) return 1;

@@ -21,6 +21,7 @@ cdef extern from "escape/trials.h" nogil:
         C_ROSE "ROSE"
         C_FELL "FELL"
         C_LATE "LATE"
+        C_THINNING "THINNING"
 
     ctypedef struct task:
         chain mdp
@@ -46,7 +47,9 @@ cdef extern from "escape/trials.h" nogil:
         char *walkers
         Py_ssize_t count, size
         uint64_t seed_low, seed_high, first_stream
-        double low, high
+        const double *floors
+        Py_ssize_t floor_count
+        double high
         int64_t last_step, duration
         char *kept
         int64_t room, first_counted
@@ -71,15 +74,16 @@ cdef extern from "escape/trials.h" nogil:
         capi.ptql_entry *, Py_ssize_t, Py_ssize_t, const double *, const int64_t *, const int32_t *)
     void ptql_save_table(capi.ptql_entry *, Py_ssize_t, Py_ssize_t, double *, int64_t *, int32_t *)
 
-MOST_SCORES, GOING, ROSE, FELL, LATE = C_MOST_SCORES, C_GOING, C_ROSE, C_FELL, C_LATE
+MOST_SCORES, THINNING = C_MOST_SCORES, C_THINNING
+GOING, ROSE, FELL, LATE = C_GOING, C_ROSE, C_FELL, C_LATE
 
 
 def walker_type(Py_ssize_t states, Py_ssize_t actions):
     """Return the dtype of `walker` in trials.h."""
     words = capi.PTQL_TABLE_ENTRIES(states, actions) * sizeof(capi.ptql_entry) // 8
     return np.dtype([
-        ("step", "i8"), ("state", "i4"), ("place", "i4"), ("status", "i4"), ("crossings", "i4"),
-        ("score", "f8"), ("peak", "f8"), ("table", "u8", (words,))])
+        ("step", "i8"), ("state", "i4"), ("place", "i4"), ("status", "i4"), ("passed", "i4"),
+        ("waited", "i8"), ("score", "f8"), ("peak", "f8"), ("table", "u8", (words,))])
 
 
 cdef char *address(walkers) except NULL:
@@ -140,15 +144,16 @@ cdef class Trials:
         self.stretch = max(1, 1024 // mdp.native.actions)
 
     def begin(
-        self, walkers, *, tuple seed, uint64_t first_stream, double low, double high,
+        self, walkers, *, tuple seed, uint64_t first_stream, const double[::1] floors, double high,
         int64_t last_step, int64_t duration, kept, int64_t first_counted,
     ):
         """Take up the walkers that are GOING. See `trial_plan` for the arguments."""
         cdef trial_plan *plan = &self.plan
-        self.arrays = walkers, kept
+        self.arrays = walkers, kept, floors
         plan.walkers, plan.count, plan.size = address(walkers), len(walkers), walkers.itemsize
         (plan.seed_low, plan.seed_high), plan.first_stream = seed, first_stream
-        plan.low, plan.high, plan.last_step, plan.duration = low, high, last_step, duration
+        plan.floors, plan.floor_count = &floors[0], len(floors)
+        plan.high, plan.last_step, plan.duration = high, last_step, duration
         plan.kept, plan.first_counted = NULL, first_counted
         if kept is not None:
             plan.kept, plan.room = address(kept), len(kept) // len(walkers)

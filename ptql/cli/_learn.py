@@ -28,7 +28,7 @@ def run(options: Namespace, output: Output) -> None:
         _source.refuse(options, _SETTINGS, "cannot change in a saved run, which learn continues")
         if options.plot and options.picture in ("errors", "runs") and saved.history is None:
             raise ValueError("the saved run has no history to draw: it was made without --plot")
-    starts = [_word_or_number(text) for text in options.q0 or ()]
+    starts = [word_or_number(text) for text in options.q0 or ()]
     runs = len(saved) if isinstance(saved, Ensemble) else options.runs
     total = (1 if runs is None else runs) * max(len(starts), 1)
     steps = _default_steps(source.mdp, total or 1) if options.steps is None else options.steps
@@ -64,18 +64,13 @@ def _default_steps(mdp: MDP, runs: int) -> int:
     return int(rounded(max(quick, 2000 * pairs), 2))
 
 
-def _word_or_number(text: str) -> Any:
+def word_or_number(text: str) -> Any:
     with suppress(ValueError):
         return float(text)
     return text
 
 
 def _begin(options: Namespace, model: Model, steps: int, starts: list[Any]) -> Run | Ensemble:
-    step_size = _word_or_number("polynomial" if options.step_size is None else options.step_size)
-    if isinstance(step_size, str):
-        if step_size not in _SCHEDULES:
-            raise ValueError(f"step_size must be polynomial, harmonic or a number: {step_size!r}")
-        step_size = _SCHEDULES[step_size]
     recorded = options.plot and options.picture in ("errors", "runs")
     runs, seed = options.runs, options.seed or 0
     q0 = starts[0] if starts else None
@@ -85,8 +80,10 @@ def _begin(options: Namespace, model: Model, steps: int, starts: list[Any]) -> R
         q0, runs = np.concatenate([ensemble.q for ensemble in begun]), each * len(starts)
     settings: dict[str, Any] = {
         "q0": q0,
-        "step_size": step_size,
-        "restart": _restart("auto" if options.restart is None else options.restart),
+        "step_size": read_step_size(
+            "polynomial" if options.step_size is None else options.step_size
+        ),
+        "restart": read_restart("auto" if options.restart is None else options.restart),
         "seed": seed,
         "record": ptql.Record(max_bytes=2**27) if recorded else None,
     }
@@ -96,7 +93,14 @@ def _begin(options: Namespace, model: Model, steps: int, starts: list[Any]) -> R
     return ensemble
 
 
-def _restart(text: str) -> int | str | None:
+def read_step_size(text: str) -> Any:
+    step_size = word_or_number(text)
+    if isinstance(step_size, str) and step_size not in _SCHEDULES:
+        raise ValueError(f"step_size must be polynomial, harmonic or a number: {step_size!r}")
+    return _SCHEDULES[step_size] if isinstance(step_size, str) else step_size
+
+
+def read_restart(text: str) -> int | str | None:
     try:
         return {"auto": "auto", "never": None}[text] if text.isalpha() else _parser.count(text)
     except (KeyError, ArgumentTypeError):

@@ -104,6 +104,7 @@ def parser(words: Sequence[str]) -> argparse.ArgumentParser:
         ("equilibria", "list the tables at which the learner can come to rest", _equilibria),
         ("branches", "follow the equilibria as a parameter varies, and draw them", _branches),
         ("phases", "map the equilibria and their policies over two parameters", _phases),
+        ("escape", "measure how long a learner stays at each equilibrium", _escape),
         ("solve", "find the optimal values and policy of a rational agent", _solve),
         ("risk", "measure the risk of policies, and find the one with the least", _risk),
         ("fit", "fit learners to people's choices, and compare groups", _fit),
@@ -183,6 +184,38 @@ def _phases(command: argparse.ArgumentParser) -> None:
         "every boundary as .csv, everything as .json, or the result as .npz",
         ("phase_diagram",),
     )
+
+
+def _escape(command: argparse.ArgumentParser) -> None:
+    _model(
+        command,
+        "ptql escape model.csv --step-size 0.2 0.1 0.05 --shares --plot times.png",
+        "ptql escape model.csv --q0 0 --below -5 --pair idle try --steps 1e4",
+    )
+    _agent(command, rules=True)
+    add = command.add_argument_group("the start (default: each stable equilibrium)").add_argument
+    add("--start", type=count, action="append", metavar="N",
+        help="an equilibrium, by its number in `ptql equilibria`; may be repeated")  # fmt: skip
+    add("--q0", action="append", metavar="START", help="a number, low or high; may be repeated")
+    group = command.add_argument_group("the target (default: any other stable equilibrium)")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--until", type=count, metavar="N", help="an equilibrium, by its number")
+    add("--above", type=number, metavar="X", help="the mean of Q is at least X")
+    add("--below", type=number, metavar="X", help="the mean of Q is at most X")
+    group.add_argument("--pair", nargs=2, action="append", metavar=("STATE", "ACTION"),
+        help="take the mean over this entry only; may be repeated")  # fmt: skip
+    add = command.add_argument_group("the estimate").add_argument
+    add("--step-size", nargs="+", action="extend", metavar="X", help="constants (default 0.2 0.1 "
+        "0.05); with --steps, also polynomial (its default) or harmonic")  # fmt: skip
+    add("--steps", type=count, metavar="N", help="give the chance of being in the target after N "
+        "steps, not the mean time")  # fmt: skip
+    add("--shares", action="store_true", help="add the share of life at each equilibrium")
+    add("--restart", default="never", metavar="N", help="steps between exploring restarts, auto "
+        "or never (default)")  # fmt: skip
+    add("--rel-error", type=number, default=0.1, metavar="X", help="standard error (default 0.1)")
+    add("--seed", type=count, default=0, metavar="N", help="default 0")
+    add("--time-limit", type=number, default=20.0, metavar="S", help="for each row (default 20)")
+    _output(command, "the first table as .csv, or everything as .json", ("times", "survival"))
 
 
 def _solve(command: argparse.ArgumentParser) -> None:

@@ -5,6 +5,9 @@ exp(barrier / step size), and then jumps to another. These functions simulate th
 step, on one unbroken trajectory unless ``restart=`` is given.
 """
 
+from ptql.escape._chance import Chance, chance
+from ptql.escape._fluctuations import Fluctuations, fluctuations
+from ptql.escape._long_run import LongRun, long_run
 from ptql.escape._mean_time import MeanTime, mean_time
 from ptql.escape._passage import Passages, first_passage
 from ptql.escape._targets import Above, Below
@@ -12,8 +15,14 @@ from ptql.escape._targets import Above, Below
 __all__ = [
     "Above",
     "Below",
+    "Chance",
+    "Fluctuations",
+    "LongRun",
     "MeanTime",
     "Passages",
+    "chance",
     "first_passage",
+    "fluctuations",
+    "long_run",
     "mean_time",
 ]

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 
+INTERRUPTED = "Ctrl-C stopped the work"
+
 
 class Effort(Progress):
     """The deadline is on the wall clock, which other processes share."""

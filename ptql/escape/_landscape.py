@@ -14,6 +14,7 @@ from ptql.escape import _drift
 from ptql.escape._scores import Region, Score, along_line, holds
 from ptql.meanfield import Equilibria, Equilibrium, _kernel
 
+_SEARCH_SECONDS = 1, 5, 25
 _NEARLY_THERE = 0.75  # of the straight way, where no saddle is known
 
 
@@ -38,7 +39,7 @@ class Landscape:
         except ValueError as error:
             self.refusal, self.found = str(error), Equilibria((), False, model.outer_box)
         else:
-            self.found = meanfield.equilibria(model)
+            self.found = _search(model)
         self.wells = self.found.stable
 
     @cached_property
@@ -108,8 +109,8 @@ class Landscape:
 
     def around(self, goal: Equilibrium, start: Floats) -> Region:
         """Return where a run from `start` counts as having come to an equilibrium."""
-        if not self.refusal and not _agree(meanfield.operator(self.model, goal.q), goal.q):
-            raise ValueError("until is an equilibrium of another model; find this model's own")
+        if not self.refusal:
+            check_equilibrium(self.model, "until", goal.q)
         if _agree(goal.q, start):
             return (Score.linear(np.zeros(start.shape)),)
         if len(self.wells) > 1 and (well := self.well_at(goal.q)) is not None:
@@ -119,6 +120,23 @@ class Landscape:
             if score(start) != score(goal.q):
                 return (score.between(start, goal.q).less(1),)
         return (along_line(start, goal.q).less(_NEARLY_THERE),)
+
+
+def _search(model: Model) -> Equilibria:
+    """A proof that the list is complete can take for ever, and wells with their saddles will do."""
+    for seconds in _SEARCH_SECONDS:
+        found = meanfield.equilibria(model, time_limit=seconds)
+        index = sum((-1) ** each.unstable_directions for each in found)
+        if "time_limit" not in found.reason or (index == 1 and len(found) > 1):
+            break
+        if len(found) == 1 and seconds > _SEARCH_SECONDS[0]:
+            break
+    return found
+
+
+def check_equilibrium(model: Model, name: str, q: Floats) -> None:
+    if not _agree(meanfield.operator(model, q), q):
+        raise ValueError(f"{name} is an equilibrium of another model; find this model's own")
 
 
 def _agree(one: Floats, other: Floats) -> bool:

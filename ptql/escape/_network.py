@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,14 +15,22 @@ from ptql._util.types import Floats, Integers
 from ptql.escape import _walkers
 from ptql.escape._effort import Effort
 from ptql.escape._scores import Region
-from ptql.escape._splitting import Ladder
 from ptql.escape._walkers import LATE, Report, Runner, Walkers
 
 REPLICAS = 16
 AGREEING = 0.6  # the coefficient of variation up to which that many replicas are trusted
-_BATCH = 8  # plain runs that make one replica
+_BATCH = 4  # plain runs that make one replica
 _MATTERS = 0.02  # the share of an answer from which its parts must be trustworthy
-_MOST_REFINEMENTS = 4
+_MOST_REFINEMENTS = 3
+_DISAGREEING = 2**62  # in place of a count: more of the same replicas will not do
+
+
+class Sampler(Protocol):
+    replicas: ClassVar[int]
+    """About how many one sample holds."""
+
+    def sample(self, rng: np.random.Generator, report: Report) -> Floats:
+        """Return a row of unbiased estimates for each replica."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +47,13 @@ class PlainRuns:
     patience: int = 0
     last_step: int = MOST_STEPS
 
+    replicas: ClassVar[int] = 16
+
     def sample(self, rng: np.random.Generator, report: Report) -> Floats:
         """Return replicas of the chance of ending in each region, and then the mean steps."""
-        walkers = self.origin.repeat(_walkers.affordable(self.origin, 64) // _BATCH * _BATCH)
+        walkers = self.origin.repeat(
+            _walkers.affordable(self.origin, self.replicas * _BATCH) // _BATCH * _BATCH
+        )
         if self.patience:
             early = Runner(self.job, self.regions[: self.at_once], None, report, rng)
             early.run(walkers, last_step=self.patience)
@@ -61,17 +73,25 @@ class Source:
     """
 
     node: int
-    sampler: Ladder | PlainRuns
+    sampler: Sampler
     columns: Integers
-    refine: Callable[[Ladder], Ladder] | None = None
+    refine: Callable[[Any], Sampler] | None = None
     expected: Sequence[int] = ()
     """Nodes to which some flow is known to go."""
+    least: int = REPLICAS
     samples: list[Floats] = field(default_factory=list)
     calls: int = 0
     refinements: int = 0
+    per_step: bool = False
+    """Whether its flows are divided by its own time, so that they add to those of other sources."""
 
     def rows(self, nodes: int) -> Floats:
-        return np.asarray(np.vstack(self.samples) @ (self.columns[:, None] == np.arange(nodes + 1)))
+        rows: Floats = np.vstack(self.samples) @ (self.columns[:, None] == np.arange(nodes + 1))
+        if self.per_step:  # a ratio of means, and each replica's part in its error
+            times = rows[:, -1:] / rows[:, -1].mean()
+            rows = (rows - (times - 1) * rows.mean(axis=0)) / rows[:, -1].mean()
+            rows[:, -1] = 0
+        return rows
 
 
 class Estimate(NamedTuple):
@@ -95,6 +115,11 @@ class Network:
         self.estimate: Estimate | None = None
         self._pilots = 0
 
+    @property
+    def replica_scale(self) -> float:
+        """For a fine `rel_error`, larger replicas cost less than more of them."""
+        return min(max(1.0, (0.1 / self.rel_error) ** 2), 8.0)
+
     def generator(self) -> np.random.Generator:
         """Return fresh random numbers for work in the calling thread."""
         self._pilots += 1
@@ -108,7 +133,7 @@ class Network:
 
     def solve(self, answer: Callable[[Floats], Floats]) -> None:
         """Add replicas until they agree, and each number of the answer has its `rel_error`."""
-        wanted = [REPLICAS] * len(self.sources)
+        wanted = [source.least for source in self.sources]
         while True:
             for number, count in enumerate(wanted):
                 self._extend(number, count)
@@ -119,7 +144,6 @@ class Network:
                 count = len(source.rows(self.nodes))
                 if wanted[number] == _DISAGREEING:
                     assert source.refine is not None
-                    assert isinstance(source.sampler, Ladder)
                     better = source.refine(source.sampler)
                     self.sources[number] = replace(
                         source, sampler=better, samples=[], refinements=source.refinements + 1
@@ -129,9 +153,10 @@ class Network:
 
     def _extend(self, number: int, count: int) -> None:
         source = self.sources[number]
-        each = 1 if isinstance(source.sampler, Ladder) else _BATCH
         have = len(source.rows(self.nodes)) if source.samples else 0
-        keys = range(source.calls, source.calls + math.ceil((count - have) / each))
+        keys = range(
+            source.calls, source.calls + math.ceil((count - have) / source.sampler.replicas)
+        )
         source.calls += len(keys)
         sample = source.sampler.sample
         calls = [partial(sample, _walkers.generator(self.job, number, key)) for key in keys]
@@ -193,7 +218,4 @@ class Network:
         """Return whether a flow that no trial found could change the answer."""
         flows = self.flows()
         without, with_them = answer(flows), answer(flows + self.unseen)
-        return not np.allclose(without, with_them, rtol=self.rel_error / 4, atol=0)
-
-
-_DISAGREEING = 2**62  # in place of a count: more of the same replicas will not do
+        return not np.allclose(without, with_them, rtol=self.rel_error / 4, atol=0, equal_nan=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -71,13 +72,16 @@ class Passages(Result):
         """Return the Kaplan–Meier chance of not having arrived by `steps`; NaN where unknown."""
         return self._survival(steps)[0]
 
-    def _survival(self, steps: ArrayLike) -> tuple[Floats, Any]:
+    def _survival(self, steps: ArrayLike) -> tuple[Floats, Floats, Floats]:
+        """Return the curve, and the ends of its 95% band."""
         from scipy import stats
 
         steps = checks.finite("steps", steps)
         curve = stats.ecdf(stats.CensoredData.right_censored(self.steps, ~self.arrived)).sf
-        chances = curve.evaluate(steps)
-        return np.where((steps > self.steps.max()) & (chances > 0), np.nan, chances), curve
+        with warnings.catch_warnings(action="ignore"):  # there is no band where it is 0 or 1
+            band: Any = curve.confidence_interval(method="log-log")
+        chances, low, high = (each.evaluate(steps) for each in (curve, band.low, band.high))
+        return np.where((steps > self.steps.max()) & (chances > 0), np.nan, chances), low, high
 
     def _tidy(self) -> Tidy:
         return Tidy({"run": range(len(self.steps))}, {"steps": self.steps, "arrived": self.arrived})

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ptql._learning.runs.job import Job
 from ptql._model import invariance
 from ptql._model.choice import EpsilonGreedy
 from ptql._model.model import Model
@@ -15,8 +16,9 @@ from ptql.escape._scores import Region
 _MOST_ROUNDS, _MOST_WORK = 3000, 3e7  # the work is in outcomes visited
 
 
-def any_open(low: Floats, high: Floats, regions: Sequence[Region]) -> bool:
-    """Return whether some table between two bounds might be in one of the regions."""
+def can_reach(job: Job, q: Floats, regions: Sequence[Region], state: int = -1) -> bool:
+    """Return False if a run from q, in `state` or else yet to begin, never enters the regions."""
+    low, high = bounds(job, q, state)
 
     def greatest(weights: Floats, least: Floats, most: Floats) -> float:
         used = weights != 0
@@ -29,15 +31,13 @@ def any_open(low: Floats, high: Floats, regions: Sequence[Region]) -> bool:
     )
 
 
-def bounds(
-    model: Model, restart: int | None, q: Floats, step_size: float, state: int = -1
-) -> tuple[Floats, Floats]:
-    """Return tables that hold every later Q of a run, which is in `state` or else yet to begin.
+def bounds(job: Job, q: Floats, state: int = -1) -> tuple[Floats, Floats]:
+    """Return tables that hold every later Q of a run.
 
     Each bound moves out to the furthest target, with a margin, until no target passes it.
     """
-    mdp = model.mdp
-    updated = (mdp.available & _visited(model, restart, state)[:, None]).ravel()
+    model, mdp, step_size = job.model, job.model.mdp, job.schedule(1)
+    updated = (mdp.available & visited_states(job, state)[:, None]).ravel()
     low, high = q.ravel().copy(), q.ravel().copy()
     size = max(np.abs(q[mdp.available]).max(), *np.abs(mdp.reward_range), model.half_width)
     rounds = max(20, min(_MOST_ROUNDS, int(_MOST_WORK / len(mdp.probability))))
@@ -57,12 +57,13 @@ def bounds(
     return np.full(q.shape, -np.inf), np.where(mdp.available, np.inf, -np.inf)
 
 
-def _visited(model: Model, restart: int | None, state: int) -> Booleans:
+def visited_states(job: Job, state: int = -1) -> Booleans:
+    """Return the states that a run can come to."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import breadth_first_order
 
-    mdp, hub = model.mdp, model.mdp.states  # one more node stands for the start of an episode
-    if restart is not None:
+    mdp, hub = job.model.mdp, job.model.mdp.states  # the hub stands for the start of an episode
+    if job.restart is not None:
         return np.ones(hub, bool)
     goals = np.append(np.where(mdp.terminated, hub, mdp.next_state), np.flatnonzero(mdp.initial))
     offsets = np.append(mdp.offsets[:: mdp.actions], len(goals)).astype(np.int32)

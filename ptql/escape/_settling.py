@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -30,6 +31,8 @@ class Settled:
     steps: int
     deep: bool
     walkers: Walkers
+    stay: float
+    """Roughly the mean stay; if the well is deep, what it is known to exceed."""
 
 
 def settle(
@@ -40,6 +43,8 @@ def settle(
     rel_error: float,
     report: Report,
     rng: np.random.Generator,
+    least_steps: float = 0,
+    cheap_stay: int = _CHEAP_STAY,
 ) -> Settled:
     """Run clones of `origin` for twice as long again and again, replacing those that arrive."""
     runner = Runner(job, regions, None, report, rng)
@@ -57,22 +62,25 @@ def settle(
         before, walkers = advance(span)
         age += span
         if not len(walkers):
-            return Settled(age, False, walkers)
+            return Settled(age, False, walkers, age / math.log(count))
         visits = (runner.visits(walkers) - runner.visits(before)).mean(axis=0)
         counted = visits > _NEGLIGIBLE_SHARE * span / job.model.mdp.available.sum()
         tables = runner.tables(before), runner.tables(walkers)
         relaxations = rate * np.quantile(visits[counted], 0.1)
         settled = (
             len(walkers) >= count / 4
+            and age >= least_steps
             and relaxations >= 1.5
             and all(_forgets(score(tables[0]), score(tables[1])) for score in scores)
         )
-        if relaxations > _FROZEN and not settled:
-            return Settled(age, False, walkers)
+        if relaxations > _FROZEN and age > 8 * least_steps and not settled:
+            return Settled(age, False, walkers, age)
         span = age
-    longest_plain_stay = max(_CHEAP_STAY, 2 * age / min(rel_error, 0.1))
-    walkers = advance(max(age, int(_FEW * longest_plain_stay / count)))[1]
-    return Settled(age, count - len(walkers) < _FEW, walkers)
+    short_stay = max(cheap_stay, 2 * age / min(rel_error, 0.1))
+    walkers = advance(span := max(age, int(_FEW * short_stay / count)))[1]
+    if count - len(walkers) < _FEW:
+        return Settled(age, True, walkers, short_stay)
+    return Settled(age, False, walkers, span / math.log(count / max(len(walkers), 0.5)))
 
 
 def _forgets(before: Floats, after: Floats) -> bool:

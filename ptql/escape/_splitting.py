@@ -8,24 +8,28 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
-from ptql._learning.runs.job import Job
+from ptql._learning.runs.job import MOST_STEPS, Job
 from ptql._util.types import Booleans, Floats, Integers
 from ptql.escape import _walkers
 from ptql.escape._scores import Region, Score
-from ptql.escape._walkers import LATE, ROSE, Report, Runner, Walkers
+from ptql.escape._walkers import FELL, LATE, ROSE, Report, Runner, Walkers
 
 _PILOT_TRIALS, _MOST_PILOT_TRIALS = 384, 25_000
 _PASSING = 1 / 3  # of the trials get to the next level
 _MOST_LEVELS = 600  # by then the rate is near the least float
-_PATIENCE = 200  # settling times, after which a trial counts as caught on the way
+_FLOOR_GAP = 2  # levels
 _FIRST_QUANTILE = 0.84
 
 
 class CaughtError(Exception):
     """Trials came to rest where they neither arrive nor return."""
+
+    def __str__(self) -> str:
+        return "on the way, runs come to rest at no known equilibrium"
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Stage:
     parents: Integers
     rose: Booleans
     arrived: Booleans
+    multiplicities: Floats
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,8 @@ class Ladder:
     settling: int
     regions: Sequence[Region]
     guide: Score
+    patience: int = MOST_STEPS
+    """The steps after which a trial counts as caught on the way."""
     ways: Sequence[Score] = ()
     way: int = 0
     low: float = -math.inf
@@ -58,51 +65,69 @@ class Ladder:
     flux: float = 1.0
     trials: int = _PILOT_TRIALS
 
+    replicas: ClassVar[int] = 1
+
+    def with_trials(self, trials: float) -> Ladder:
+        return replace(self, trials=_walkers.affordable(self.origin, trials))
+
     def sample(
         self, rng: np.random.Generator, report: Report, log: list[Stage] | None = None
     ) -> Floats:
-        """Return one replica's rate, or chance, of arriving in each region."""
+        """Return one replica's arrivals in each region, and then the time that they take.
+
+        The unit is one run from a start, or else one step of waiting for the first level. The time
+        includes that of the trials, which may linger in shallow wells.
+        """
         runner = Runner(self.job, self.regions, self.guide, report, rng)
         walkers, weights, mass = self._first_crossings(runner)
-        flows = np.zeros(len(self.regions))
-        for level in (*self.levels[bool(self.settling) :], math.inf):
+        flows, time = np.zeros(len(self.regions)), 1.0
+        for stage in range(bool(self.settling), len(self.levels) + 1):
             if not len(walkers):
                 break
             parents = _walkers.resample(weights, self.trials, rng)
-            ends = self._try(runner, _walkers.clones(walkers, parents), level)
-            rose, own = ends["status"] == ROSE, self._own_arrivals(runner, ends)
+            ends = _walkers.clones(walkers, parents)
+            begun, floors = ends["step"].copy(), self._floors(stage)
+            status = self._try(runner, ends, stage)["status"]
+            rose, own = status == ROSE, self._own_arrivals(runner, ends)
+            counts, each = _walkers.multiplicities(ends), mass / self.trials
             if log is not None:
-                log.append(Stage(runner.tables(walkers), parents, rose, own))
-            flows += mass / self.trials * np.bincount(ends["status"][own], minlength=len(flows))
-            walkers = ends.compress(rose)
-            weights, mass = np.ones(len(walkers)), mass * len(walkers) / self.trials
-        return flows
+                log.append(Stage(runner.tables(walkers), parents, rose, own, counts))
+            followed = (status != FELL) | (ends["passed"] == len(floors) - 1)
+            time += each * (counts * followed * (ends["step"] - begun)).sum()
+            if own.any():
+                flows += each * np.bincount(status[own], counts[own], len(flows))
+            walkers, weights = ends.compress(rose), counts[rose]
+            mass = each * weights.sum()
+        return np.append(flows, time)
 
     def _first_crossings(self, runner: Runner) -> tuple[Walkers, Floats, float]:
         """Return walkers that have just passed the first level, their weights, and the rate."""
         if not self.settling:
             return self.origin, np.ones(1), 1.0
-        exposure = self.trials / 2 / self.flux
+        exposure = self.trials / self.flux
         count = _walkers.affordable(self.origin, min(max(exposure / self.settling / 4, 16), 64))
         window, room = max(self.settling, math.ceil(exposure / count)), -(-self.trials // count)
         walkers = _walkers.clones(self.origin, np.zeros(count, int))
         begin, kept = int(self.origin["step"][0]) + self.settling, self.origin.repeat(count * room)
         runner.run(
-            walkers, low=self.low, high=self.levels[0], last_step=begin + window, kept=kept,
-            first_counted=begin,
+            walkers, floors=[self.low], high=self.levels[0], last_step=begin + window,
+            kept=kept, first_counted=begin,
         )  # fmt: skip
-        crossings = walkers["crossings"]
+        crossings = walkers["passed"]
         shares = np.minimum(crossings, room)
         weights = np.repeat(crossings / np.maximum(shares, 1), shares)
-        rate = crossings.sum() / max(np.maximum(walkers["step"] - begin, 0).sum(), 1)
+        rate = crossings.sum() / max(walkers["waited"].sum(), 1)
         return kept.compress((np.arange(room) < shares[:, None]).ravel()), weights, float(rate)
 
-    def _try(self, runner: Runner, walkers: Walkers, level: float) -> Walkers:
-        if not self.settling:
-            return runner.run(walkers, high=level)
-        runner.run(
-            walkers, low=self.low, high=level, duration=max(_PATIENCE * self.settling, 10**6)
-        )
+    def _floors(self, stage: int) -> tuple[float, ...]:
+        """Return the scores at which falling trials are thinned, and last where they are back."""
+        below = self.levels[: max(stage - _FLOOR_GAP, 0)][::-_FLOOR_GAP] if self.settling else ()
+        return *below[: _walkers.MOST_FLOORS - 1], self.low
+
+    def _try(self, runner: Runner, walkers: Walkers, stage: int) -> Walkers:
+        """Run trials from the level before `stage`."""
+        high = self.levels[stage] if stage < len(self.levels) else math.inf
+        runner.run(walkers, floors=self._floors(stage), high=high, duration=self.patience)
         if (walkers["status"] == LATE).any():
             raise CaughtError
         return walkers
@@ -136,7 +161,7 @@ def place_levels(
 ) -> Pilot:
     """Put each level where a third of the trials get to, until they arrive in the `goals`."""
     runner = Runner(ladder.job, ladder.regions, ladder.guide, report, rng)
-    ladder, level = replace(ladder, trials=_walkers.affordable(settled, _PILOT_TRIALS)), -math.inf
+    ladder, level = replace(ladder, levels=()).with_trials(_PILOT_TRIALS), -math.inf
     if ladder.settling:
         scores = ladder.guide(runner.tables(settled))
         low, level = np.quantile(scores, [0.5, _FIRST_QUANTILE]).tolist()
@@ -155,7 +180,7 @@ def place_levels(
             _walkers.clones(walkers, _walkers.resample(weights, count, rng)),
             runner.stream,
         )
-        ends = ladder._try(runner, starts.copy(), math.inf)
+        ends = ladder._try(runner, starts.copy(), len(ladder.levels))
         arrived = np.isin(ends["status"], goals)
         own = arrived & ladder._own_arrivals(runner, ends)
         if arrived.mean() >= _PASSING:
@@ -171,10 +196,12 @@ def place_levels(
             break
         level = float(higher[-min(max(int(_PASSING * count) - arrived.sum(), 1), len(higher))])
         # The same streams take the best trials to the new level again, where they now stop.
-        starts["status"][peaks < level], runner.stream = LATE, stream
-        ends = runner.run(starts, low=ladder.low, high=level)
-        rate += mass * (own & (ends["status"] >= 0)).mean()
-        walkers = ends.compress(ends["status"] == ROSE)
-        weights, mass = np.ones(len(walkers)), mass * len(walkers) / count
+        starts["status"][peaks < level], runner.stream = FELL, stream
         ladder = replace(ladder, levels=(*ladder.levels, level), trials=count)
+        ends = ladder._try(runner, starts, len(ladder.levels) - 1)
+        rose, each = ends["status"] == ROSE, mass / count
+        rate += each * _walkers.multiplicities(ends.compress(own & (ends["status"] >= 0))).sum()
+        walkers = ends.compress(rose)
+        weights = each * _walkers.multiplicities(walkers)
+        mass = weights.sum()
     return Pilot(ladder, rate or mass, rate > 0)

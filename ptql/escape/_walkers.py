@@ -18,7 +18,7 @@ from ptql._learning.runs.job import MOST_STEPS, Job, restart_period, runnable
 from ptql._learning.starts import LARGEST, start_for
 from ptql._model.model import Model
 from ptql._util import checks, seeds
-from ptql._util.types import Floats, Integers, Seed
+from ptql._util.types import Booleans, Floats, Integers, Seed
 from ptql.escape import _reach
 from ptql.escape._scores import Region, Score
 from ptql.meanfield import _inputs
@@ -31,6 +31,8 @@ Walkers: TypeAlias = NDArray[Any]
 Report: TypeAlias = Callable[[int], bool]
 """Takes a count of new updates, and says whether to go on."""
 
+MOST_FLOORS = 6
+_MULTIPLES = float(trials.THINNING) ** np.arange(MOST_FLOORS)
 _MOST_BYTES = 2**27  # of one generation of clones
 
 
@@ -38,13 +40,19 @@ class StoppedError(Exception):
     """The time ran out, or the work was called off."""
 
 
-def prepare(
-    model: Model, start: Any, step_size: object, restart: int | str | None, seed: Seed
-) -> tuple[Job, Floats]:
-    """Check the arguments that all the functions share. Return the job, and the first table."""
+def job_for(model: Model, step_size: object, restart: int | str | None, seed: Seed) -> Job:
+    """Check the arguments that all the functions share."""
     model = runnable(checks.instance("model", model, Model))
     schedule = schedules.as_schedule(step_size)
     period = restart_period(restart, model.mdp, schedule)
+    return Job(model, schedule, period, seeds.resolve(seed), None)
+
+
+def prepare(
+    model: Model, start: Any, step_size: object, restart: int | str | None, seed: Seed
+) -> tuple[Job, Floats]:
+    """Return the job, and the first table."""
+    model = (job := job_for(model, step_size, restart, seed)).model
     if isinstance(start, str):
         checks.choice("start, unless a table or an Equilibrium,", start, ("low", "high"))
     else:
@@ -54,10 +62,10 @@ def prepare(
         )
     table = start_for(model, start, 1).full_tables(model.mdp.available)[0]
     if not model.learner.on_policy and math.isfinite(model.valuation.domain[0]):
-        low, high = (side[model.mdp.available] for side in _reach.bounds(model, period, table, 1))
+        low, high = (side[model.mdp.available] for side in _reach.bounds(job, table))
         extremes = np.array([[low.min(), high.max()]])
         state.check_domain(model, state.RunState(0, {"extremes": extremes}))
-    return Job(model, schedule, period, seeds.resolve(seed), None), table
+    return job, table
 
 
 def constant_rate(step_size: object, user: str) -> float:
@@ -85,6 +93,11 @@ def clones(walkers: Walkers, parents: Integers) -> Walkers:
     return children
 
 
+def multiplicities(walkers: Walkers) -> Floats:
+    """Return how many trials each stands for, after the floors that it has survived."""
+    return np.asarray(_MULTIPLES[walkers["passed"]])
+
+
 def affordable(walkers: Walkers, count: float) -> int:
     """Return `count`, or as many such walkers as are kept at a time."""
     return math.ceil(min(count, max(32, _MOST_BYTES // walkers.itemsize)))
@@ -100,6 +113,12 @@ def resample(weights: Floats, count: int, rng: np.random.Generator) -> Integers:
 def generator(job: Job, *key: int) -> np.random.Generator:
     """Return the random numbers that belong to one piece of a job's work."""
     return np.random.default_rng(np.random.SeedSequence(job.seed, spawn_key=key))
+
+
+def inside(job: Job, regions: Sequence[Region], walkers: Walkers, report: Report) -> Booleans:
+    """Return which walkers are in one of the regions."""
+    copies = clones(walkers, np.arange(len(walkers)))
+    return np.asarray(Runner(job, regions, None, report, 0).run(copies, duration=0)["status"] >= 0)
 
 
 class Runner:
@@ -146,7 +165,7 @@ class Runner:
         self,
         walkers: Walkers,
         *,
-        low: float = -math.inf,
+        floors: Sequence[float] = (-math.inf,),
         high: float = math.inf,
         last_step: int = MOST_STEPS,
         duration: int = MOST_STEPS,
@@ -160,8 +179,8 @@ class Runner:
         batch, first, ended = self._trials, self.stream, False
         self.stream += len(walkers)
         batch.begin(
-            walkers, seed=self._seed, first_stream=first, low=low, high=high, last_step=last_step,
-            duration=duration, kept=kept, first_counted=first_counted,
+            walkers, seed=self._seed, first_stream=first, floors=np.array(floors), high=high,
+            last_step=last_step, duration=duration, kept=kept, first_counted=first_counted,
         )  # fmt: skip
         try:
             while not ended:

@@ -6,6 +6,7 @@ States and actions are named by the MDP's labels, which are the indices unless a
 
 from ptql.plot._bifurcation import bifurcation
 from ptql.plot._errors import errors
+from ptql.plot._escape import escape_times, survival
 from ptql.plot._fits import comparison, estimates, predictions, recovery
 from ptql.plot._front import front
 from ptql.plot._grid import grid
@@ -19,6 +20,7 @@ __all__ = [
     "bifurcation",
     "comparison",
     "errors",
+    "escape_times",
     "estimates",
     "front",
     "grid",
@@ -28,5 +30,6 @@ __all__ = [
     "recovery",
     "returns",
     "runs",
+    "survival",
     "valuation",
 ]

@@ -24,7 +24,7 @@ V = ptql.Model(
     ptql.TverskyKahneman(loss_aversion=2.25),
 )
 A_LOW, B_LOW, LEAN = 2.1699839, [[1.756826], [2.600383]], {("lean", "work"): 1}
-TRAP, TOP = ptql.meanfield.equilibria(V).stable
+TRAP, TOP = ptql.meanfield.equilibria(V, time_limit=600).stable
 
 # The model, the start, the target, the step size and the mean time.
 TIMES = [

@@ -7,8 +7,9 @@ import pytest
 
 import ptql
 from ptql import meanfield
-from ptql.escape import Above, Below, first_passage, mean_time
+from ptql.escape import Above, Below, _reach, _walkers, first_passage, mean_time
 from tests.escape.cases import A_LOW, COIN, LEAN, TIMES, TOP, TRAP, A, V
+from tests.escape.test_passage import LEARNERS, RANDOM
 
 
 def brute_force(model, start, until, step_size, runs=300, **options):
@@ -132,14 +133,11 @@ def test_bounds_serve_the_classical_rules_too(rule):
 
 
 def test_the_bounds_hold_every_run():
-    from ptql.escape import _reach
-    from tests.escape.test_passage import LEARNERS, RANDOM
-
     for mdp in (RANDOM, V.mdp):
         for learner in LEARNERS:
             model, table = ptql.Model(mdp, learner), np.where(mdp.available, 3.0, -np.inf)
             runs = ptql.learn_many(model, 400, 20, q0=3, step_size=1, restart=3, record=1, seed=0)
-            low, high = _reach.bounds(runs.model, 3, table, 1)
+            low, high = _reach.bounds(_walkers.job_for(model, 1, 3, 0), table)
             assert ((low <= runs.history.q) & (runs.history.q <= high)).all()
 
 

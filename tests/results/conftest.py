@@ -90,6 +90,9 @@ def examples(shop):
             model, 0, escape.Above(1), runs=2, step_size=0.1, max_steps=99, seed=1
         ),
         escape.mean_time(model, 0, escape.Above(1), step_size=0.1, seed=1),
+        escape.chance(model, 0, escape.Above(1), steps=9, step_size=0.1, seed=1),
+        escape.fluctuations(model, meanfield.minimal(model), step_size=0.01),
+        escape.long_run(ONE, step_size=0.1, seed=1),
         reproduce.Report((finding,), "a setting", Path("out"), True),
     ]
     found += _fits(shop)

@@ -9,6 +9,7 @@ from ptql._kernels.model.step_parts import StepSizes
 from ptql._util.types import Floats, Integers
 
 MOST_SCORES: int
+THINNING: int
 GOING: int
 ROSE: int
 FELL: int
@@ -38,7 +39,7 @@ class Trials:
         *,
         seed: tuple[int, int],
         first_stream: int,
-        low: float,
+        floors: Floats,
         high: float,
         last_step: int,
         duration: int,

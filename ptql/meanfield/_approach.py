@@ -64,8 +64,10 @@ def _approach(field: Field, x: Floats, walls: Box, heading: int) -> tuple[Point,
     previous, radius, wait, failures = math.inf, 0.0, 3, 0
     cost = 1.5 if field.size <= SMALL else 30  # of a leap, in plain steps
     near_wall, far_wall = (heading * wall for wall in walls[::heading])
-    for _ in range(_MOST_STEPS):
+    for count in range(1, _MOST_STEPS + 1):
         point = field.point(x)
+        if count % 1000 == 0 and (flat := _flat_stretch_ahead(field, x, heading)):
+            point = flat
         rise, slack = heading * point.drift, field.slack(point)
         values = heading * field.pack(point.q)
         if not values.max() <= far_wall:
@@ -93,6 +95,17 @@ def _approach(field: Field, x: Floats, walls: Box, heading: int) -> tuple[Point,
     if np.abs(values).max() < _DIVERGED:
         raise NoExtremeError(f"the iteration from {start} leaves the box")
     raise NoExtremeError(f"the iteration from {start} diverges")
+
+
+def _flat_stretch_ahead(field: Field, x: Floats, heading: int) -> Point | None:
+    """Return where G has become the identity to rounding, which no proved step would reach."""
+    end = newton(field, x) if field.size <= SMALL else None
+    if end is None or not (heading * (end.x - x) >= 0).all():
+        return None
+    root = _linear.small_spectra(field.matrix(end.gradients))[0]
+    path = field.point(np.linspace(x, end.x, 1000))
+    leads_on = (heading * path.drift >= -field.slack(path)).all()
+    return end if abs(root - 1) < 1e-8 and leads_on else None
 
 
 def _leap(field: Field, point: Point, heading: int, radius: float) -> tuple[Floats, float]:

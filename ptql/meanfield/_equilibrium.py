@@ -100,8 +100,11 @@ def _misfit(point: Point, noise: Floats) -> float:
 
 def is_resolved(field: Field, point: Point) -> bool:
     """Return whether a drift of 0 means an equilibrium, and not just that q + 1 rounds to q."""
-    slack, rewards = field.slack(point), np.abs(field.pack(field.model.mdp.expected_reward))
-    if slack.max() <= 1e-4 * rewards.min(where=rewards > 0, initial=np.inf):
+    model, slack = field.model, field.slack(point)
+    amounts = np.abs(
+        np.append(field.pack(model.mdp.expected_reward), [field.kink, model.half_width])
+    )
+    if slack.max() <= 1e-4 * amounts.min(where=amounts > 0, initial=np.inf):
         return True
     error = _linear.solve(field.matrix(point.gradients), slack)
     return bool(np.abs(error).max() <= 1e-3 * np.abs(point.x).max() + 1e-100)

@@ -202,6 +202,12 @@ def check(seed):
     return found.reason
 
 
+@pytest.mark.parametrize("seed", [473, 6841, 7182, 7857, 14457, 20789, 21606])
+def test_models_that_are_rarely_drawn(seed):
+    """Overflow, a flat tail under noise, q + 3 == q, and a continuum that is nearly exact."""
+    check(seed)
+
+
 @pytest.mark.parametrize("part", range(8))
 def test_degenerate_models(part, monkeypatch):
     # A busy machine must not turn a list that can be checked into one that ran out of time.

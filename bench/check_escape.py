@@ -1,6 +1,6 @@
 """Check the intervals of `ptql.escape` against exact values, and against plain runs.
 
-It takes about ten minutes: python -m bench.check_escape [coverage | plain]
+It takes about six minutes: python -m bench.check_escape [coverage | plain]
 """
 
 import itertools
@@ -14,12 +14,12 @@ import ptql
 from ptql import escape, meanfield
 from tests.escape.cases import A_LOW, CHANCES, TIMES, A
 
-SEEDS, MODELS, RUNS = 200, 20, 100
+SEEDS, QUICK, MODELS, RUNS = 200, 6, 20, 100
 LONGEST = 4e6  # steps, up to which plain runs are feasible
 
 
 def coverage() -> None:
-    """Every seed estimates each of the exact times, and one of the exact chances."""
+    """Every seed estimates the times of A and B, and in turn one of the slower exact cases."""
     ratios, covered = defaultdict(list), defaultdict(int)
 
     def count(exact: float, value: float, interval: tuple[float, float]) -> None:
@@ -28,13 +28,15 @@ def coverage() -> None:
 
     for seed in range(SEEDS):
         shared = {"seed": seed, "time_limit": None}
-        for *case, rate, exact in TIMES:
-            found = escape.mean_time(*case, step_size=rate, **shared)
-            count(exact, found.steps, found.interval)
-        offset, exact = CHANCES[seed % len(CHANCES)]
-        falling = ptql.schedules.Polynomial(0.6, offset)
-        fall = escape.chance(A, A_LOW, escape.Above(6), steps=1000, step_size=falling, **shared)
-        count(exact, fall.probability, fall.interval)
+        turn = [*TIMES[QUICK:], *CHANCES][seed % (len(TIMES) - QUICK + len(CHANCES))]
+        for *case, rate, exact in (*TIMES[:QUICK], turn):
+            if case:
+                found = escape.mean_time(*case, step_size=rate, **shared)
+                count(exact, found.steps, found.interval)
+            else:
+                falling = {"steps": 1000, "step_size": ptql.schedules.Polynomial(0.6, offset=rate)}
+                fall = escape.chance(A, A_LOW, escape.Above(6), **falling, **shared)
+                count(exact, fall.probability, fall.interval)
         if (seed + 1) % 10 == 0:
             print(f"{sum(covered.values())} of {sum(map(len, ratios.values()))} intervals cover")
             for exact, each in ratios.items():

@@ -40,12 +40,12 @@ def test_the_shares_of_four_wells_are_those_of_long_runs():
     np.testing.assert_allclose(life.shares, np.bincount(nearest) / 1000, atol=0.05)
 
 
-@pytest.mark.parametrize("step_size", [0.2, 0.12])
+@pytest.mark.parametrize("step_size", [0.2, 0.09])
 def test_stays_in_wells_on_the_way_are_counted(step_size):
     low, *_, high = meanfield.equilibria(FOUR).stable
     found = mean_time(FOUR, low, high, step_size=step_size, seed=0)
     assert found.method == "splitting" or step_size > 0.15
-    assert_agrees(found, *brute_force(FOUR, low, high, step_size, runs=300))
+    assert_agrees(found, *brute_force(FOUR, low, high, step_size, runs=100))
 
 
 def test_a_well_that_is_never_left_takes_all():

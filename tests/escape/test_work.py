@@ -112,7 +112,7 @@ def test_ctrl_c_keeps_the_estimate_so_far(name, serial, workers, monkeypatch):
         assert found.steps.sum() > enough
     else:
         assert "Ctrl-C" in found.reason
-        assert found.reliable or name == "time"
+        assert found.updates > enough
 
 
 def test_progress(name, capsys):

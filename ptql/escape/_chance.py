@@ -213,8 +213,7 @@ class _Count:
             ensembles[best], depth, max(32, 2.5 * depth) * self.network.replica_scale
         )
         self.network.sources.append(Source(0, ensemble, np.zeros(1, int), self._finer, [0]))
-        self.network.solve(lambda flows: flows[0, :1])
-        return ""
+        return self.network.solve(lambda flows: flows[0, :1])
 
     def _finer(self, ensemble: WeightedEnsemble) -> WeightedEnsemble:
         finer = replace(ensemble, movement=ensemble.movement / 2)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -192,9 +192,12 @@ class Exits:
         far: Any = [side * mdp.reward > (side * common).max() + np.ptp(common) for side in sides]
         return np.asarray(rates[np.any(far, axis=0)])
 
-    def doubt(self) -> str:
-        """Say if an outcome too rare to be sampled could end a stay sooner than the trials did."""
+    def doubt(self, answer: Callable[[Floats], Floats]) -> str:
+        """Say if something that the trials never saw could change the answer."""
         flows = self.network.flows()
+        found, possible = answer(flows), answer(flows + self.network.unseen)
+        if not np.allclose(found, possible, self.network.rel_error / 4, 0, equal_nan=True):
+            return "no trial got through a passage that is not known to be impossible"
         for node, rates in self._leaps.items():
             unsampled = rates[rates * self.network.effort.updates < _WELL_SAMPLED].sum()
             if unsampled > self.network.rel_error * flows[node, :-1].sum():

@@ -9,6 +9,7 @@ import numpy as np
 
 from ptql import meanfield
 from ptql._model.model import Model
+from ptql._util.errors import Interrupted
 from ptql._util.types import Floats
 from ptql.escape import _drift
 from ptql.escape._scores import Region, Score, along_line, holds
@@ -125,7 +126,10 @@ class Landscape:
 def _search(model: Model) -> Equilibria:
     """A proof that the list is complete can take for ever, and wells with their saddles will do."""
     for seconds in _SEARCH_SECONDS:
-        found = meanfield.equilibria(model, time_limit=seconds)
+        try:
+            found = meanfield.equilibria(model, time_limit=seconds)
+        except Interrupted:  # whose result is not what the caller asked for
+            raise KeyboardInterrupt from None
         index = sum((-1) ** each.unstable_directions for each in found)
         if "time_limit" not in found.reason or (index == 1 and len(found) > 1):
             break

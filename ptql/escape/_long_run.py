@@ -172,12 +172,7 @@ class _Life:
                 exits.add_ladders(node, found)
             else:
                 exits.add_plain_runs(node, well.q)
-        network.solve(self._answer)
-        doubt = exits.doubt()
-        if network.depends_on_unseen(self._answer):
-            doubt = "no trial made one of the jumps, though it is not known to be impossible"
-        if doubt:
-            network.estimate = None
+        if doubt := network.solve(self._answer, exits.doubt):
             return doubt
         if np.isnan(self._answer(network.flows())).any():
             return "several equilibria are never left, so the start decides"

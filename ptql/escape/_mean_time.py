@@ -188,15 +188,10 @@ class _Journey:
             by_level = not (self.until is None or isinstance(self.until, Equilibrium))
             for node, well in self.deep.items():
                 exits.add_ladders(node, well, by_level)
-        self.network.solve(self._steps)
+        doubt = self.network.solve(self._steps, exits.doubt)
         if math.isinf(steps := self._steps(self.network.flows())[0]):
             raise _LostError
-        doubt = exits.doubt()
-        if math.isnan(steps) or self.network.depends_on_unseen(self._steps):
-            doubt = "no trial got through, though the target is not known to be out of reach"
-        if doubt:
-            self.network.estimate = None
-        return doubt
+        return doubt or "no trial got through" * math.isnan(steps)
 
     def _survey(self, target: list[Region]) -> Exits:
         """Find the wells outside the target that hold a run for long. Runs pass the rest by."""

@@ -131,15 +131,25 @@ class Network:
             flows[source.node] += source.rows(self.nodes).mean(axis=0)
         return flows
 
-    def solve(self, answer: Callable[[Floats], Floats]) -> None:
-        """Add replicas until they agree, and each number of the answer has its `rel_error`."""
+    def solve(
+        self,
+        answer: Callable[[Floats], Floats],
+        doubt: Callable[[Callable[[Floats], Floats]], str] | None = None,
+    ) -> str:
+        """Add replicas until they agree, and each number of the answer has its `rel_error`.
+
+        If `doubt` gives a reason against the answer, there is no estimate, and that is returned.
+        """
         wanted = [source.least for source in self.sources]
         while True:
             for number, count in enumerate(wanted):
                 self._extend(number, count)
             self.estimate, wanted = self.assess(answer)
+            if doubt is not None and (reason := doubt(answer)):
+                self.estimate = None
+                return reason
             if all(n <= len(s.rows(self.nodes)) for n, s in zip(wanted, self.sources, strict=True)):
-                return
+                return ""
             for number, source in enumerate(self.sources):
                 count = len(source.rows(self.nodes))
                 if wanted[number] == _DISAGREEING:
@@ -213,9 +223,3 @@ class Network:
             factor = 1 / np.maximum(1 - half, 0)
             intervals = np.column_stack([values / factor, np.where(values, values * factor, 0)])
         return Estimate(values, errors, intervals, agreed), wanted
-
-    def depends_on_unseen(self, answer: Callable[[Floats], Floats]) -> bool:
-        """Return whether a flow that no trial found could change the answer."""
-        flows = self.flows()
-        without, with_them = answer(flows), answer(flows + self.unseen)
-        return not np.allclose(without, with_them, rtol=self.rel_error / 4, atol=0, equal_nan=True)

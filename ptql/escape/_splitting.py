@@ -168,7 +168,7 @@ def place_levels(
         level = max(level, low + 1e-9 * (1 + abs(low)))
         ladder = replace(ladder, low=low, levels=(level,), flux=4 / ladder.settling)
     walkers, weights, mass = ladder._first_crossings(runner)
-    for _ in range(3 if ladder.settling else 0):
+    for _ in range(2 if ladder.settling else 0):
         if len(walkers) < ladder.trials / 8:
             ladder = replace(ladder, flux=max(mass, ladder.flux / 16))
             walkers, weights, mass = ladder._first_crossings(runner)

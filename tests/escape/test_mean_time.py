@@ -74,6 +74,13 @@ def test_the_trivial_cases():
     assert mean_time(lone, 0, Above(2.001), step_size=0.1).steps == math.inf
 
 
+def test_a_level_that_is_approached_but_never_met_is_not_given_a_number():
+    found = mean_time(ptql.Model(ptql.MDP([[[1]]], [1], 0.5)), 0, Above(2), step_size=0.1, seed=0)
+    assert not found.reliable
+    assert found.interval[1] == math.inf
+    assert repr(found).startswith("MeanTime(cannot tell, but over")
+
+
 def test_a_run_that_may_be_absorbed_first_takes_for_ever():
     mdp = ptql.MDP([[[0.9, 0.1]], [[0, 1]]], [1, 0], 0.9, initial=0)
     found = mean_time(ptql.Model(mdp), 0, Above(1, [1, 0]), step_size=0.1, seed=0)

@@ -14,7 +14,7 @@ from bench.timing import SHARED_DATA, best_seconds, print_table
 from ptql import fitting
 
 FAMILY = fitting.pvl_delta()
-PEER_SUBJECTS = 126  # every fourth; the peers' time is for each subject
+PEER_SUBJECTS = 63  # every eighth; the peers' time is for each subject
 
 
 def timed(job):
@@ -43,6 +43,10 @@ def maximum_likelihood():
     calls = (likelihood.values, likelihood.gradients)
     each = [best_seconds(lambda f=f: f(subjects, points)) / 8 / len(choices) * 1e9 for f in calls]
     print_table("The likelihood (ns a trial)", ["value", "with its gradient"], [each])
+
+
+def hierarchy():
+    choices = as_choices(*fit_baselines.load())
     fit, seconds = timed(lambda: fitting.fit(FAMILY, choices, seed=0))
     print_table("Hierarchy on 504 subjects", ["seconds", "converged"], [[seconds, fit.converged]])
 
@@ -94,6 +98,7 @@ def scaling():
 def main() -> None:
     if (SHARED_DATA / "choices").is_dir():
         maximum_likelihood()
+        hierarchy()
         if find_spec("numpyro"):
             against_nuts()
     else:

@@ -31,7 +31,7 @@ def fit(
     method: str = "hierarchical",
     prior: Prior | Mapping[str, Prior] | None = None,
     effective_draws: int = 400,
-    starts: int = 24,
+    starts: int | None = None,
     seed: Seed = None,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -49,8 +49,8 @@ def fit(
     prior : Prior or dict of Prior by parameter, optional
     effective_draws : int
         Sampling goes on until each group parameter has this many, and each subject a quarter.
-    starts : int
-        Of the search for each subject's maximum.
+    starts : int, optional
+        Of the search for each subject's maximum: 24, and 24 more for each parameter beyond four.
     seed, workers, executor, progress : optional
         As in `learn_many`. The result depends on the seed alone. An executor does the searches; the
         chains run here.
@@ -90,19 +90,20 @@ class Recipe:
         method: str,
         prior: object = None,
         effective: int = 400,
-        starts: int = 24,
+        starts: int | None = None,
         seed: Seed = None,
     ) -> Recipe:
         if not family.ranges:
             raise ValueError(f"{family.name} has no Free number to fit; see log_likelihood")
         if checks.choice("method", method, METHODS) == "ml" and prior is not None:
             raise ValueError("method='ml' takes no prior; use 'map'")
+        usual = 24 * max(1, len(family.ranges) - 3)
         return cls(
             family,
             method,
             as_table(prior, list(family.ranges)),
             checks.integer("effective_draws", effective, 50, 100_000),
-            checks.integer("starts", starts, 1, 10_000),
+            checks.integer("starts", usual if starts is None else starts, 1, 10_000),
             seeds.resolve(seed),
         )
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from ptql._kernels.fitting.ascent import Ascent
 from ptql._kernels.fitting.likelihood import LANES
@@ -14,8 +14,7 @@ from ptql.fitting._choices import Choices
 from ptql.fitting._models import ChoiceModel, Likelihood
 from ptql.fitting._prior import share, within
 
-_CANDIDATES = 2  # for each start
-_HEATS = 20  # steps after which only a subject's best starts go on
+_HEAT_STEPS = 5  # for each parameter, after which only a subject's best starts go on
 _MOST_STEPS = 1000
 _TOLERANCE = 1e-5
 
@@ -41,14 +40,9 @@ class _Surface:
         self._likelihood, self._bounds, self._prior = likelihood, bounds, prior
         self._width = (bounds[1] - bounds[0])[:, None]
 
-    def places(self, x: Floats) -> Floats:
-        """Return the places of standard normal numbers, of shape (..., parameters, LANES)."""
-        if self._prior is None:
-            return np.asarray(np.arcsin(np.sqrt(share(x))))
-        return np.asarray(self._prior[0, :, None] + self._prior[1, :, None] * x)
-
     def points(self, places: Floats) -> Floats:
-        return within(self._bounds, np.sin(places) ** 2 if self._prior is None else share(places))
+        shares = np.sin(places) ** 2 if self._prior is None else share(places)
+        return np.ascontiguousarray(within(self._bounds, shares))
 
     def _penalty(self, places: Floats) -> tuple[Floats | float, Floats | float]:
         if self._prior is None:
@@ -75,24 +69,21 @@ def maximize(
     family: ChoiceModel, choices: Choices, prior: Floats | None, starts: int, seed: int
 ) -> Peaks:
     """Search from the same starts for every subject, so that none depends on the others."""
-    surface = _Surface(family._bind(choices), family._bounds, prior)
-    count, size, rows = len(choices.subjects), len(family.ranges), math.ceil(starts / LANES)
-    subjects, rng = np.arange(count), np.random.default_rng(seed)
-    # Low rates and soft choices: from the other end most searches stop at chance.
-    candidates = surface.places(rng.normal(-0.4, 1.3, (_CANDIDATES, rows, size, LANES)))
-    owners = np.repeat(subjects, rows)
-    places, heights = np.tile(candidates[0], (count, 1, 1)), np.full((len(owners), LANES), -np.inf)
-    for candidate in candidates:
-        _keep_better(surface, owners, places, heights, np.tile(candidate, (count, 1, 1)))
-    if not family._smooth:
-        for reach in np.geomspace(0.5, 0.003, 300):
-            jumps = rng.normal(0, reach, (rows, size, LANES)) * rng.integers(2, size=(size, LANES))
-            _keep_better(surface, owners, places, heights, places + np.tile(jumps, (count, 1, 1)))
-    if rows > 1:
-        heats = _climb(surface, owners, places, _HEATS)
-        best = np.argsort(-heats.height.reshape(count, -1), axis=1, kind="stable")[:, None, :LANES]
-        pooled = heats.best.reshape(count, rows, size, LANES).swapaxes(1, 2)
-        places = np.take_along_axis(pooled.reshape(count, size, -1), best, axis=2)
+    likelihood, bounds, size = family._bind(choices), family._bounds, len(family.ranges)
+    subjects, rng = np.arange(len(choices.subjects)), np.random.default_rng(seed)
+    centre, scale = (np.zeros(size), np.ones(size)) if prior is None else prior[:2]
+    # A Latin hypercube that leans to low rates and soft choices: from the other end most searches
+    # stop at chance.
+    strata = special.ndtri(np.arange(0.5, starts := starts + -starts % LANES) / starts)
+    x = 1.2 * rng.permuted(np.tile(strata, (size, 1)), axis=1) - 0.6
+    x = centre[:, None] + scale[:, None] * x
+    # Over x, the ridge along which a small rate trades off against sharpness is nearly straight.
+    surface = _Surface(
+        likelihood, bounds, np.array([centre, 5 * scale]) if prior is None else prior
+    )
+    places = _heats(surface, subjects, x, family._smooth, rng)
+    if prior is None:
+        surface, places = _Surface(likelihood, bounds, None), np.arcsin(np.sqrt(share(places)))
     final = _climb(surface, subjects, places, _MOST_STEPS)
     if not (possible := np.isfinite(final.height.max(axis=1))).all():
         raise ValueError(
@@ -109,12 +100,38 @@ def maximize(
     )
 
 
-def _keep_better(
-    surface: _Surface, subjects: Integers, places: Floats, heights: Floats, rivals: Floats
-) -> None:
-    values = surface.values(subjects, rivals)
-    np.copyto(places, rivals, where=(values >= heights)[:, None])
-    np.maximum(heights, values, out=heights)
+def _heats(
+    surface: _Surface, subjects: Integers, starts: Floats, smooth: bool, rng: np.random.Generator
+) -> Floats:
+    """Climb a little from each start, and return each subject's best LANES places."""
+    size, rows = len(starts), starts.shape[1] // LANES
+    places, heights = np.tile(starts, (len(subjects), 1, 1)), np.empty((len(subjects), 1, 0))
+    for row in range(rows):
+        own = places[:, :, row * LANES : (row + 1) * LANES]
+        if row >= max(3, rows / 2):  # a better peak often differs in only a parameter or two
+            kept = rng.permuted(np.arange(size)[:, None] > np.arange(LANES) % 2, axis=0)
+            leader = np.take_along_axis(places, heights.argmax(axis=2, keepdims=True), 2)
+            np.copyto(own, leader, where=kept)
+        if smooth:
+            heat = _climb(surface, subjects, own, _HEAT_STEPS * size)
+            own[:], height = heat.best, heat.height
+        else:
+            height = _wander(surface, subjects, own, rng)
+        heights = np.concatenate([heights, height[:, None]], axis=2)
+    return np.take_along_axis(places, np.argsort(-heights, axis=2, kind="stable")[..., :LANES], 2)
+
+
+def _wander(
+    surface: _Surface, subjects: Integers, places: Floats, rng: np.random.Generator
+) -> Floats:
+    """Improve the places by ever shorter random steps, and return their heights."""
+    heights, shape = surface.values(subjects, places), places.shape[1:]
+    for reach in np.geomspace(1, 0.01, 300):
+        rivals = places + rng.normal(0, reach, shape) * rng.integers(2, size=shape)
+        values = surface.values(subjects, rivals)
+        np.copyto(places, rivals, where=(values >= heights)[:, None])
+        heights = np.maximum(heights, values)
+    return heights
 
 
 def _climb(surface: _Surface, subjects: Integers, places: Floats, steps: int) -> Ascent:

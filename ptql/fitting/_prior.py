@@ -56,4 +56,4 @@ def share(x: ArrayLike) -> Floats:
 def within(bounds: Floats, shares: Floats) -> Floats:
     """Return the parameters at these shares of their ranges, along the last axis but one."""
     low, high = bounds[:, :, None]
-    return np.minimum(low + (high - low) * shares, high)
+    return np.asarray(np.minimum(low + (high - low) * shares, high))

@@ -17,6 +17,8 @@ cdef extern from "risk_planning/grid_sweeps.h" nogil:
         DEPTH
         SPAN
 
+    const double NEGLIGIBLE
+
     ctypedef struct term:
         const double *cells
         int64_t origin, count
@@ -280,3 +282,26 @@ cdef class Sweeper:
         for i in range(TILE):
             r.cells[i - TILE] = 0
             end[i] = last + slope * (i + 1)
+
+
+def share_out(
+    const double[:, ::1] later, const int64_t[::1] source, const int64_t[::1] target,
+    const double[::1] weight, const int64_t[::1] shift, const double[::1] fraction,
+    double[:, ::1] rows,
+):
+    """Add weighted rows of `later` to `rows`, moved by a shift and a fraction of a cell.
+
+    The fraction of each mass goes one cell further. Rows of `later` begin and end with a 0.
+    """
+    cdef Py_ssize_t j, i, count = later.shape[1] - 1
+    cdef const double *cells
+    cdef double *out
+    cdef double near, far, mass, work = 0
+    with nogil:
+        for j in range(source.shape[0]):
+            cells, out = &later[source[j], 0], &rows[target[j], shift[j] + 1]
+            near, far = weight[j] * (1 - fraction[j]), weight[j] * fraction[j]
+            for i in range(count):
+                mass = near * cells[i + 1] + far * cells[i]
+                out[i] += 0 if mass < NEGLIGIBLE else mass
+            pace(&work, 10 + count)

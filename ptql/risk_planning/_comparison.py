@@ -30,6 +30,8 @@ _RATIONAL, _LEARNED = "best mean", "learned"
 class Comparison(Result):
     """The returns of several policies. Its table has a row for each, with every measure.
 
+    The table's ``error_bound`` covers the mean, the standard deviation and the three tail measures.
+
     Attributes
     ----------
     tail : float
@@ -61,7 +63,7 @@ class Comparison(Result):
                 name: [of(rewards=x, tail=self.tail) for x in each] for name, of in MEASURES.items()
             },
             "certainty_equivalent": self.certainty_equivalents,
-            "error_bound": [returns.error_bound for returns in each],
+            "error_bound": [returns.error_at(self.tail) for returns in each],
         }
         return Tidy({"policy": list(self.returns)}, values)
 
@@ -166,7 +168,7 @@ def compare(
         finest = min((x.tol for x in optima.values() if _is_on_a_grid(x)), default=math.inf)
         for name, row in list(rows.items()):
             timed = not isinstance(policies.single(mdp, row.policy), ThresholdPolicy)
-            if error_bound is None and timed and row.returns.error_bound > finest:
+            if error_bound is None and timed and row.returns.error_at(tail) > finest:
                 add(name, row.policy, finest / 2)
     except KeyboardInterrupt:
         raise Interrupted(result() if rows else None) from None

@@ -1,7 +1,7 @@
 """The distribution of the return under a policy."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ptql._mdp.mdp import MDP, HasMDP
 from ptql._mdp.policies import AnyPolicy
 from ptql._util import checks
 from ptql._util.types import Floats
-from ptql.risk_planning import _grid
+from ptql.risk_planning import _grid, _mean_keeping
 from ptql.risk_planning._atoms import follow_atoms
 from ptql.risk_planning._policies import Behaviour, behaviour
 from ptql.risk_planning._problem import Problem
@@ -20,8 +20,10 @@ from ptql.risk_planning._threshold_table import ThresholdTable
 DEFAULT_SHARE = 1e-3  # of the return's range, for the error bound
 DEFAULT_PRODUCTS = 4e9  # past which the default bound is relaxed, up to LOOSEST_SHARE
 LOOSEST_SHARE = 2e-2
+SPARE_PRODUCTS = 3e8  # about 0.1 s, for sharper measures where the default bound is met
 DEFAULT_PLACES = 2**24
 BYTES_AN_ATOM = 256
+USUAL_DEVIATION = 3.5  # times the noise: about what `error_at` gives for a usual tail
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,12 +36,37 @@ class ReturnDistribution(risk.Distribution):
     error_bound : float
         Each episode's return is within this of the value that stands for it. So are the mean,
         every quantile, CVaR, EVaR and the entropic measure. It is 0 if the atoms are exact.
+    bias, noise : float
+        If `noise` is not 0, the rounding keeps the mean, and `error_bound` is a rare worst case.
+        A value is then the return, plus at most `bias` either way, plus an error of mean 0 that is
+        sub-Gaussian on the scale `noise`. So the mean is within `bias`, the standard deviation
+        within ``bias + noise``, and the entropic measure within ``bias + |β| noise² / 2``.
     """
 
     error_bound: float
+    bias: float = field(default=0.0, kw_only=True)
+    noise: float = field(default=0.0, kw_only=True)
+
+    def error_at(self, tail: float) -> float:
+        """Return a bound on the errors of VaR, CVaR and EVaR at this `tail`.
+
+        It is `error_bound`, or less where the rounding keeps the mean.
+        """
+        quantile = float(risk.var(rewards=self, tail=tail))
+        if not (self.noise and 0 < tail < 1):
+            return self.error_bound
+        # The noise passes `reach` with at most this chance, by which the tail can be mistaken.
+        chances = min(tail, 1 - tail) * np.geomspace(0.5, 1e-4, 12)
+        reach = self.noise * np.sqrt(-2 * np.log(chances))
+        lower = np.array([risk.var(rewards=self, tail=tail - chance) for chance in chances])
+        upper = np.array([risk.var(rewards=self, tail=tail + chance) for chance in chances])
+        # It exceeds noise √(2 ln(1 / tail)), the noise's own EVaR, which covers the other two.
+        error = max((reach + quantile - lower).min(), (reach + upper - quantile).min())
+        return min(self.error_bound, self.bias + float(error))
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()[:-1]}, error_bound={self.error_bound:.2g})"
+        noise = f", noise={self.noise:.2g}" if self.noise else ""
+        return f"{super().__repr__()[:-1]}, error_bound={self.error_bound:.2g}{noise})"
 
 
 def return_distribution(
@@ -60,8 +87,9 @@ def return_distribution(
     horizon : int, optional
         The policy's own by default.
     tol : float, optional
-        The largest error bound allowed. By default it is 0.1% of the return's range, and up to
-        2% where that would be slow. A `ThresholdPolicy` has a grid of its own.
+        The largest error bound allowed. By default it is 0.1% of the return's range. Where that
+        would be slow it is wider, and ``.error_at(tail)`` is usually far sharper.
+        A `ThresholdPolicy` has a grid of its own.
     max_atoms : int
         The most (state, return so far) atoms that one step may make before the grid takes over.
 
@@ -79,7 +107,7 @@ def return_distribution(
     max_atoms = checks.integer("max_atoms", max_atoms)
     if max_atoms > 2**20:
         max_atoms = min(max_atoms, checks.memory_limit() // BYTES_AN_ATOM)
-    problem = run.problem
+    problem, unbiased = run.problem, None
     sweeper = grid_sweeps.Sweeper(problem, run.actions, run.rows is not None)
     if run.rows:
         cut = _grid.cut_at(problem, int(min(run.rows.reach, problem.length)))
@@ -87,7 +115,7 @@ def return_distribution(
     elif tol:
         grid = _grid.choose(problem, sweeper, max(2 * tol, problem.least_tol))
     else:
-        grid = _default_grid(problem, sweeper)
+        grid, unbiased = _default_grids(run, sweeper)
     # An exact grid of moderate size is quicker than sorting atoms.
     if grid.width > 0 or grid.places > 2**20 or run.rows:
         known_to = 0 if problem.horizon else min(grid.cell, grid.width / 8, (tol or math.inf) / 4)
@@ -100,6 +128,10 @@ def return_distribution(
             f"tol must be at least {grid.width / 2 * 1.01:.3g}, the error of {reason}, unless "
             f"a larger max_atoms lets the atoms stay exact; got {tol:g}"
         )
+    if unbiased:
+        values, masses = _mean_keeping.sweep(run, unbiased)
+        bound, bias, noise = unbiased.bound, unbiased.bias, unbiased.noise
+        return ReturnDistribution(values, masses, bound, bias=bias, noise=noise)
     cells, masses = _spread(run, run.rows, grid) if run.rows else _sweep(sweeper, grid)
     values = cells * grid.cell + (grid.under + grid.over) / 2
     return ReturnDistribution(values, masses, grid.width / 2)
@@ -116,9 +148,26 @@ def _extent(problem: Problem, sweeper: grid_sweeps.Sweeper) -> float:
     return extent
 
 
-def _default_grid(problem: Problem, sweeper: grid_sweeps.Sweeper) -> _grid.Grid:
-    extent = _extent(problem, sweeper)
-    width = max(2 * DEFAULT_SHARE * extent, problem.least_tol)
+def _default_grids(
+    run: Behaviour, sweeper: grid_sweeps.Sweeper
+) -> tuple[_grid.Grid, _mean_keeping.Plan | None]:
+    """Return a grid that rounds to the nearest cell, and one that keeps the mean if that is better.
+
+    It must be twice as sharp, and keep the default bound if the first does.
+    """
+    width = max(2 * DEFAULT_SHARE * _extent(run.problem, sweeper), run.problem.least_tol)
+    grid = _affordable_grid(run.problem, sweeper, width)
+    if not grid.width > 0:
+        return grid, None
+    relaxed = grid.width > width
+    work = DEFAULT_PRODUCTS if relaxed else SPARE_PRODUCTS
+    other = _mean_keeping.within(run, width / 2, work)
+    sharper = other.bias + USUAL_DEVIATION * other.noise < grid.width / 4
+    allowed = other.products <= work and (other.bound <= width / 2 or relaxed)
+    return grid, other if sharper and allowed else None
+
+
+def _affordable_grid(problem: Problem, sweeper: grid_sweeps.Sweeper, width: float) -> _grid.Grid:
     grid = _grid.choose(problem, sweeper, width)
     if grid.products > DEFAULT_PRODUCTS:
         width *= min(grid.products / DEFAULT_PRODUCTS, LOOSEST_SHARE / DEFAULT_SHARE)

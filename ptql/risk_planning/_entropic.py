@@ -56,7 +56,12 @@ class EntropicPlan(Result):
 
 
 def entropic(
-    mdp: MDP | HasMDP, beta: float, *, horizon: int | None = None, tol: float = 1e-8
+    mdp: MDP | HasMDP,
+    beta: float,
+    *,
+    horizon: int | None = None,
+    tol: float = 1e-8,
+    memory_limit: int = 2**30,
 ) -> EntropicPlan:
     """Maximise -ln E[exp(-β G)] / β over all policies.
 
@@ -68,6 +73,13 @@ def entropic(
     horizon : int, optional
         Without one, the plan turns risk-neutral once that costs less than `tol`.
     tol : float
+    memory_limit : int
+        The most bytes for the policy, if there is no horizon: 4 for each step and state.
+
+    Raises
+    ------
+    TooLargeError
+        At once, if the policy would pass `memory_limit`.
 
     Examples
     --------
@@ -78,7 +90,16 @@ def entropic(
     [1, 0]
     """
     beta = checked_beta("beta", beta)
-    return Planner(Problem(mdp, horizon), abs(beta), checks.positive("tol", tol)).plan(beta)
+    problem, tol = Problem(mdp, horizon), checks.positive("tol", tol)
+    limit = checks.integer("memory_limit", memory_limit, 1)
+    steps, states = _planned_steps(problem, abs(beta), tol), problem.mdp.states
+    if problem.horizon is None and 4 * steps * states > limit:
+        raise checks.TooLargeError(
+            f"at discount {problem.mdp.discount:g} the policy changes for {steps:,} steps, which "
+            f"for {states:,} states needs {4 * steps * states / 2**20:,.0f} MiB, and memory_limit "
+            f"allows {limit / 2**20:,.0f}; give a horizon, or raise tol or memory_limit"
+        )
+    return Planner(problem, abs(beta), tol).plan(beta)
 
 
 def checked_beta(name: str, beta: object) -> float:
@@ -97,15 +118,19 @@ class Ending(NamedTuple):
     error: float
 
 
+def _planned_steps(problem: Problem, most_beta: float, tol: float) -> int:
+    """By Hoeffding's lemma, a remainder of width w is worth its mean to within β w² / 8."""
+    if not most_beta or problem.deterministic:
+        return 0
+    return problem.steps_within(max(tol / 2, math.sqrt(4 * tol / most_beta)))
+
+
 def ending(problem: Problem, most_beta: float, tol: float) -> Ending:
     """Return the horizon, or else a time from which the risk-neutral policy is within `tol`."""
     mdp = problem.mdp
     if problem.horizon is not None:
         return Ending(problem.horizon, np.zeros(mdp.states), np.empty((0, mdp.states), np.int32), 0)
-    # By Hoeffding's lemma, a remainder of width w is worth its mean to within β w² / 8.
-    steps = 0
-    if most_beta and not problem.deterministic:
-        steps = problem.steps_within(max(tol / 2, math.sqrt(4 * tol / most_beta)))
+    steps = _planned_steps(problem, most_beta, tol)
     width, weight = problem.spread(steps), mdp.discount**steps
     error = min(width, most_beta * width**2 / 8) if width and steps else 0.0
     neutral = planning.solve(mdp, tol=min(tol / 2 / max(weight, 1e-100), problem.magnitude * 1e-9))

@@ -29,3 +29,13 @@ class Sweeper:
         places: int,
         table: tuple[Integers, Integers, NDArray[Any]] | None = None,
     ) -> tuple[int, Floats]: ...
+
+def share_out(
+    later: Floats,
+    source: Integers,
+    target: Integers,
+    weight: Floats,
+    shift: Integers,
+    fraction: Floats,
+    rows: Floats,
+) -> None: ...

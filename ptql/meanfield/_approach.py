@@ -61,8 +61,9 @@ def extreme(field: Field, box: Box, heading: int) -> Equilibrium:
 
 def _approach(field: Field, x: Floats, walls: Box, heading: int) -> tuple[Point, bool]:
     """Return the point at which G stops leading on, and whether plain steps were slow."""
-    previous, radius, wait, failures = math.inf, 0.0, 3, 0
-    cost = 1.5 if field.size <= SMALL else 30  # of a leap, in plain steps
+    previous, radius, wait, failures, leapt_at = math.inf, 0.0, 3, 0, 0.0
+    large = field.size > SMALL
+    cost, patience = (30, 12) if large else (1.5, 1)  # the cost of a leap is in plain steps
     near_wall, far_wall = (heading * wall for wall in walls[::heading])
     for count in range(1, _MOST_STEPS + 1):
         point = field.point(x)
@@ -78,13 +79,17 @@ def _approach(field: Field, x: Floats, walls: Box, heading: int) -> tuple[Point,
             return point, radius > 0
         # x + drift would lose an image that is far smaller than x, and rounding could overshoot.
         ahead = heading * field.collect(point.expectations)
-        ahead = np.maximum(heading * x, ahead - (slack - NEGLIGIBLE) / 4 * (field.size <= SMALL))
+        ahead = np.maximum(heading * x, ahead if large else ahead - (slack - NEGLIGIBLE) / 4)
         size, wait = rise.max(where=rise > slack / 2, initial=0), wait - 1
-        if wait <= 0 and size > previous / 2 and (rise >= -4 * slack).all():
+        settling = size < leapt_at / 100  # so the last leap says little about the next
+        if (wait <= 0 or settling) and size > previous / 2 and (rise >= -4 * slack).all():
+            radius = size * max(radius / leapt_at, 2 * cost) if settling else radius
             leap, radius = _leap(field, point, heading, radius or 4 * size)
-            failures = 0 if leap.max() > cost * size else failures + 1
-            wait = failures**2 // 4  # where leaps do not pay, try them ever more rarely
-            ahead, size = np.maximum(ahead, heading * x + leap), 0 if failures == 0 else size
+            leapt_at = size * large
+            paid = leap.max() > cost * size
+            failures = failures // 2 * large if paid else failures + 1
+            wait = patience * failures**2 // 4  # where leaps do not pay, try them ever more rarely
+            ahead, size = np.maximum(ahead, heading * x + leap), 0 if paid else size
         x, previous = heading * ahead, size
     else:
         raise NoExtremeError(

@@ -30,11 +30,13 @@ def solver(jacobian: Matrix) -> Callable[[Floats], Floats]:
             return np.asarray(np.linalg.solve(np.eye(len(right)) - jacobian, right), float)
         if inverse is None:
             # Chains that mix fast suit Krylov and fill in; those that mix slowly tend to be banded.
-            x, converged = np.zeros(len(right)), False
+            x, left = np.zeros(len(right)), np.inf
             if len(right) > _MOST_DIRECT:
-                x, converged = _krylov(jacobian, right, x, 40)
-            if converged or not _can_factorise(jacobian):
-                return x if converged else _krylov(jacobian, right, x, 400)[0]
+                x, left = _krylov(jacobian, right, x, 8)
+                if 1e-11 < left < 1e-2:
+                    x, left = _krylov(jacobian, right, x, 32)
+            if left < 1e-8 or not _can_factorise(jacobian):
+                return x if left < 1e-8 else _krylov(jacobian, right, x, 400)[0]
             inverse = _factorise(jacobian)
         return inverse(right)
 
@@ -65,14 +67,15 @@ def _operator(jacobian: Matrix, product: Callable[[Floats], Floats]) -> Matrix:
     return LinearOperator(jacobian.shape, timed, dtype=float)
 
 
-def _krylov(jacobian: Matrix, right: Floats, x: Floats, iterations: int) -> tuple[Floats, bool]:
+def _krylov(jacobian: Matrix, right: Floats, x: Floats, iterations: int) -> tuple[Floats, float]:
+    """Return BiCGSTAB's solution, and the share of the residual that it leaves."""
     from scipy.sparse.linalg import bicgstab
 
     unit = np.abs(right).max() or 1
     system: Any = _operator(jacobian, lambda v: v - jacobian @ v)
     with np.errstate(all="ignore"):
         x = unit * bicgstab(system, right / unit, x0=x / unit, rtol=1e-11, maxiter=iterations)[0]
-        return x, bool(np.abs(system @ x - right).max() < 1e-8 * unit)
+        return x, float(np.abs(system @ x - right).max() / unit)
 
 
 def _factorise(jacobian: Matrix) -> Callable[[Floats], Floats]:
@@ -81,7 +84,9 @@ def _factorise(jacobian: Matrix) -> Callable[[Floats], Floats]:
 
     _deadline.check()
     system = csc_array(identity(jacobian.shape[0])) - csc_array(jacobian)
-    inverse: Callable[[Floats], Floats] = splu(system, diag_pivot_thresh=0.01).solve
+    inverse: Callable[[Floats], Floats] = splu(
+        system, diag_pivot_thresh=0.01, relax=1, panel_size=1
+    ).solve
     return inverse
 
 

@@ -24,6 +24,7 @@ Solver: TypeAlias = Callable[[Rows], Floats]
 FEW_STATES = 64  # a factorisation costs less than a few calls of anything else
 _DENSE_STATES = 200  # and less than a sparse one, or than a Krylov method
 _FIRST_ROUND = 1000  # sweeps before BiCGSTAB first restarts
+_CALL = 25_000  # outcomes that can be swept in the time that SciPy adds to each sweep
 _BRIEF = 200  # sweeps that are worth spending to save ordering the states
 
 
@@ -50,7 +51,7 @@ def slowly_mixing(
     if chain.widest <= 1 or chain.states <= _DENSE_STATES:
         return direct(chain, values, rule)
     separator = _separator(chain)
-    sweeps = (4 if chain.mean_width < LONG_ROW else 1) * separator**3 / chain.outcomes
+    sweeps = (4 if chain.mean_width < LONG_ROW else 1) * separator**3 / (chain.outcomes + _CALL)
     values, done = _bicgstab(chain, values, rule, min(sweeps, most))
     if done:
         return values

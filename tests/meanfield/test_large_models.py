@@ -231,3 +231,16 @@ def test_bad_input_is_named(nine):
         meanfield.maximal(replace(nine, valuation=VALUATIONS["table"]), box=(0, 50))
     with pytest.raises(ValueError, match="the name of a verdict must be one of"):
         meanfield.regions(nine)["Theorem 9"]
+
+
+@pytest.mark.parametrize("noise", [None, NOISE])
+def test_leaps_pass_none_of_a_grids_many_equilibria(noise):
+    model = ptql.Model(ptql.mdps.gridworld(26, 26), ptql.TverskyKahneman(), noise=noise)
+    field, ends = Field(model), []
+    for extreme, wall in zip((meanfield.minimal, meanfield.maximal), model.outer_box, strict=True):
+        plain, before = field.constant(wall), np.inf
+        while np.abs(plain - before).max() > 1e-10:
+            before, plain = plain, field.operator(plain)
+        assert extreme(model).q == pytest.approx(plain, abs=1e-6)
+        ends.append(plain)
+    assert np.abs(ends[1] - ends[0]).max() > 1

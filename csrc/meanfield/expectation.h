@@ -117,9 +117,10 @@ static inline double wide_law(const perception *p, double x, double *slope) {
     return integrate(&c, x);
 }
 
-/* Fill value[w] and slope[w] with the means of u and u' under each action's own law. */
-static inline void own_laws(const perception *p, const double *q, double shift, double *value,
-                            double *slope) {
+/* Fill value[w] and slope[w] with the means of u and u' under each action's own law, if it has
+ * weight. */
+static inline void own_laws(const perception *p, const double *q, mixture m, double shift,
+                            double *value, double *slope) {
     double reach = p->scale * p->half_width, *x = slope + FEW * p->actions;
     ptrdiff_t nodes = reach > 0 ? FEW : 1;
     int few = nodes == 1 || (p->f.kind != PTQL_TABLE && p->f.kind != PTQL_CALLBACK);
@@ -133,7 +134,7 @@ static inline void own_laws(const perception *p, const double *q, double shift, 
     curve_slopes(p->path, &p->f, x, slope, few * nodes * p->actions);
     for (ptrdiff_t w = 0; nodes > 1 && w < p->actions; w++) {
         double centre = shift + p->scale * q[w];
-        if (!(q[w] > -HUGE_VAL)) value[w] = slope[w] = 0;
+        if (!(q[w] > -HUGE_VAL) || (m.each == 0 && q[w] < q[m.best])) value[w] = slope[w] = 0;
         else if (few && narrow(&p->f, centre, reach))
             value[w] = few_mean(p->facts, value + FEW * w),
             slope[w] = few_mean(p->facts, slope + FEW * w);
@@ -183,7 +184,7 @@ static double expect(const perception *p, const double *q, double shift, double 
     double *won = centre + actions, reach = p->scale * p->half_width, sum = 0;
     mixture m = mix(p, q);
     shift -= p->reference;
-    own_laws(p, q, shift, value, slope);
+    own_laws(p, q, m, shift, value, slope);
     if (p->sharpness >= 0) return expect_softmax(p, q, m, value, slope, gradient);
     centre[0] = 0;
     for (ptrdiff_t w = 0; w < actions; w++) {

@@ -19,6 +19,11 @@ cdef extern from "meanfield/expectation.h" nogil:
     double expect(const perception *, const double *, double, double *, shared_law *)
     double slope_ratio(const perception *, const double *, const double *, double)
 
+cdef extern from "meanfield/pieces.h" nogil:
+    void add_piece(
+        int, const double *, const double *, const double *, double, double, double *, Py_ssize_t
+    )
+
 
 cdef class Expectations:
     """Expectation i is E u(shift[i] + scale * x), with x the value perceived in state[i].
@@ -91,4 +96,23 @@ cdef class Expectations:
             for i in range(out.shape[0]):
                 out[i] = slope_ratio(
                     &p, &start[self.state[i], 0], &end[self.state[i], 0], self.shift[i]
+                )
+
+
+def add_pieces(
+    const double[::1] edges, const double[:, ::1] powers, const double[::1] points, double offset,
+    double weight, const Py_ssize_t[::1] starts, double[::1] out,
+):
+    """Add weight * f(point + offset) to `out`. Piece i serves the points from starts[i] on.
+
+    Between two `edges`, f is a polynomial of degree 15 in a variable that runs from -1 to 1.
+    """
+    cdef Py_ssize_t i
+    cdef int path = cpu_path()
+    with nogil:
+        for i in range(powers.shape[0]):
+            if starts[i] < starts[i + 1]:
+                add_piece(
+                    path, &edges[i], &powers[i, 0], &points[starts[i]], offset, weight,
+                    &out[starts[i]], starts[i + 1] - starts[i],
                 )

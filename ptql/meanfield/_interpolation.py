@@ -20,9 +20,9 @@ from ptql.meanfield import _weights
 from ptql.meanfield._weights import Matrix
 from ptql.valuations import Valuation
 
-_NODES = (1 - np.cos(np.linspace(0, np.pi, 16))) / 2  # Chebyshev's, on [0, 1]
+NODES = (1 - np.cos(np.linspace(0, np.pi, 16))) / 2  # Chebyshev's, on [0, 1]
 _MOST_WINDOWS = 200_000
-_WORTHWHILE = 2**16  # outcomes times actions
+WORTHWHILE = 2**16  # outcomes times actions
 
 
 class Panels(NamedTuple):
@@ -35,7 +35,7 @@ class Panels(NamedTuple):
 
     @property
     def nodes(self) -> Floats:
-        spots: Floats = np.add.outer(np.arange(self.parts), _NODES).ravel()
+        spots: Floats = np.add.outer(np.arange(self.parts), NODES).ravel()
         return self.low + self.width * spots
 
 
@@ -43,12 +43,12 @@ def plan(model: Model, span: Box) -> Panels | None:
     """Return panels that serve every table with entries in `span`, if they save work."""
     mdp, u = model.mdp, model.valuation
     least, most = mdp.reward_range
-    if len(mdp.probability) * mdp.actions < _WORTHWHILE or not most - least > 1e-6 * abs(most):
+    if len(mdp.probability) * mdp.actions < WORTHWHILE or not most - least > 1e-6 * abs(most):
         return None
     low, high = u._curved_part(*invariance.arguments(model, *span))
     rewards = len(np.unique(mdp.reward if mdp.rewards_vary else mdp.expected_reward))
     parts, expectations = 1, min(rewards, len(mdp.probability) / mdp.states)
-    while 2 * parts * len(_NODES) <= expectations:
+    while 2 * parts * len(NODES) <= expectations:
         width = (most - least) / parts
         if not high - low < _MOST_WINDOWS * width / 2:
             break
@@ -61,7 +61,7 @@ def plan(model: Model, span: Box) -> Panels | None:
 def clear_of_kink(model: Model, box: Box, heading: int) -> Box | None:
     """Return the bottom (heading 1) or top (-1) of the box, if u has a kink further in."""
     mdp, u = model.mdp, model.valuation
-    large = model.distort == "total" and len(mdp.probability) * mdp.actions >= _WORTHWHILE
+    large = model.distort == "total" and len(mdp.probability) * mdp.actions >= WORTHWHILE
     if not (large and u.kink is not None and mdp.discount > 0):
         return None
     least, most = mdp.reward_range
@@ -75,9 +75,9 @@ def clear_of_kink(model: Model, box: Box, heading: int) -> Box | None:
 def _error(u: Valuation, low: float, high: float, width: float) -> float | None:
     """Return the error of interpolating u on windows within [low, high], if it is negligible."""
     starts = np.linspace(low, high - width, 2 + int(2 * (high - low) / width))[:, None]
-    probes = (_NODES[:-1] + _NODES[1:]) / 2
+    probes = (NODES[:-1] + NODES[1:]) / 2
     with np.errstate(all="ignore"):
-        values = u(starts + width * _NODES)
+        values = u(starts + width * NODES)
         errors = np.abs(values @ _basis(probes).T - u(starts + width * probes)).max(axis=1)
         sizes = np.abs(values).max(axis=1) + np.abs(starts[:, 0]) * np.ptp(values, axis=1) / width
         excess = float((errors - 4e-15 * sizes).max())  # beyond what rounding explains
@@ -88,8 +88,8 @@ def _error(u: Valuation, low: float, high: float, width: float) -> float | None:
 
 def _basis(points: Floats) -> Floats:
     """Return the weight of each node at points of [0, 1], by the barycentric formula."""
-    signs = (-1.0) ** np.arange(len(_NODES)) / np.where(_NODES % 1, 1, 2)
-    gaps = points[:, None] - _NODES
+    signs = (-1.0) ** np.arange(len(NODES)) / np.where(NODES % 1, 1, 2)
+    gaps = points[:, None] - NODES
     weights: Floats = signs / np.where(gaps == 0, 1e-200, gaps)
     weights /= weights.sum(axis=1, keepdims=True)
     return weights
@@ -115,7 +115,7 @@ def _at_own_rewards(moves: Matrix, rewards: Floats, panels: Panels) -> Matrix:
     """Return the map from expectations at each (state, node) to each row's mean at its reward."""
     from scipy.sparse.linalg import LinearOperator
 
-    (height, states), count = moves.shape, len(_NODES)
+    (height, states), count = moves.shape, len(NODES)
     spots = np.clip((rewards - panels.low) / panels.width, 0, panels.parts)
     part = np.minimum(spots.astype(np.int64), panels.parts - 1)
     groups = np.split(np.argsort(part), np.cumsum(np.bincount(part))[:-1])

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ptql._model.model import Model
 from ptql._util import checks
 from ptql._util.types import Floats
-from ptql.meanfield import _inputs
+from ptql.meanfield import _inputs, _pieces
 from ptql.meanfield._field import Field
 
 _MOST_DENSE, _MOST_SPARSE = 2**20, 2**24  # entries, under form="auto"
@@ -38,8 +38,16 @@ def operator(model: Model, q: ArrayLike) -> Floats:
     [[18.55, 19.55]]
     """
     table = _inputs.table(model, "q", q)
-    image = Field(model, _inputs.extent(table)).operator(table)
-    return np.where(np.abs(image) > 1e280, np.copysign(np.inf, image), image)  # u overflowed
+    return np.asarray(image(Field(model, _inputs.extent(table)), table[None])[0])
+
+
+def image(field: Field, tables: Floats) -> Floats:
+    """Return F of several tables, which is infinite where u overflows."""
+    if _pieces.pay(field):
+        targets = np.array([field.targets(_pieces.expectations(field, q)) for q in tables])
+    else:  # one at a time, since a matrix product's rounding depends on its shape
+        targets = np.array([field.targets(each) for each in field.expectations(tables)])
+    return np.where(np.abs(targets) > 1e280, np.copysign(np.inf, targets), targets)
 
 
 def jacobian(model: Model, q: ArrayLike, *, form: str = "auto") -> Any:

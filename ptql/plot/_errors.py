@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptql._learning.results import Ensemble, Run, residual
+from ptql._learning.results import Ensemble, Run, residuals
 from ptql._learning.results.convergence import has_mean_field
 from ptql.plot import _style
 from ptql.plot._recorded import recorded, tell_hidden_runs, thinned
@@ -49,11 +49,11 @@ def errors(run: Run | Ensemble, *, ax: Axes | None = None) -> Axes:
     for member, history in members:
         assert member._job.record is not None
         if history.q is None:
-            steps, residuals = np.array([member.steps]), np.array([member.residual])
+            steps, updates = np.array([member.steps]), np.array([member.residual])
         else:
             rows = thinned(len(history), 12 if simulated else 120)
             steps = history.step[rows]
-            residuals = np.array([residual(member._job, history.q[row]) for row in rows])
+            updates = residuals(member._job, history.q[rows])
         rows = thinned(len(history), 5000)
         ax.plot(
             history.step[rows], history.bellman_error[rows], ".", color=_style.SKY, ms=3, mew=0,
@@ -64,10 +64,10 @@ def errors(run: Run | Ensemble, *, ax: Axes | None = None) -> Axes:
             label=f"its mean over {member._job.record.window:,} updates",
         )  # fmt: skip
         ax.plot(
-            steps, residuals, "o" if len(steps) == 1 else "--", color=_style.VERMILION, lw=width,
+            steps, updates, "o" if len(steps) == 1 else "--", color=_style.VERMILION, lw=width,
             label="residual, max |F(Q) − Q|",
         )  # fmt: skip
-        levels = np.concatenate([levels, residuals, history.moving_average[rows]])
+        levels = np.concatenate([levels, updates, history.moving_average[rows]])
     ax.set_xscale("log")
     if (levels > 0).any():
         ax.set_yscale("log", nonpositive="mask")

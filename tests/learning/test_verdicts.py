@@ -100,7 +100,7 @@ def test_every_repr_shows_the_residual_and_the_restart_rule():
 
 def test_a_repr_skips_a_costly_residual_and_survives_a_failing_one(monkeypatch, model):
     calls = []
-    monkeypatch.setattr("ptql.meanfield.operator", lambda *_: calls.append(1) or 1 / 0)
+    monkeypatch.setattr("ptql.meanfield._batches.residuals", lambda *_: calls.append(1) or 1 / 0)
     large = Model(ptql.mdps.random(60, 60, seed=0), TverskyKahneman(), distort="total", noise=0.05)
     assert "residual not computed, restart=16" in repr(ptql.learn(large, 1))
     assert not calls

@@ -20,3 +20,13 @@ class Expectations:
     ) -> None: ...
     def evaluate(self, q: Floats, values: Floats, gradients: Floats) -> None: ...
     def slope_ratio(self, start: Floats, end: Floats, out: Floats) -> None: ...
+
+def add_pieces(
+    edges: Floats,
+    powers: Floats,
+    points: Floats,
+    offset: float,
+    weight: float,
+    starts: Integers,
+    out: Floats,
+) -> None: ...

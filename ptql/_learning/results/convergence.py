@@ -13,7 +13,7 @@ from ptql._learning.runs.job import RESTART_PERIOD, Job
 from ptql._learning.starts import given_start
 from ptql._mdp import outcome_table
 from ptql._model.model import Model
-from ptql._util.types import Floats
+from ptql._util.types import Booleans, Floats
 
 _FAINT_STEP = 2.0**-32
 _REPR_NANOSECONDS = 2e8
@@ -27,13 +27,17 @@ def has_mean_field(model: Model) -> bool:
     return learner.on_policy and (learner.choice.monotone or plain)
 
 
-def residual(job: Job, q: Floats) -> float:
-    """Return the largest expected update of one table, per unit of step size."""
-    model, mdp = job.model, job.model.mdp
-    if has_mean_field(model):
-        from ptql import meanfield
+def residuals(job: Job, tables: Floats) -> Floats:
+    """Return the largest expected update of each table, per unit of step size."""
+    if has_mean_field(job.model) and len(tables):
+        from ptql.meanfield import _batches
 
-        return float(np.abs(meanfield.operator(model, q)[mdp.available] - q[mdp.available]).max())
+        return _batches.residuals(job.model, tables)
+    return np.array([_residual_without_mean_field(job, q) for q in tables])
+
+
+def _residual_without_mean_field(job: Job, q: Floats) -> float:
+    model, mdp = job.model, job.model.mdp
     if model.learner.on_policy:
         return _simulated_residual(job, q)
     best = np.where(mdp.terminated, 0, q.max(axis=1)[mdp.next_state])
@@ -59,18 +63,20 @@ def _simulated_residual(job: Job, q: Floats) -> float:
     return float(np.abs(moved / visits[visits > 0]).max() / _FAINT_STEP)
 
 
-def is_unstable(model: Model, q: Floats, residual: float) -> bool:
-    """Whether a table with this residual rests at an equilibrium that is not stable."""
-    size = max(float(np.abs(q[model.mdp.available]).max()), *map(abs, model.mdp.reward_range))
-    if not has_mean_field(model) or residual > 1e-3 * size:
-        return False
-    from ptql import meanfield
+def unstable(model: Model, tables: Floats, residuals: Floats) -> Booleans:
+    """Whether each table, with its residual, rests at an equilibrium that is not stable."""
+    values, result = tables[:, model.mdp.available], np.zeros(len(tables), bool)
+    near = 1e-3 * np.abs(values).max(axis=1, initial=max(map(abs, model.mdp.reward_range)))
+    if has_mean_field(model) and len(resting := np.flatnonzero(residuals <= near)):
+        from ptql.meanfield import _batches
 
-    found = meanfield.nearest(model, q)
-    if found is None or found.stable:
-        return False
-    available = model.mdp.available
-    return bool(np.abs(found.q[available] - q[available]).max() <= 1e-3 * size)
+        found, which = _batches.nearest_each(model, tables[resting])
+        for i, end in enumerate(found):
+            if end is not None and not end.stable:
+                runs = resting[which == i]
+                gaps = np.abs(end.q[model.mdp.available] - values[runs]).max(axis=1)
+                result[runs] = gaps <= near[runs]
+    return result
 
 
 def _nanoseconds(model: Model) -> float:
@@ -93,12 +99,12 @@ def describe(job: Job, tables: Floats, runs: int) -> str:
     tables = tables[: int(_REPR_NANOSECONDS / _nanoseconds(model))]
     try:
         with warnings.catch_warnings(action="ignore"):
-            residuals = [residual(job, q) for q in tables]
-            resting = np.argsort(residuals)[: 8 * (model.mdp.available.size <= _MOST_PAIRS_JUDGED)]
-            unstable = any(is_unstable(model, tables[i], residuals[i]) for i in resting)
-        words = f"residual={max(residuals):.3g}"
+            updates = residuals(job, tables)
+            resting = np.argsort(updates)[: 8 * (model.mdp.available.size <= _MOST_PAIRS_JUDGED)]
+            repelled = bool(unstable(model, tables[resting], updates[resting]).any())
+        words = f"residual={updates.max():.3g}"
     except Exception:
         return f"residual not computed, {restart}"
     if len(tables) < runs:
         words += " in run 0" if len(tables) == 1 else f" in the first {len(tables)} runs"
-    return f"{words}{', at an UNSTABLE equilibrium' * unstable}, {restart}"
+    return f"{words}{', at an UNSTABLE equilibrium' * repelled}, {restart}"

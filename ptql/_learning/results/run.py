@@ -159,7 +159,7 @@ class _Result(Result):
         def residuals(runs: Integers) -> Any:
             if len(runs) == len(self._state):
                 return np.atleast_1d(self.residual)  # type: ignore[attr-defined]
-            return [convergence.residual(job, arrays["q"][i]) for i in runs]
+            return convergence.residuals(job, arrays["q"][runs])
 
         values: dict[str, Any] = {
             "steps": arrays["steps"],
@@ -235,12 +235,12 @@ class Run(_Result):
     @cached_property
     def residual(self) -> float:
         """The largest expected update, ``max |F(Q) - Q|``: 0 at an equilibrium."""
-        return convergence.residual(self._job, self.q)
+        return float(convergence.residuals(self._job, self.q[None])[0])
 
     @cached_property
     def unstable(self) -> bool:
         """Whether Q rests at an unstable equilibrium, which the least push would leave."""
-        return convergence.is_unstable(self.model, self.q, self.residual)
+        return bool(convergence.unstable(self.model, self.q[None], np.array([self.residual]))[0])
 
     def resume(
         self, steps: int, *, model: Model | None = None, progress: bool | None = None
@@ -289,13 +289,12 @@ class Ensemble(_Result):
     @cached_property
     def residual(self) -> Floats:
         """For each run, ``max |F(Q) - Q|``."""
-        return np.array([convergence.residual(self._job, q) for q in self.q])
+        return convergence.residuals(self._job, self.q)
 
     @cached_property
     def unstable(self) -> Booleans:
         """For each run, whether it rests at an unstable equilibrium."""
-        runs = zip(self.q, self.residual, strict=True)
-        return np.array([convergence.is_unstable(self.model, *run) for run in runs])
+        return convergence.unstable(self.model, self.q, self.residual)
 
     def resume(
         self,

@@ -1,0 +1,63 @@
+"""Inputs that are hard for the theory and the planners, each beside a related easy job."""
+
+from functools import partial
+
+import numpy as np
+
+import ptql
+from bench.time_meanfield import random_model
+from bench.timing import best_seconds, print_table
+from ptql import mdps, meanfield, planning, risk_planning
+
+POWER = ptql.TverskyKahneman()
+
+
+def row(name, job, other_name, other):
+    ours, theirs = best_seconds(job, 2, 0.5), best_seconds(other, 5, 0.5)
+    return [name, ours, other_name, theirs, ours / theirs]
+
+
+def kinked_operators():
+    model = ptql.Model(mdps.random(100, 100, seed=0), POWER, noise=ptql.CosineNoise(0.05))
+    draws = np.random.default_rng(0).uniform(-1, 1, (100, 100))
+    for name, q in ("values", draws), ("best values", draws - 1.5):
+        total = partial(meanfield.operator, model.replace(distort="total"), q)
+        future = partial(meanfield.operator, model, q)
+        yield row(f'operator, "total", {name} around the kink', total, '"future"', future)
+
+
+def extremes():
+    grid = mdps.gridworld(50, 50)
+    for extreme in meanfield.minimal, meanfield.maximal:
+        job = partial(extreme, ptql.Model(grid, POWER))
+        yield row(f"{extreme.__name__}, 50 × 50 grid", job, "solve", partial(planning.solve, grid))
+    large, small = (partial(meanfield.maximal, random_model(n, 4, 5)) for n in (200_000, 20_000))
+    yield row("maximal, 200,000 sparse states", large, "20,000", small)
+
+
+def stability():
+    learn = partial(ptql.learn_many, random_model(10, 4), 20_000, 1000, q0="high", seed=0)
+    yield row("1,000 runs, and their .unstable", lambda: learn().unstable, "the runs", learn)
+
+
+def refuse_entropic(mdp):
+    try:
+        risk_planning.entropic(mdp, 1)
+    except ptql.TooLargeError:
+        return
+    raise AssertionError("the plan was not refused")
+
+
+def main():
+    header = ["Job", "Seconds", "Beside", "Seconds", "Ratio"]
+    print_table("Hard cases", header, [*kinked_operators(), *extremes(), *stability()])
+    rows = []
+    for name, mdp in ("200 × 4", mdps.random(200, 4, 0.99, seed=0)), ("river", mdps.riverswim()):
+        job = partial(risk_planning.return_distribution, mdp, planning.solve(mdp))
+        found = job()
+        errors = found.noise, found.error_at(0.1), found.error_bound
+        rows.append([name, best_seconds(job, 1), *(100 * error / found.std for error in errors)])
+    header = ["Model", "Seconds", "noise", "error_at(0.1)", "error_bound"]
+    print_table("return_distribution, with errors in % of the standard deviation", header, rows)
+    refusal = best_seconds(partial(refuse_entropic, mdps.gridworld(100, 100, 0.9999)))
+    print(f"\nentropic refuses a 100 × 100 grid at discount 0.9999 in {1e3 * refusal:.1f} ms.")

@@ -201,7 +201,7 @@ class Network:
         wanted = (
             np.ceil(1.1 * shares.max(axis=1, initial=0) / self.rel_error**2).astype(int).tolist()
         )
-        agreed = True
+        agreed, allowances = True, np.ones((len(rows), 1))
         for number, (source, each) in enumerate(zip(self.sources, rows, strict=True)):
             means = each.mean(axis=0)
             matters = np.abs(slopes[source.node]).max(axis=1) * means > _MATTERS
@@ -211,6 +211,8 @@ class Network:
             # A skewed sample needs many more replicas before its spread can be believed.
             enough = math.ceil(REPLICAS * (variation / AGREEING) ** 4)
             agreed &= enough <= len(each)
+            if source.refine is not None:  # split replicas that miss their tail look too steady
+                allowances[number] += min(variation, 1) ** 2 / 2
             refinable = source.refine is not None and source.refinements < _MOST_REFINEMENTS
             if refinable and enough > max(2 * REPLICAS, len(each)):
                 wanted[number] = _DISAGREEING
@@ -218,7 +220,8 @@ class Network:
                 wanted[number] = max(wanted[number], enough)
         with np.errstate(all="ignore"):
             freedom = errors**4 / (variances**2 / (counts[:, None] - 1)).sum(axis=0)  # Welch's
-            half = np.where(errors > 0, stdtrit(freedom, 0.975) * errors, 0)
+            widened = np.sqrt((variances * allowances**2).sum(axis=0))
+            half = np.where(errors > 0, stdtrit(freedom, 0.975) * widened, 0)
             # Wide enough whether it is the value, its logarithm or its inverse that is normal.
             factor = 1 / np.maximum(1 - half, 0)
             intervals = np.column_stack([values / factor, np.where(values, values * factor, 0)])

@@ -25,6 +25,13 @@ def test_times_stand_at_the_inverse_step_sizes_with_their_intervals(ax):
     assert "1 infinite" in ax.texts[0].get_text()
 
 
+@pytest.mark.parametrize("level", [80, 0], ids=["infinite", "zero"])
+def test_times_that_have_no_logarithm(ax, level):
+    found = escape.mean_time(A, A_LOW, Above(level), step_size=0.5)
+    plot.escape_times([found], ax=ax).figure.draw_without_rendering()
+    assert ax.get_ylim() == (1, 10)
+
+
 @pytest.mark.parametrize("max_steps", [0, 1000, 10**6])
 def test_a_survival_curve_ends_at_the_censored_share(ax, max_steps):
     runs = escape.first_passage(

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 import numpy as np
 
 from bench import fit_baselines
-from bench.timing import SHARED_DATA, best_seconds, print_table
+from bench.timing import SHARED_DATA, print_table
 from ptql import fitting
 
 FAMILY = fitting.pvl_delta()
@@ -41,7 +41,8 @@ def maximum_likelihood():
     likelihood, subjects = FAMILY._bind(choices), np.arange(len(choices.subjects))
     points = np.random.default_rng(0).uniform(0.1, 0.9, (len(subjects), 4, 8))
     calls = (likelihood.values, likelihood.gradients)
-    each = [best_seconds(lambda f=f: f(subjects, points)) / 8 / len(choices) * 1e9 for f in calls]
+    least = [min(timed(lambda f=f: f(subjects, points))[1] for _ in range(20)) for f in calls]
+    each = [seconds / 8 / len(choices) * 1e9 for seconds in least]
     print_table("The likelihood (ns a trial)", ["value", "with its gradient"], [each])
 
 

@@ -112,4 +112,6 @@ def _flat(family: ChoiceModel, choices: Choices, points: Floats) -> Booleans:
     curvature *= inside[:, :, None] & inside[:, None, :]
     values, axes = np.linalg.eigh(curvature + curvature.swapaxes(1, 2))
     kept = 1 / (1 + np.abs(values) / 24)  # of the variance of a uniform prior, which is 1 / 12
-    return np.asarray(((axes**2 * kept[:, None, :]).sum(axis=2) > 0.45) & inside)
+    weak = (axes**2 * kept[:, None, :]).sum(axis=2) > 0.45
+    on_ridge = (axes**2 * (kept[:, None, :] > 0.95)).sum(axis=2) > 0.02
+    return np.asarray((weak | on_ridge) & inside)

@@ -39,7 +39,7 @@ class Catalogue:
         (low, high), sizes = _inputs.walls(self.box), np.abs(values).max(axis=1)
         outside = np.abs(values - np.clip(values, low, high)).max(axis=1)
         kept = outside <= 1e-13 * (sizes + self.field.cancellation)
-        for i in np.flatnonzero(~kept):  # the exact point may still be inside
+        for i in np.flatnonzero(~kept).tolist():  # the exact point may still be inside
             if enclosure := new[i].enclosure:
                 lower, upper = map(self.field.pack, enclosure)
                 kept[i] = lower.max() <= high and upper.min() >= low

@@ -21,7 +21,8 @@ FOR_WINDOWS = sys.platform == "win32" or os.environ.get("SETUPTOOLS_EXT_SUFFIX")
 if FOR_WINDOWS:
     FLAGS += WINDOWS_FLAGS + ([] if "clang" in os.environ.get("CC", "") else WINDOWS_GCC_FLAGS)
 LINK_FLAGS = ["-static"] if FOR_WINDOWS else []  # so that no DLL of the compiler's is needed
-HEADERS = [str(path) for root in ("csrc", "ptql/include") for path in Path(root).rglob("*.h")]
+INCLUDE_DIRS = ["csrc", "ptql/include", "ptql/_kernels"]  # the last two ship, for CuPy to compile
+HEADERS = [str(path) for root in INCLUDE_DIRS for path in Path(root).rglob("*.h")]
 SHARED = (
     "ptql._kernels.common.memoryviews"  # one copy of Cython's support code, which halves the build
 )
@@ -73,7 +74,7 @@ def extension(name: str, *sources: str) -> Extension:
     return Extension(
         name,
         list(sources),
-        include_dirs=["csrc", "ptql/include"],
+        include_dirs=INCLUDE_DIRS,
         depends=HEADERS,
         extra_compile_args=FLAGS + EXTRA_FLAGS,
         extra_link_args=LINK_FLAGS + EXTRA_FLAGS,

@@ -70,17 +70,9 @@ PTQL_INLINE void write_walker(const trial_lanes *g, int lane, int status) {
     w->score = g->sums[0][lane], w->peak = g->peak[lane];
 }
 
-/* Renew the regions' sums, a little high so that they miss no arrival. Returns a region or GOING. */
+/* Returns a region, or GOING with the regions' sums renewed. */
 PTQL_INLINE int find_region(const trial_plan *p, trial_lanes *g, int lane) {
-    int region = 0, inside = 1;
-    for (int k = p->scores.guided; k < p->scores.count; k++) {
-        double size, value = score_of(&p->scores, k, &p->job, g->runs.table[lane], &size);
-        g->sums[k][lane] = value + 1e-9 * size, inside &= value >= 0;
-        if (!p->scores.ends_region[k]) continue;
-        if (inside) return region;
-        region++, inside = 1;
-    }
-    return GOING;
+    return region_of(&p->scores, &p->job, g->runs.table[lane], &g->sums[0][0] + lane, BLOCK);
 }
 
 /* A random word from the noise slot of a rank that no row has. */

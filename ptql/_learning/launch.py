@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, overload
@@ -14,10 +14,10 @@ from ptql import schedules
 from ptql._learning import sweeps
 from ptql._learning.results import Ensemble, Run, Summary, Sweep
 from ptql._learning.results.run import complete
-from ptql._learning.results.summary import Accumulator, Reducer, summarize
+from ptql._learning.results.summary import Accumulator, Reducer, summarize_parts
 from ptql._learning.runs import recording, state
 from ptql._learning.runs.job import MOST_STEPS, RESTART_PERIOD, Job, restart_period, runnable
-from ptql._learning.runs.parallel import Block, Workers, keeping
+from ptql._learning.runs.parallel import Block, Collector, Workers, keeping, runs_in_summary
 from ptql._learning.runs.recording import Record
 from ptql._learning.starts import Start, is_outer, start_for
 from ptql._model.model import Model
@@ -39,6 +39,7 @@ class _Settings(TypedDict, total=False):
     progress: bool | None
     workers: int | None
     executor: Executor | None
+    device: str
 
 
 class Options(_Settings, total=False):
@@ -166,11 +167,12 @@ def learn_many(
     progress: bool | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
+    device: str = "cpu",
     reduce: Reducer | None = None,
 ) -> Any:
     """Make independent runs, several at a time in SIMD lanes.
 
-    Run i depends on the seed and on i, and not on the number of runs, the workers or the CPU.
+    Run i depends on the seed and on i, and not on the number of runs, the workers or the device.
 
     Parameters
     ----------
@@ -191,6 +193,9 @@ def learn_many(
         the runs are split into, 16 by default.
     executor : concurrent.futures.Executor, optional
         A process pool, or Dask's ``client.get_executor()``. The model travels once a block.
+    device : {"cpu", "cuda"}
+        "cuda" gives each run a thread of an NVIDIA GPU, through CuPy, and takes no `record`. It has
+        not yet run on a real one.
     reduce : "moments" or callable, optional
         Keep no tables, only their mean and variance. A function also gets each block of final
         tables, of shape (n, S, A), and returns n values to keep.
@@ -212,7 +217,7 @@ def learn_many(
     """
     options = Options(
         q0=q0, step_size=step_size, restart=restart, seed=seed, record=record, progress=progress,
-        workers=workers, executor=executor, reduce=reduce, sweep=sweep,
+        workers=workers, executor=executor, device=device, reduce=reduce, sweep=sweep,
     )  # fmt: skip
     return launch(model, steps, checks.integer("runs", runs, 1), options)
 
@@ -230,7 +235,8 @@ def launch(
     points, coordinates = _points(model, options)
     steps, reduce = checks.integer("steps", steps, 0, MOST_STEPS), options.get("reduce")
     count = 1 if runs is None else checks.integer("runs", runs, 1, 2**40)
-    workers = Workers.of(options.get("workers"), options.get("executor"))
+    device = options.get("device", "cpu")
+    workers = Workers.of(options.get("workers"), options.get("executor"), device)
     for name in ("reduce", "sweep"):
         if runs is None and options.get(name) is not None:
             raise TypeError(f"{name} needs an ensemble: give runs")
@@ -238,6 +244,8 @@ def launch(
     state.check_room(1 if reduce is not None else count, pairs)
     record = recording.settle(options.get("record"), steps, count, pairs)
     plans = _plans(points, seeds.resolve(options.get("seed")), record, count)
+    for job, _ in plans:
+        workers.check(job)
 
     def present(results: Sequence[Any]) -> Any:
         return results[0] if coordinates is None else Sweep(tuple(results), coordinates)
@@ -313,11 +321,15 @@ def _reduce(
     workers: Workers,
     progress: bool | None,
 ) -> None:
-    summary = partial(summarize, reduce)
-    blocks = (
-        (Block(job, steps, first, count, start=start.part(first, count), reduce=summary), total.add)
-        for (job, start), total in zip(plans, totals, strict=True)
-        for first, count in workers.split(job, runs, steps, reducing=True)
-    )
+    def blocks() -> Iterator[tuple[Block, Collector]]:
+        for (job, start), total in zip(plans, totals, strict=True):
+            summaries = partial(summarize_parts, reduce, runs_in_summary(job, runs, steps))
+            for first, count in workers.split(job, runs, steps, reducing=True):
+                starts = start.part(first, count)
+                yield (
+                    Block(job, steps, first, count, None, starts, summaries, workers.device),
+                    total.add,
+                )
+
     with Progress(len(plans) * runs * steps, progress) as meter:
-        workers.work(blocks, meter)
+        workers.work(blocks(), meter)

@@ -6,6 +6,7 @@ from argparse import Namespace
 from importlib import metadata
 
 import ptql
+from ptql._learning.runs.cuda import gpu_name
 from ptql.cli._output import Output
 
 
@@ -16,6 +17,7 @@ def run(options: Namespace, output: Output) -> None:
         "cpu_path": ptql.cpu.current(),
         "cpu_paths": ptql.cpu.available(),
         "cores": os.cpu_count(),
+        "gpu": gpu_name(),
         "python": platform.python_version(),
         **{name: _version(name) for name in packages},
         "c_headers": ptql.get_include(),

@@ -30,10 +30,16 @@ def run(options: Namespace, output: Output) -> None:
             raise ValueError("the saved run has no history to draw: it was made without --plot")
     starts = [word_or_number(text) for text in options.q0 or ()]
     runs = len(saved) if isinstance(saved, Ensemble) else options.runs
+    if options.device == "cuda" and (isinstance(saved, Run) or (runs is None and len(starts) < 2)):
+        raise ValueError("--device cuda is for many runs at once: give --runs, or a saved ensemble")
     total = (1 if runs is None else runs) * max(len(starts), 1)
     steps = _default_steps(source.mdp, total or 1) if options.steps is None else options.steps
     try:
-        result = _continue(saved, steps, model) if saved else _begin(options, model, steps, starts)
+        result = (
+            _continue(options, saved, steps, model)
+            if saved
+            else _begin(options, model, steps, starts)
+        )
     except ptql.Interrupted as stop:
         if not isinstance(stop.result, (Run, Ensemble)):  # the search for a start was stopped
             raise
@@ -89,7 +95,7 @@ def _begin(options: Namespace, model: Model, steps: int, starts: list[Any]) -> R
     }
     if runs is None:
         return ptql.learn(model, steps, **settings)
-    ensemble: Ensemble = ptql.learn_many(model, steps, runs, workers=-1, **settings)
+    ensemble: Ensemble = ptql.learn_many(model, steps, runs, **_workers(options), **settings)
     return ensemble
 
 
@@ -107,10 +113,16 @@ def read_restart(text: str) -> int | str | None:
         raise ValueError(f"restart must be auto, never or a whole number, got {text!r}") from None
 
 
-def _continue(saved: Run | Ensemble, steps: int, model: Model) -> Run | Ensemble:
+def _workers(options: Namespace) -> dict[str, Any]:
+    return {"device": "cuda"} if options.device == "cuda" else {"workers": -1}
+
+
+def _continue(
+    options: Namespace, saved: Run | Ensemble, steps: int, model: Model
+) -> Run | Ensemble:
     changes: dict[str, Any] = {} if model.learner == saved.model.learner else {"model": model}
     if isinstance(saved, Ensemble):
-        changes["workers"] = -1
+        changes |= _workers(options)
     return saved.resume(steps, **changes)
 
 

@@ -129,6 +129,7 @@ def _learn(command: argparse.ArgumentParser) -> None:
     add("--restart", metavar="N", help="steps between exploring restarts, auto (default) or never")
     add("--seed", type=count, metavar="N", help="default 0")
     add("--runs", type=count, metavar="N", help="make N runs from each start, on all cores")
+    add("--device", choices=("cpu", "cuda"), default="cpu", help="cuda puts the --runs on a GPU")
     pictures = ("errors", "runs", "grid", "valuation")
     _output(command, "the policy as .csv, everything as .json, or the run as .npz", pictures)
 

@@ -31,11 +31,13 @@ class Effort(Progress):
         progress: bool | None,
         workers: int | None,
         executor: Executor | None,
+        device: str = "cpu",
     ) -> None:
         super().__init__(None, progress)
         unlimited = time_limit is None or time_limit == math.inf
         self.limit = math.inf if unlimited else checks.real("time_limit", time_limit, 0)
-        self.deadline, self.workers = time.time() + self.limit, Workers.of(workers, executor)
+        self.deadline = time.time() + self.limit
+        self.workers = Workers.of(workers, executor, device)
 
     @property
     def updates(self) -> int:

@@ -110,6 +110,7 @@ def first_passage(
     progress: bool | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
+    device: str = "cpu",
 ) -> Passages:
     """Make runs that stop as soon as Q is in a target, which is checked after every update.
 
@@ -126,7 +127,7 @@ def first_passage(
     step_size : float or schedule
     max_steps : int
         After this many updates a run is censored.
-    seed, progress, workers, executor : optional
+    seed, progress, workers, executor, device : optional
         As in `ptql.learn_many`.
     restart : int, None or "auto"
         As in `ptql.learn`, but by default there are none.
@@ -148,7 +149,9 @@ def first_passage(
     job, table = _walkers.prepare(model, start, step_size, restart, seed)
     runs = checks.integer("runs", runs, 1, 2**40)
     max_steps = checks.integer("max_steps", max_steps, 0, MOST_STEPS)
-    effort, walkers = Effort(time_limit, progress, workers, executor), _walkers.new(table, runs)
+    effort = Effort(time_limit, progress, workers, executor, device)
+    effort.workers.check(job)
+    walkers = _walkers.new(table, runs)
     regions = _targets.regions(job.model, table, until)
 
     def result() -> Passages:
@@ -157,7 +160,10 @@ def first_passage(
         return Passages(steps, status >= 0, q, finished, job.seed)._labelled(job.model.mdp)
 
     pieces = (
-        (_Runs(job, regions, max_steps, effort.deadline, first, walkers[first:][:count]), None)
+        (
+            _Runs(job, regions, max_steps, effort.deadline, first, walkers[first:][:count], device),
+            None,
+        )
         for first, count in effort.workers.split(job, runs, max_steps, reducing=False)
     )
     with keeping(result), effort:
@@ -175,13 +181,16 @@ class _Runs:
     deadline: float
     first: int
     walkers: Walkers
+    device: str
 
     def perform(self, report: Report) -> Walkers:
         def in_time(updates: int) -> bool:
             return report(updates) and time.time() < self.deadline
 
         if time.time() < self.deadline:
-            runner = Runner(self.job, self.regions, None, in_time, self.job.seed, self.first)
+            runner = Runner(
+                self.job, self.regions, None, in_time, self.job.seed, self.first, self.device
+            )
             with suppress(StoppedError):
                 runner.tables(runner.run(self.walkers, last_step=self.max_steps))
         return self.walkers

@@ -19,7 +19,7 @@ from ptql._learning.starts import LARGEST, start_for
 from ptql._model.model import Model
 from ptql._util import checks, seeds
 from ptql._util.types import Booleans, Floats, Integers, Seed
-from ptql.escape import _reach
+from ptql.escape import _gpu, _reach
 from ptql.escape._scores import Region, Score
 from ptql.meanfield import _inputs
 
@@ -132,6 +132,7 @@ class Runner:
         report: Report,
         seed: int | np.random.Generator,
         first_stream: int = 0,
+        device: str = "cpu",
     ) -> None:
         self.job, self._report, self.stream = job, report, first_stream
         self._seed, model = seeds.halves(seeds.resolve(seed)), job.model
@@ -150,15 +151,22 @@ class Runner:
         for each, score in zip(weights, scores, strict=True):
             each[..., 0] = score.own + lone * score.best[:, None]
             each[..., 1] = ~lone * score.best[:, None]
+        bounds: dict[str, Any] = {
+            "weights": weights.reshape(len(scores), -1, 2),
+            "levels": np.array([score.level for score in scores], float),
+            "ends_region": np.array([i == len(g) - 1 for g in groups for i in range(len(g))], "u1"),
+        }
+        self._trials: trials.Trials | _gpu.Trials
+        if device == "cuda":  # with no regions the guide is a dummy, and bounds nothing
+            self._trials = _gpu.Trials(job, **(bounds if regions else {}))
+            return
         self._trials = trials.Trials(
             alias_tables.of(model.mdp),
             model._native,
             job.schedule._native,
             restart_period=job.restart or 0,
-            weights=weights.reshape(len(scores), -1, 2),
-            levels=np.array([score.level for score in scores], float),
-            ends_region=np.array([i == len(g) - 1 for g in groups for i in range(len(g))], "u1"),
             guided=guide is not None,
+            **bounds,
         )
 
     def run(

@@ -136,6 +136,7 @@ class _Result(Result):
             job = replace(job, model=runnable(checks.instance("model", model, Model)))
             if not np.array_equal(job.model.mdp.available, available):
                 raise ValueError("model must have the run's states, actions and available pairs")
+        workers.check(job)
         new = state.blank(job, old.first, len(old), target)
         new.copy_from(_trimmed(job, old))
         if (job.model.mdp, job.model.learner) != (self.model.mdp, self.learner):
@@ -303,10 +304,11 @@ class Ensemble(_Result):
         model: Model | None = None,
         workers: int | None = None,
         executor: Executor | None = None,
+        device: str = "cpu",
         progress: bool | None = None,
     ) -> Ensemble:
-        """Bring every run to ``self.steps + steps`` updates; see `Run.resume`."""
-        return self._continued(steps, model, Workers.of(workers, executor), progress)
+        """Bring every run to ``self.steps + steps`` updates, on any device; see `Run.resume`."""
+        return self._continued(steps, model, Workers.of(workers, executor, device), progress)
 
     def __len__(self) -> int:
         return self.runs
@@ -336,8 +338,12 @@ def complete(
     present: Callable[[list[_Kind]], _Shown],
 ) -> _Shown:
     """Bring every state to `target` steps. `present` shapes the results, partial ones too."""
+    device = workers.device
     blocks = (
-        (Block(job, target, runs.first + first, count, runs.part(first, count)), None)
+        (
+            Block(job, target, runs.first + first, count, runs.part(first, count), device=device),
+            None,
+        )
         for job, runs in work
         for first, count in workers.split(job, len(runs), target, reducing=False)
     )

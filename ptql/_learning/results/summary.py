@@ -72,8 +72,12 @@ class Summary(Result):
         )
 
 
-def summarize(reduce: Reducer, job: Job, state: RunState) -> Summary:
-    """Reduce one block of finished runs."""
+def summarize_parts(reduce: Reducer, size: int, job: Job, state: RunState) -> list[Summary]:
+    """Reduce a block of finished runs, `size` at a time."""
+    return [_summarize(reduce, job, state.part(i, size)) for i in range(0, len(state), size)]
+
+
+def _summarize(reduce: Reducer, job: Job, state: RunState) -> Summary:
     q, available = state.arrays["q"], job.model.mdp.available
     finite = q if available.all() else np.where(available, q, 0)
     mean, variance = np.where(available, finite.mean(axis=0), -math.inf), finite.var(axis=0)
@@ -101,8 +105,10 @@ class Accumulator:
         self._values: list[NDArray[Any]] = []
         self._total: Summary | None = None
 
-    def add(self, first: int, block: Summary) -> None:
-        self._early[first] = block
+    def add(self, first: int, parts: list[Summary]) -> None:
+        for part in parts:
+            self._early[first] = part
+            first += part.runs
         while (runs := self._total.runs if self._total else 0) in self._early:
             block = self._early.pop(runs)
             self._values += [] if block.values is None else [block.values]

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
+from ptql._learning.runs import cuda, gpu
 from ptql._learning.runs.job import Job
 from ptql._learning.runs.state import SLICE_SECONDS, RunState, advance, begin, blank
 from ptql._learning.starts import Start
@@ -56,13 +57,14 @@ class Block:
     state: RunState | None = None
     start: Start | None = None
     reduce: Callable[[Job, RunState], Any] | None = None
+    device: str = "cpu"
 
     def perform(self, report: Callable[[int], bool]) -> Any:
         state = self.state
         if state is None:
             assert self.start is not None
             state = begin(self.job, self.start, self.first, self.count, self.target)
-        advance(self.job, state, self.target, report)
+        advance(self.job, state, self.target, report, self.device)
         if self.reduce is not None and self._finished(state):
             return self.reduce(self.job, state)
         return state
@@ -91,13 +93,15 @@ class Block:
 
 @dataclass(frozen=True)
 class Workers:
-    """Who does the work: the calling thread, `count` threads, or an executor."""
+    """Who does the work: the calling thread, `count` threads, or an executor; and on what."""
 
     count: int
     executor: Executor | None
+    device: str = "cpu"
 
     @classmethod
-    def of(cls, workers: object, executor: Executor | None) -> Workers:
+    def of(cls, workers: object, executor: Executor | None, device: str = "cpu") -> Workers:
+        checks.choice("device", device, ("cpu", "cuda"))
         if executor is not None:
             from concurrent.futures import Executor
 
@@ -106,18 +110,35 @@ class Workers:
                     f"executor must be a concurrent.futures.Executor, got {type(executor).__name__}"
                     "; for Dask, pass client.get_executor()"
                 )
+        elif device == "cuda" and workers not in (None, 1):
+            raise ValueError(
+                f"workers={workers!r} asks for threads, and device 'cuda' needs only one; for "
+                "several GPUs, pass an executor"
+            )
         if workers is None:
-            return cls(1 if executor is None else _ASSUMED_WORKERS, executor)
+            return cls(1 if executor is None else _ASSUMED_WORKERS, executor, device)
         if isinstance(workers, (int, np.integer)) and workers == -1:
-            return cls(os.cpu_count() or 1, executor)
+            return cls(os.cpu_count() or 1, executor, device)
         most = 1024 if executor is None else 2**20
-        return cls(checks.integer("workers (or -1 for every core)", workers, 1, most), executor)
+        count = checks.integer("workers (or -1 for every core)", workers, 1, most)
+        return cls(count, executor, device)
+
+    def check(self, job: Job) -> None:
+        """Refuse a job that the device cannot do. An executor's GPUs may be elsewhere."""
+        if self.device == "cuda":
+            gpu.check(job)
+            if self.executor is None:
+                cuda.cupy()
 
     def split(self, job: Job, runs: int, steps: int, reducing: bool) -> Iterator[tuple[int, int]]:
         """Yield the first run and the size of each block."""
         most = max(1, _BLOCK_ENTRIES // job.model.mdp.available.size)
-        if reducing:  # not by the workers, or the mean's last bits would depend on it
-            size = min(most, max(_LANES, math.ceil(runs / 256)), max(_LANES, 10**8 // (steps + 1)))
+        if self.device == "cuda":
+            size = min(gpu.runs_in_block(job), math.ceil(runs / self.count))
+            size += -size % (runs_in_summary(job, runs, steps) if reducing else 1)
+            return _ranges(runs, size)
+        if reducing:
+            size = runs_in_summary(job, runs, steps)
         elif self.executor is not None:
             worth_sending = min(_LANES, 10**7 // (steps + 1))
             size = min(max(most, _LANES), max(math.ceil(runs / self.count), worth_sending))
@@ -125,8 +146,7 @@ class Workers:
             size = runs // (8 * self.count)  # small blocks even out the threads' speeds
         else:
             size = math.ceil(runs / self.count)
-        size += -size % _LANES if size > _LANES else 0
-        return ((first, min(size, runs - first)) for first in range(0, runs, size))
+        return _ranges(runs, _whole_lanes(size))
 
     def work(self, blocks: Iterable[tuple[Piece, Collector | None]], progress: Progress) -> None:
         """Finish every block. Its state is advanced in place, or reduced and collected."""
@@ -140,6 +160,24 @@ class Workers:
         else:
             for block, collect in blocks:
                 block.keep(block.perform(progress.add), collect)
+
+
+def runs_in_summary(job: Job, runs: int, steps: int) -> int:
+    """Return how many runs are reduced at a time, which decides the mean's last bits.
+
+    So it depends on neither the workers nor the device.
+    """
+    most = max(1, _BLOCK_ENTRIES // job.model.mdp.available.size)
+    size = min(most, max(_LANES, math.ceil(runs / 256)), max(_LANES, 10**8 // (steps + 1)))
+    return _whole_lanes(size)
+
+
+def _whole_lanes(size: int) -> int:
+    return size + (-size % _LANES if size > _LANES else 0)
+
+
+def _ranges(runs: int, size: int) -> Iterator[tuple[int, int]]:
+    return ((first, min(size, runs - first)) for first in range(0, runs, size))
 
 
 @contextmanager

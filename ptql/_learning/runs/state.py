@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ptql._kernels.learning import update_loop
 from ptql._kernels.mdp import alias_tables
-from ptql._learning.runs import divergence, recording
+from ptql._learning.runs import divergence, gpu, recording
 from ptql._learning.runs.job import MOST_STEPS, Job
 from ptql._learning.starts import LARGEST, Start
 from ptql._model import invariance
@@ -109,23 +109,31 @@ def check(job: Job, state: RunState) -> None:
     checks.every("pair", pair, (pair < 0) | available.ravel()[pair], "available")
 
 
-def advance(job: Job, state: RunState, target: int, report: Callable[[int], bool]) -> None:
+def _batch(job: Job, state: RunState, target: int, device: str) -> update_loop.Batch | gpu.Batch:
+    if device == "cuda":
+        return gpu.Batch(job, state.arrays, state.first, target)
+    return update_loop.Batch(
+        alias_tables.of(job.model.mdp),
+        job.model._native,
+        job.schedule._native,
+        restart_period=job.restart or 0,
+        seed=seeds.halves(job.seed),
+        first_run=state.first,
+        arrays=state.arrays,
+        stride=(job.record.stride or 1) if job.record else 0,
+        target=target,
+    )
+
+
+def advance(
+    job: Job, state: RunState, target: int, report: Callable[[int], bool], device: str = "cpu"
+) -> None:
     """Move each run on to `target` steps, in place, while `report` of new updates returns True.
 
     After a KeyboardInterrupt, too, `state` holds the work done.
     """
     model, arrays = job.model, state.arrays
-    batch = update_loop.Batch(
-        alias_tables.of(model.mdp),
-        model._native,
-        job.schedule._native,
-        restart_period=job.restart or 0,
-        seed=seeds.halves(job.seed),
-        first_run=state.first,
-        arrays=arrays,
-        stride=(job.record.stride or 1) if job.record else 0,
-        target=target,
-    )
+    batch = _batch(job, state, target, device)
     batch.alarm_below, batch.alarm_above = divergence.alarms(model)
     try:
         ended, going, reported = False, True, 0

@@ -130,7 +130,11 @@ PTQL_INLINE ptql_leader ptql_challenge(ptql_leader leader, ptrdiff_t rank, doubl
 PTQL_INLINE ptql_leader ptql_contest(int rule, const ptql_chooser *chooser, ptql_leader leader,
                                      const ptql_entry *row, ptrdiff_t rank, double best,
                                      ptrdiff_t last, const uint8_t *mask, const ptql_draws *draws) {
-    enum { WIDE = 16 };
+#ifdef __CUDA_ARCH__
+    enum { WIDE = 16, HAS_VECTORS = 0 };
+#else
+    enum { WIDE = 16, HAS_VECTORS = 1 };
+#endif
     if (ptql_is_plain(rule, chooser))
         for (; !mask && rank < draws->ready; rank++)
             leader = ptql_challenge(leader, rank, ptql_plain_score(chooser, best - row[rank].value,
@@ -140,7 +144,7 @@ PTQL_INLINE ptql_leader ptql_contest(int rule, const ptql_chooser *chooser, ptql
             ptql_challenge(leader, rank, PTQL_SCORE_OF(rank, ptql_ready_luck(rule, draws, rank)));
     while (ptql_can_win(rule, chooser, leader.score, best - row[rank].value)) {
         ptrdiff_t i, left = ptql_row_size(row) - rank;
-        if (!mask && left > 4 &&
+        if (HAS_VECTORS && !mask && left > 4 &&
             ptql_can_win(rule, chooser, leader.score, best - row[rank + 4].value)) {
             double noise[WIDE], gumbel[WIDE]; /* many contenders: draw in vectors */
             const int noisy = ptql_draws_noise(rule, chooser);

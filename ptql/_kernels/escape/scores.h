@@ -39,4 +39,19 @@ PTQL_INLINE double score_of(const score_set *set, int k, const task *t, ptql_ent
     return sum - set->levels[k];
 }
 
+/* The first region that holds the table, or -1, which alone renews all the regions' running sums.
+ * They lie `stride` apart, and are set a little high so that they miss no arrival. */
+PTQL_INLINE int region_of(const score_set *set, const task *t, ptql_entry *table, double *sums,
+                          ptrdiff_t stride) {
+    int region = 0, inside = 1;
+    for (int k = set->guided; k < set->count; k++) {
+        double size, value = score_of(set, k, t, table, &size);
+        sums[k * stride] = value + 1e-9 * size, inside &= value >= 0;
+        if (!set->ends_region[k]) continue;
+        if (inside) return region;
+        region++, inside = 1;
+    }
+    return -1;
+}
+
 #endif

@@ -88,13 +88,15 @@ PTQL_INLINE int step_run(int rule, const task *t, run_position *run, uint64_t ou
 }
 
 /* The whole of step number `step` = 1, 2, ... of the run whose stream is `origin`, with every random
- * number made on demand. The loops of update_loop.h give the same bits, sooner. */
-PTQL_INLINE int step_run_alone(int rule, const task *t, run_position *run, ptql_stream origin,
-                               int64_t step, step_report *report) {
+ * number made on demand. The loops of update_loop.h give the same bits, sooner on a CPU.
+ * `schedule_kind` and `clock` are the schedule's. */
+PTQL_INLINE int step_run_alone(int rule, int schedule_kind, int clock, const task *t,
+                               run_position *run, ptql_stream origin, int64_t step,
+                               step_report *report) {
     ptql_draws draws = ptql_draws_on_demand(ptql_skip(origin, (uint64_t)step));
-    double count = t->schedule->clock == PTQL_PAIR_CLOCK ? pair_count(run->entry->tag) : (double)step;
+    double count = clock == PTQL_PAIR_CLOCK ? pair_count(run->entry->tag) : (double)step;
     if (!step_run(rule, t, run, ptql_word(draws.stream, PTQL_SLOT_OUTCOME), &draws,
-                  ptql_step_size(t->schedule, count), report))
+                  ptql_step_size_as(schedule_kind, t->schedule, count), report))
         return 0;
     if (t->restart_period && step % t->restart_period == 0)
         *run = jump_anywhere(t, run->table, draws.stream);

@@ -36,7 +36,11 @@ typedef struct {
 
 /* Uniform on 0 .. count - 1. */
 PTQL_INLINE uint64_t uniform_index(uint64_t word, uint64_t count) {
+#ifdef __CUDA_ARCH__
+    return __umul64hi(word, count);
+#else
     return (uint64_t)(((unsigned __int128)word * count) >> 64);
+#endif
 }
 
 /* Returns the label drawn; `side` gets 2 * cell + which half of it. */
@@ -57,7 +61,9 @@ PTQL_INLINE int32_t chain_step(const chain *c, ptrdiff_t pair, uint64_t word, do
         short_cell cell = c->short_cells[pair * c->states + state];
         *reward = row->reward;
         uint64_t aliased = -(uint64_t)(coin > cell.threshold);
+#ifndef __CUDA_ARCH__
         __asm__("" : "+r"(aliased)); /* or GCC makes a branch of it, which misses half the time */
+#endif
         if (!PTQL_RARELY(coin == cell.threshold)) return state ^ ((state ^ cell.alias) & aliased);
     }
     /* Even rows need no lookup, which takes a load off the path from one state to the next. */
@@ -70,12 +76,14 @@ PTQL_INLINE int32_t chain_step(const chain *c, ptrdiff_t pair, uint64_t word, do
 
 /* Ask for what any action of a state would read, so that its misses overlap that of the Q table. */
 PTQL_INLINE void chain_prefetch(const chain *c, ptrdiff_t state) {
+#ifndef __CUDA_ARCH__
     const alias_row *rows = c->rows + state * c->actions;
     const char *cells = (const char *)(c->cells + (c->even_count ? state * c->actions * c->even_count
                                                                  : c->state_cells[state]));
     for (ptrdiff_t i = 0; i < c->actions; i += 4) __builtin_prefetch(rows + i);
     __builtin_prefetch(rows + c->actions - 1);
     for (ptrdiff_t i = 0; i < c->state_lines; i++) __builtin_prefetch(cells + 64 * i);
+#endif
 }
 
 PTQL_INLINE int32_t chain_start(const chain *c, uint64_t word) {

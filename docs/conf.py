@@ -23,7 +23,10 @@ myst_heading_anchors = 3
 default_role = "py:obj"
 autosummary_generate = False
 autodoc_typehints, autodoc_member_order = "none", "groupwise"
-napoleon_google_docstring, napoleon_use_ivar = False, True
+napoleon_google_docstring = False
+# Types are prose, as in "array of shape (steps,)", so their words are not looked up as names.
+napoleon_use_param = napoleon_use_keyword = napoleon_use_rtype = False
+napoleon_custom_sections = [("Attributes", "params_style")]
 
 REFERENCE = """\
 {module}

@@ -6,6 +6,7 @@ forgets how its steps were rounded.
 
 import contextlib
 import hashlib
+import importlib
 import io
 import itertools
 import re
@@ -54,6 +55,8 @@ def digests() -> Iterator[str]:
 
 
 def run_readme() -> None:
+    for name in ("linalg", "optimize", "sparse.csgraph", "sparse.linalg"):
+        importlib.import_module(f"scipy.{name}")  # under Wine, this would use up a search's time
     text = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
     example = re.findall(r"^```python\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)[0]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

@@ -386,7 +386,8 @@ class MDP(Stored):
         for name in _LABELS:
             labels = getattr(self, name)
             header[name] = len(labels) if isinstance(labels, range) else list(labels)
-        arrays = {name: getattr(self._table, name) for name in _ARRAYS}
+        # Pickle's protocol 5 records whether an array is writable.
+        arrays = {name: checks.frozen(getattr(self._table, name)) for name in _ARRAYS}
         if self.counts is not None:
             arrays["counts"] = self.counts
         return header, {**arrays, "initial": self.initial}

@@ -66,7 +66,7 @@ class Free(Expression):
     """A number to be fitted for each subject, between `low` and `high`.
 
     It takes the name of the field in which it stands, unless it has a `name`. To tie numbers, use
-    one `Free` in several places, or combine some with + - * / and **.
+    one `Free` in several places, or combine some with ``+ - * /`` and ``**``.
 
     Examples
     --------

@@ -123,9 +123,9 @@ def test_results_are_frozen_and_pickle():
 
 def test_planning_leaves_no_trace_in_a_saved_model():
     mdp = mdps.gridworld(12, 12)
-    before = pickle.dumps(mdp)
+    before = pickle.dumps(mdp, 5)
     best = solve(mdp)
-    assert pickle.dumps(mdp) == before
+    assert pickle.dumps(mdp, 5) == before
     assert solve(mdp).q.tolist() == best.q.tolist()
     assert solve(mdp.replace(discount=0)).q.tolist() == mdp.expected_reward.tolist()
 

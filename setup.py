@@ -63,10 +63,11 @@ class BuildKernels(build_ext):
 
 
 def forget_stale_translations(folder: Path) -> None:
-    """Cython does not see that csrc/FOLDER/NAME.pyx depends on a .pxd in another folder."""
-    for declarations in Path("ptql/_kernels").glob("*/*.pxd"):
-        translation = Path(folder, "csrc", *declarations.with_suffix(".c").parts[-2:])
-        if translation.exists() and translation.stat().st_mtime < declarations.stat().st_mtime:
+    """Cython sees no change of its directives, nor of a module's .pxd in another folder."""
+    for translation in folder.glob("**/*.c"):
+        declarations = Path("ptql/_kernels", *translation.with_suffix(".pxd").parts[-2:])
+        inputs = [path for path in (Path("setup.py"), declarations) if path.exists()]
+        if translation.stat().st_mtime < max(path.stat().st_mtime for path in inputs):
             translation.unlink()
 
 

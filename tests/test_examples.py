@@ -27,13 +27,14 @@ def walk_corridor(steps):
         out, next_cell = divmod(cell + action, 4)
         agent.observe(cell, action, 5 if out else 0 if action else 0.1, next_cell, out)
         cell = next_cell
-    assert agent.visits.min() > 0
-    return agent.q
+    return agent
 
 
 @pytest.fixture(scope="module")
 def corridor():
-    return walk_corridor(100_000)
+    agent = walk_corridor(100_000)
+    assert agent.visits.min() > 0
+    return agent.q
 
 
 def printed_by(name, capsys):
@@ -61,9 +62,9 @@ def test_c_host(corridor, tmp_path, compiler):
 def test_a_short_run_of_the_c_host_tells_whether_fma_was_used(tmp_path, compiler):
     """A long run converges, and forgets how its steps were rounded."""
     short = tmp_path, compiler, "-std=c99", "-DSTEPS=300"
-    np.testing.assert_array_equal(c_host(*short), walk_corridor(300))
+    np.testing.assert_array_equal(c_host(*short), walk_corridor(300).q)
     if "avx2" in ptql.cpu.available():
-        assert (c_host(*short, "-mfma", "-ffp-contract=fast") != walk_corridor(300)).any()
+        assert (c_host(*short, "-mfma", "-ffp-contract=fast") != walk_corridor(300).q).any()
 
 
 def test_cython_host(corridor, tmp_path):

@@ -50,7 +50,7 @@ def test_a_table_has_the_bits_that_it_had_in_0_1_0_on_x86_64():
 def checkout(tmp_path):
     """A function that imports ptql in a checkout with nothing built."""
     built = shutil.ignore_patterns(*(f"*{suffix}" for suffix in EXTENSION_SUFFIXES), "__pycache__")
-    shutil.copytree(ROOT / "ptql", tmp_path / "ptql", ignore=built)
+    shutil.copytree(ROOT / "ptql", tmp_path / "ptql", ignore=built, copy_function=shutil.copyfile)
     program = "import ptql; print(ptql.__file__, ptql.Identity()(2.0), sep='\\n')"
     environment = os.environ | {"PYTHONPATH": str(Path(dispatch.__file__).parents[3])}
     return lambda: subprocess.run(

@@ -22,6 +22,7 @@ WHEEL_TAGS = {
     "linux-aarch64": ["manylinux_2_28_aarch64", "manylinux2014_aarch64"],
     "win-64": ["win_amd64"],
 }
+MINGW_GCC = "x86_64-w64-mingw32-gcc"
 MINGW_CLANG = "clang --target=x86_64-w64-mingw32"
 
 
@@ -51,7 +52,7 @@ TARGETS = {
     "clang": Target("linux-64", "python=3.15", "clang"),
     "free-threaded": Target("linux-64", "python-freethreading=3.14", "gcc"),
     "aarch64": Target("linux-aarch64", "python=3.14", "aarch64-linux-gnu-gcc", QEMU),
-    "windows-gcc": Target("win-64", "python=3.12", "x86_64-w64-mingw32-gcc", ("wine",)),
+    "windows-gcc": Target("win-64", "python=3.12", MINGW_GCC, ("wine",)),
     "windows-clang": Target("win-64", "python=3.12", MINGW_CLANG, ("wine",)),
 }
 
@@ -123,7 +124,12 @@ def build(target: Target, copy: Path) -> None:
         options = [f"-I{next(target.prefix.glob('include/**/Python.h')).parent}"]
         variables["SETUPTOOLS_EXT_SUFFIX"] = ".pyd" if target.system == "win-64" else ".so"
     if target.system == "win-64":
-        options += [f"-L{target.prefix / 'libs'}", f"-lpython{target.version.replace('.', '')}"]
+        # Clang does not find libgcc where Debian's MinGW keeps it.
+        libgcc = Path(run([MINGW_GCC, "-print-libgcc-file-name"], copy, echo=False)[0]).parent
+        options += [
+            f"-L{target.prefix / 'libs'}:{libgcc}",
+            f"-lpython{target.version.replace('.', '')}",
+        ]
     run([*python, "setup.py", "-q", "build_ext", "-i", *options], copy, **variables)
 
 

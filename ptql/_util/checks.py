@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptql._util import frames
-from ptql._util.memory import memory_limit
+from ptql._util.memory import memory_limit as memory_limit
 from ptql._util.types import Booleans, Floats, Integers
 
 _T = TypeVar("_T")

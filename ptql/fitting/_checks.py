@@ -37,7 +37,8 @@ def unsettled(posterior: Posterior, choices: Choices, pooled: bool, effective: i
         faults.append(f"the group has an R-hat of {r_hat:.3f} and {worth:.0f} effective draws")
     slow = ~subjects_settled(posterior.r_hat, posterior.effective, effective)
     if slow.any():
-        faults.append(f"the chains mix slowly for {some(choices.subjects, slow.any(axis=1))}")
+        who = some(choices.subjects, np.asarray(slow.any(axis=1)))
+        faults.append(f"the chains mix slowly for {who}")
     return [
         f"not converged: {fault}; raise effective_draws, or fix a parameter" for fault in faults
     ]
@@ -78,7 +79,8 @@ def open_at_peaks(
     """Return the parameters that nearly no subject's data identify, and notes on the others."""
     bound, found, notes = _on_bound(family, points), {}, []
     if bound.any():
-        notes.append(f"an estimate is on a bound for {some(choices.subjects, bound.any(axis=1))}")
+        who = some(choices.subjects, np.asarray(bound.any(axis=1)))
+        notes.append(f"an estimate is on a bound for {who}")
     level = _flat(family, choices, points) if family._smooth else np.zeros_like(bound)
     for name, flat, inside in zip(family.ranges, level.T, ~bound.T, strict=True):
         if flat.sum() > max(0.9 * inside.sum(), len(flat) / 2):

@@ -213,7 +213,7 @@ class Choices(Result):
         wanted = labelling.in_order({labelling.as_label("subjects", each) for each in subjects})
         found = labelling.find(wanted, self.subjects)
         if not len(found) or found.min() < 0:
-            unknown = f", got {wanted[found.argmin()]!r}" if len(found) else ""
+            unknown = f", got {wanted[int(found.argmin())]!r}" if len(found) else ""
             raise ValueError(f"subjects must name some of the subjects{unknown}")
         return self._take(found)
 

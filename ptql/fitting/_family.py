@@ -164,7 +164,7 @@ class Family(ChoiceModel, Stored):
 class _Replay:
     def __init__(self, family: Family, choices: Choices) -> None:
         learner, self._choices = family.learner, choices
-        curve = learner.valuation
+        curve, schedule = learner.valuation, family._schedule
         if curve._ranges:  # only its kind is read
             curve = type(curve)(**dict.fromkeys(curve._ranges, 1.0))
         self._of_error = not learner.on_policy
@@ -177,7 +177,7 @@ class _Replay:
             learner.distort if learner.on_policy else "utility",
             learner.choice._kind,
             family._start_table(choices.states, choices.actions),
-            family._schedule and family._schedule(_clock(choices, family._schedule.clock)),
+            schedule(_clock(choices, schedule.clock)) if schedule else None,
         )
 
     def values(self, subjects: Integers, points: Floats) -> Floats:

@@ -168,5 +168,5 @@ class _Counter:
         taken = np.bincount(cells, minlength=actions * bins).reshape(actions, bins)
         stays = np.bincount(self._cell, action[self._after] == self._last, 2 * bins)
         with np.errstate(invalid="ignore"):  # an empty bin has NaN
-            stays = stays / np.bincount(self._cell, minlength=2 * bins)
-            return np.vstack([taken / taken.sum(axis=0), stays.reshape(2, bins)])
+            shares = stays / np.bincount(self._cell, minlength=2 * bins)
+            return np.vstack([taken / taken.sum(axis=0), shares.reshape(2, bins)])

@@ -82,7 +82,7 @@ def read(
     )
     table.subjects, table.subject = table.joint(list(roles["subject"]))
     labels, taken = _taken(table, list(roles["action"]), missed)
-    gone = (taken < 0).any(axis=1)
+    gone = np.asarray((taken < 0).any(axis=1))
     if gone.all():
         raise ValueError("every trial is missed: no row has an action")
     reward = _reward(table, payoffs, gone)
@@ -119,7 +119,9 @@ def read(
         menus, menu = _offers.distinct(by_state)
         decisions["menu"] = menu[decisions["state"]]
         if len(menus) > 1:
-            sets = " or ".join(str([labels[a] for a in np.flatnonzero(m)]) for m in menus[::-1][:4])
+            sets = " or ".join(
+                str([labels[a] for a in np.flatnonzero(m).tolist()]) for m in menus[::-1][:4]
+            )
             notes.append(f"each state is taken to offer only its own actions: {sets}")
     else:
         if not (offered := flags[rows, decisions["action"]]).all():
@@ -278,7 +280,7 @@ def _states(table: _Trials, columns: Columns, gone: Booleans) -> tuple[Sequence[
 def _block_starts(table: _Trials, names: list[str], order: Integers, gone: Booleans) -> Booleans:
     """Return, in `order`, the rows at which a subject or a block begins."""
     subject = table.subject[order]
-    fresh = np.diff(subject, prepend=-1) != 0
+    fresh: Booleans = np.diff(subject, prepend=-1) != 0
     if not names:
         return fresh
     labels, block = table.joint(names, gone)

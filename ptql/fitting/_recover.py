@@ -43,7 +43,7 @@ class Recovery(Result):
         """Of the estimates with the truth; NaN where either is constant."""
         pairs = {name: (x, self.fit.parameters[name]) for name, x in self.truth.items()}
         return {
-            name: float(np.corrcoef(pair)[0, 1]) if np.ptp(pair, axis=1).all() else np.nan
+            name: float(np.corrcoef(pair).flat[1]) if np.ptp(pair, axis=1).all() else np.nan
             for name, pair in pairs.items()
         }
 

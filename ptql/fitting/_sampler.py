@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -110,7 +110,7 @@ class Sampler:
         """Propose other laws, and return the share of each group's chains that accept."""
         centre, std, scale = self._prior
         new = self.laws + step
-        possible = (new[:, 1] > 1e-12).all(axis=1)
+        possible = np.asarray((new[:, 1] > 1e-12).all(axis=1))
         np.copyto(new, self.laws, where=~possible[:, None, None])
         both = np.stack([self.laws, new])
         cost = (((both[:, :, 0] - centre) / std) ** 2 + (both[:, :, 1] / scale) ** 2).sum(axis=2)
@@ -147,7 +147,8 @@ class Sampler:
             if sweep % every == every - 1:
                 kept[sweep // every] = self.x
             progress.add(1)
-        return np.moveaxis(kept, 0, -1), np.moveaxis(laws, 0, -1)
+        draws: Any = np.moveaxis(kept, 0, -1)
+        return draws, np.moveaxis(laws, 0, -1)
 
     def _retune(self, x: Floats, laws: Floats) -> None:
         centre, spread = laws[:, 0].mean(axis=(2, 3)), np.sqrt((laws[:, 1] ** 2).mean(axis=(2, 3)))

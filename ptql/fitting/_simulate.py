@@ -50,7 +50,8 @@ def simulate(
         Each a number, or one for each subject.
     """
     if isinstance(family, Fit):
-        family, parameters = family.family, {**family.parameters, **parameters}
+        parameters = {**family.parameters, **parameters}
+        family = family.family
     check_model(family)
     sizes = subjects_in(task, parameters)
     count = checks.integer("subjects", [*sizes, 1][0] if subjects is None else subjects, 1)

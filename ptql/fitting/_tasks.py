@@ -67,7 +67,8 @@ class Stage:
 def subjects_in(task: Any, parameters: Mapping[str, Any]) -> list[int]:
     """Return the numbers of subjects that these arguments imply."""
     sizes = [np.size(x) for x in parameters.values() if np.ndim(x)]
-    return sizes + ([len(task)] if np.iterable(task) and np.ndim(task) == 3 else [])
+    shape = np.shape(task) if hasattr(task, "__len__") else ()
+    return sizes + list(shape[:1] if len(shape) == 3 else ())
 
 
 def as_stage(task: Any, subjects: int) -> Stage:

@@ -179,8 +179,9 @@ def _is_confined(model: Model, box: Box) -> bool:
 
 def enumerate_in(model: Model, box: Box, time_limit: float) -> tuple[tuple[Equilibrium, ...], str]:
     """Return the equilibria that a float can hold in a box, and why there may be others."""
+    with np.errstate(all="ignore"):
+        survey = _Survey(Field(model, box), box)  # which may have to import SciPy
     with _deadline.within(max(time_limit, _SHORTEST_LIMIT)), np.errstate(all="ignore"):
-        survey = _Survey(Field(model, box), box)
         try:
             obstacle = survey.run()
         except OutOfTimeError:

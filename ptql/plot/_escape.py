@@ -67,7 +67,7 @@ def escape_times(
         _style.remark(ax, f"of these times, {' and '.join(remarks)}")
     ticks = _apart([1 / rate for rate in reversed(rates)])
     ax.set_xticks(ticks, [_style.number(1 / tick, 3) for tick in ticks])
-    if not any(len(line.get_ydata()) for line in ax.lines):  # no time to take a scale from
+    if not any(np.size(line.get_ydata()) for line in ax.lines):  # no time to take a scale from
         ax.set_ylim(1, 10)
     ax.set_yscale("log")
     if isinstance(times, Mapping):

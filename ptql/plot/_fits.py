@@ -77,7 +77,7 @@ def comparison(scores: fitting.Comparison, *, ax: Axes | None = None) -> Axes:
     held_out = checks.instance("scores", scores, Comparison).held_out
     totals = np.array(list((held_out or scores.log_evidence).values()))
     measure = "held-out log-likelihood" if held_out else "log evidence"
-    ax = _style.canvas(ax, f"{measure}, less the best model's", "")
+    ax = _style.canvas(ax, f"{measure}, less the best model's", "model")
     rows, errors = np.arange(len(totals)), 2 * np.array(list(scores.error.values()))
     ax.axvline(0, color=_style.GREY, lw=0.8)
     ax.errorbar(totals - totals[0], rows, xerr=errors, fmt="o", color=_style.BLUE)

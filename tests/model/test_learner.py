@@ -103,7 +103,7 @@ def test_a_subclass_that_only_adds_is_accepted(tmp_path):
         (lambda: Softmax(1, lapse=[0, math.nan]), "lapse of agent 1"),
         (lambda: Model(MDP, ptql.Exponential([1, 2])), "only a Population"),
         (lambda: ptql.Agent(1, 1, discount=0, epsilon=[0.5]), "epsilon must be a number"),
-        (lambda: ptql.learn(Model(MDP), 1, step_size=[0.1, 0.2]), "only a Population"),
+        (lambda: ptql.learn(Model(MDP), 1, step_size=[0.1, 0.2]), "to try several, pass sweep"),
     ],
 )
 def test_what_would_be_ignored_or_misread_is_refused(call, message):

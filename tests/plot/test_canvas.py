@@ -1,13 +1,15 @@
 import io
 import sys
+import warnings
 
 import matplotlib
+import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import ptql
-from ptql import meanfield, plot, risk_planning
+from ptql import escape, fitting, meanfield, plot, risk_planning
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +17,27 @@ def calls(named):
     run = ptql.learn(named, 500, q0=7, seed=1, record=10)
     branches = meanfield.branches(named, "midpoint", 5, 6, step=0.2, samples=2)
     label = named.mdp.state_labels[0]
+    ranges = {"steepness": (1, 2), "midpoint": (3, 9)}
+    single = ptql.Model(ptql.MDP([[[1]]], [2], 0.8), ptql.Logistic(10, 2, 6))
+    phases = meanfield.phase_diagram(single, ranges, step=0.5, samples=2)
+    trap = {"start": 0, "until": escape.Above(1), "step_size": 0.1, "seed": 1}
+    passages = escape.first_passage(named, runs=20, max_steps=99, **trap)
+    time = escape.mean_time(named, **trap)
+    family = fitting.Family(ptql.Learner(choice=ptql.Softmax(2)), step_size=fitting.Free(0, 1))
+    payoffs = np.random.default_rng(0).normal([0, 1], 1, (60, 2))
+    choices = fitting.simulate(family, payoffs, step_size=[0.1, 0.3, 0.5], seed=1)
+    with warnings.catch_warnings(action="ignore"):  # three subjects identify little
+        fit = fitting.fit(family, choices, method="map", seed=1)
+        scores, recovered = fitting.compare([fit], seed=1), fitting.recover(fit, payoffs, seed=1)
+        check = fitting.predictive_check(fit, bins=2, draws=20, seed=1)
     return {
+        "phase_diagram": lambda **ax: plot.phase_diagram(phases, **ax),
+        "survival": lambda **ax: plot.survival(passages, **ax),
+        "escape_times": lambda **ax: plot.escape_times([time], **ax),
+        "estimates": lambda **ax: plot.estimates(fit, "step_size", **ax),
+        "comparison": lambda **ax: plot.comparison(scores, **ax),
+        "recovery": lambda **ax: plot.recovery(recovered, **ax),
+        "predictions": lambda **ax: plot.predictions(check, **ax),
         "valuation": lambda **ax: plot.valuation(named, **ax),
         "errors": lambda **ax: plot.errors(run, **ax),
         "runs": lambda **ax: plot.runs(run, **ax),

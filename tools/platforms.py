@@ -16,7 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = ROOT / "build" / "platforms"
 SOURCES = ["bench", "csrc", "docs", "examples", "ptql", "tests", "tools"]
-SOURCES += ["CHANGELOG.md", "README.md", "pyproject.toml", "setup.py"]
+SOURCES += ["CHANGELOG.md", "README.md", "pyproject.toml", "run", "setup.py"]
 PACKAGES = ["gymnasium", "hypothesis", "matplotlib", "mpmath", "pandas", "pytest", "scipy", "tqdm"]
 WHEEL_TAGS = {
     "linux-aarch64": ["manylinux_2_28_aarch64", "manylinux2014_aarch64"],

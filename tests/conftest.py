@@ -19,6 +19,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# A background job ignores Ctrl-C, and the tests that press it would then never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
@@ -69,9 +72,7 @@ def interrupt_after():
         watchers.append(threading.Thread(target=watch, args=[time.process_time() + seconds]))
         watchers[-1].start()
 
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield start
     over.set()
     for watcher in watchers:
         watcher.join()
-    signal.signal(signal.SIGINT, before)

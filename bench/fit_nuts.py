@@ -30,7 +30,7 @@ def model(decks, outcomes):
     )
 
 
-def sample(decks, outcomes, effective=400, warm_up=500, batch=250, most=2500, seed=0):
+def sample(decks, outcomes, effective=400, warm_up=500, batch=250, most=11_000, seed=0):
     """Draw until each group parameter has `effective` draws, or there are `most`.
 
     Returns the CPU seconds without compilation, the least effective draws, and the subjects' draws.

@@ -117,7 +117,8 @@ for request in [
 ]:
     with pytest.raises(ValueError):
         request()
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+# Unlike ru_maxrss, this peak is not inherited from the process that runs the tests.
+print(int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]) // 1024)
 """
 
 

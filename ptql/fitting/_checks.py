@@ -53,8 +53,8 @@ def open_in_hierarchy(posterior: Posterior, prior: Floats, names: list[str]) -> 
         for name, own, group in zip(names, left, of_group, strict=True)
         if own > 0.7 and group > 0.7
     }
-    means = posterior.laws[:, 0] - posterior.laws[:, 0].mean(axis=2, keepdims=True)
-    correlation = np.atleast_2d(np.corrcoef(np.hstack(list(means))))
+    ranks = posterior.laws[:, 0].argsort(axis=2).argsort(axis=2)  # since a ridge can be curved
+    correlation = np.atleast_2d(np.corrcoef(np.hstack(list(ranks))))
     for j, k in combinations(range(len(names)), 2):
         if abs(correlation[j, k]) > 0.9 and min(of_group[j], of_group[k]) > 0.25:
             for one, other in ((j, k), (k, j)):

@@ -55,9 +55,9 @@ def main():
     for name, mdp in ("200 × 4", mdps.random(200, 4, 0.99, seed=0)), ("river", mdps.riverswim()):
         job = partial(risk_planning.return_distribution, mdp, planning.solve(mdp))
         found = job()
-        errors = found.noise, found.error_at(0.1), found.error_bound
+        errors = found.error_at(0.1), found.error_bound
         rows.append([name, best_seconds(job, 1), *(100 * error / found.std for error in errors)])
-    header = ["Model", "Seconds", "noise", "error_at(0.1)", "error_bound"]
+    header = ["Model", "Seconds", "error_at(0.1)", "error_bound"]
     print_table("return_distribution, with errors in % of the standard deviation", header, rows)
     refusal = best_seconds(partial(refuse_entropic, mdps.gridworld(100, 100, 0.9999)))
     print(f"\nentropic refuses a 100 × 100 grid at discount 0.9999 in {1e3 * refusal:.1f} ms.")

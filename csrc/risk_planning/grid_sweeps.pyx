@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, floor as round_down
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
 
 from ptql._kernels.common.dispatch cimport cpu_path
@@ -16,8 +16,6 @@ cdef extern from "risk_planning/grid_sweeps.h" nogil:
         TILE
         DEPTH
         SPAN
-
-    const double NEGLIGIBLE
 
     ctypedef struct term:
         const double *cells
@@ -146,9 +144,30 @@ cdef class Sweeper:
         for state in range(self.states):
             last[state].floor = last[state].top = whole_cells(rest[state])
 
-    def survey(self, const double[::1] scales, const double[::1] rest, double low, double high):
+    cdef void coarsen(self, row *rows, bint filled) noexcept nogil:
+        """Merge each even cell of a distribution with the next one."""
+        cdef Py_ssize_t state
+        cdef int64_t k, odd
+        cdef row *r
+        cdef bint filled_row
+        for state in range(self.states):
+            r = rows + state
+            odd = <int64_t> r.floor & 1
+            r.under, r.over = r.under / 2, (r.over + (1 if r.top > r.floor else odd)) / 2
+            filled_row = filled and r.top > r.floor  # a lone cell may be shared, and stays
+            r.floor, r.top = round_down(r.floor / 2), round_down(r.top / 2)
+            if filled_row:
+                for k in range(self.count(r)):
+                    r.cells[k] = r.cells[2 * k - odd] + r.cells[2 * k - odd + 1]
+                self.pad(r, 0)
+
+    def survey(
+        self, const double[::1] scales, const int64_t[::1] levels, const double[::1] rest,
+        double low, double high,
+    ):
         """Return what `sweep` would find and cost, without its cells. All is in cells.
 
+        The cell doubles where a step's level is one below the next's. A planner's never does.
         After the last step a state gets its `rest`, plus an error from `low` to `high`.
         The result is the extremes of the rounding error, the cells of all rows, the places of
         the largest step's rows, and the number of multiplications.
@@ -165,6 +184,8 @@ cdef class Sweeper:
                 later[state].over = rest[state] - later[state].top + high
             for step in range(scales.shape[0] - 1, -1, -1):
                 layer = 0
+                if step + 1 < levels.shape[0] and levels[step] < levels[step + 1]:
+                    self.coarsen(later, False)
                 for state in range(self.states):
                     outcomes = self.bound_state(rows, later, step, state, scales[step])
                     layer += self.count(rows + state)
@@ -177,8 +198,8 @@ cdef class Sweeper:
         return rows.under, rows.over, cells, largest, products
 
     def sweep(
-        self, const double[::1] scales, const double[::1] rest, double slope, Py_ssize_t places,
-        table=None,
+        self, const double[::1] scales, const int64_t[::1] levels, const double[::1] rest,
+        double slope, Py_ssize_t places, table=None,
     ):
         """Return the first threshold of the start's row, and its cells.
 
@@ -208,6 +229,8 @@ cdef class Sweeper:
             ended[TILE + self.planning] = 1
             self.pad(later, slope)
             for step in range(scales.shape[0] - 1, -1, -1):
+                if step + 1 < levels.shape[0] and levels[step] < levels[step + 1]:
+                    self.coarsen(later, True)
                 job.cells = &layers[step % 2, TILE]
                 for state in range(self.states):
                     self.bound_state(rows, later, step, state, scales[step])
@@ -282,26 +305,3 @@ cdef class Sweeper:
         for i in range(TILE):
             r.cells[i - TILE] = 0
             end[i] = last + slope * (i + 1)
-
-
-def share_out(
-    const double[:, ::1] later, const int64_t[::1] source, const int64_t[::1] target,
-    const double[::1] weight, const int64_t[::1] shift, const double[::1] fraction,
-    double[:, ::1] rows,
-):
-    """Add weighted rows of `later` to `rows`, moved by a shift and a fraction of a cell.
-
-    The fraction of each mass goes one cell further. Rows of `later` begin and end with a 0.
-    """
-    cdef Py_ssize_t j, i, count = later.shape[1] - 1
-    cdef const double *cells
-    cdef double *out
-    cdef double near, far, mass, work = 0
-    with nogil:
-        for j in range(source.shape[0]):
-            cells, out = &later[source[j], 0], &rows[target[j], shift[j] + 1]
-            near, far = weight[j] * (1 - fraction[j]), weight[j] * fraction[j]
-            for i in range(count):
-                mass = near * cells[i + 1] + far * cells[i]
-                out[i] += 0 if mass < NEGLIGIBLE else mass
-            pace(&work, 10 + count)

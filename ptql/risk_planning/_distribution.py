@@ -11,8 +11,9 @@ from ptql._mdp.mdp import MDP, HasMDP
 from ptql._mdp.policies import AnyPolicy
 from ptql._util import checks
 from ptql._util.types import Floats
-from ptql.risk_planning import _grid, _mean_keeping
+from ptql.risk_planning import _dense_sweeps, _grid
 from ptql.risk_planning._atoms import follow_atoms
+from ptql.risk_planning._likely_error import chernoff_lines
 from ptql.risk_planning._policies import Behaviour, behaviour
 from ptql.risk_planning._problem import Problem
 from ptql.risk_planning._threshold_table import ThresholdTable
@@ -20,10 +21,10 @@ from ptql.risk_planning._threshold_table import ThresholdTable
 DEFAULT_SHARE = 1e-3  # of the return's range, for the error bound
 DEFAULT_PRODUCTS = 4e9  # past which the default bound is relaxed, up to LOOSEST_SHARE
 LOOSEST_SHARE = 2e-2
-SPARE_PRODUCTS = 3e8  # about 0.1 s, for sharper measures where the default bound is met
 DEFAULT_PLACES = 2**24
 BYTES_AN_ATOM = 256
-USUAL_DEVIATION = 3.5  # times the noise: about what `error_at` gives for a usual tail
+UNSEEN = 1e-300  # a chance far below the least mass that a grid keeps
+MANY_CELLS = 16  # an error that spans these comes from many steps, which can cancel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,37 +37,36 @@ class ReturnDistribution(risk.Distribution):
     error_bound : float
         Each episode's return is within this of the value that stands for it. So are the mean,
         every quantile, CVaR, EVaR and the entropic measure. It is 0 if the atoms are exact.
-    bias, noise : float
-        If `noise` is not 0, the rounding keeps the mean, and `error_bound` is a rare worst case.
-        A value is then the return, plus at most `bias` either way, plus an error of mean 0 that is
-        sub-Gaussian on the scale `noise`. So the mean is within `bias`, the standard deviation
-        within ``bias + noise``, and the entropic measure within ``bias + |β| noise² / 2``.
     """
 
     error_bound: float
-    bias: float = field(default=0.0, kw_only=True)
-    noise: float = field(default=0.0, kw_only=True)
+    _chernoff: Floats | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self._chernoff is not None:
+            lines = checks.finite("the error's moments", self._chernoff).reshape(-1, 2)
+            object.__setattr__(self, "_chernoff", checks.frozen(lines.copy()))
 
     def error_at(self, tail: float) -> float:
-        """Return a bound on the errors of VaR, CVaR and EVaR at this `tail`.
+        """Return a bound on the errors of the mean, and of VaR, CVaR and EVaR at this `tail`.
 
-        It is `error_bound`, or less where the rounding keeps the mean.
+        Over many steps it is far below `error_bound`, since rounding errors mostly cancel.
         """
         quantile = float(risk.var(rewards=self, tail=tail))
-        if not (self.noise and 0 < tail < 1):
+        if self._chernoff is None or not 1e-200 < tail < 1 - 1e-6:
             return self.error_bound
-        # The noise passes `reach` with at most this chance, by which the tail can be mistaken.
+        # The error passes `reach` with at most this chance, by which the tail can be mistaken.
         chances = min(tail, 1 - tail) * np.geomspace(0.5, 1e-4, 12)
-        reach = self.noise * np.sqrt(-2 * np.log(chances))
+        reach = (self._chernoff @ [np.ones(len(chances)), -np.log(chances)]).min(axis=0)
         lower = np.array([risk.var(rewards=self, tail=tail - chance) for chance in chances])
         upper = np.array([risk.var(rewards=self, tail=tail + chance) for chance in chances])
-        # It exceeds noise √(2 ln(1 / tail)), the noise's own EVaR, which covers the other two.
+        # Each reach exceeds the error's own EVaR, which bounds the change of a coherent measure.
         error = max((reach + quantile - lower).min(), (reach + upper - quantile).min())
-        return min(self.error_bound, self.bias + float(error))
+        return min(self.error_bound, float(error))
 
     def __repr__(self) -> str:
-        noise = f", noise={self.noise:.2g}" if self.noise else ""
-        return f"{super().__repr__()[:-1]}, error_bound={self.error_bound:.2g}{noise})"
+        return f"{super().__repr__()[:-1]}, error_bound={self.error_bound:.2g})"
 
 
 def return_distribution(
@@ -107,15 +107,13 @@ def return_distribution(
     max_atoms = checks.integer("max_atoms", max_atoms)
     if max_atoms > 2**20:
         max_atoms = min(max_atoms, checks.memory_limit() // BYTES_AN_ATOM)
-    problem, unbiased = run.problem, None
-    sweeper = grid_sweeps.Sweeper(problem, run.actions, run.rows is not None)
+    problem = run.problem
+    sweeper: _grid.AnySweeper = grid_sweeps.Sweeper(problem, run.actions, run.rows is not None)
     if run.rows:
         cut = _grid.cut_at(problem, int(min(run.rows.reach, problem.length)))
         grid = _grid.survey(problem, sweeper, run.rows.cell, cut)
-    elif tol:
-        grid = _grid.choose(problem, sweeper, max(2 * tol, problem.least_tol))
     else:
-        grid, unbiased = _default_grids(run, sweeper)
+        sweeper, grid = _method(run, sweeper, tol)
     # An exact grid of moderate size is quicker than sorting atoms.
     if grid.width > 0 or grid.places > 2**20 or run.rows:
         known_to = 0 if problem.horizon else min(grid.cell, grid.width / 8, (tol or math.inf) / 4)
@@ -128,16 +126,15 @@ def return_distribution(
             f"tol must be at least {grid.width / 2 * 1.01:.3g}, the error of {reason}, unless "
             f"a larger max_atoms lets the atoms stay exact; got {tol:g}"
         )
-    if unbiased:
-        values, masses = _mean_keeping.sweep(run, unbiased)
-        bound, bias, noise = unbiased.bound, unbiased.bias, unbiased.noise
-        return ReturnDistribution(values, masses, bound, bias=bias, noise=noise)
     cells, masses = _spread(run, run.rows, grid) if run.rows else _sweep(sweeper, grid)
-    values = cells * grid.cell + (grid.under + grid.over) / 2
-    return ReturnDistribution(values, masses, grid.width / 2)
+    lines, bound = None, grid.width / 2
+    if not run.rows and grid.width > MANY_CELLS * grid.cell:
+        lines = chernoff_lines(run, grid, isinstance(sweeper, _dense_sweeps.DenseSweeper))
+        bound = min(bound, float((lines @ [1, -math.log(UNSEEN)]).min()))
+    return ReturnDistribution(cells * grid.cell + grid.middle, masses, bound, _chernoff=lines)
 
 
-def _extent(problem: Problem, sweeper: grid_sweeps.Sweeper) -> float:
+def _extent(problem: Problem, sweeper: _grid.AnySweeper) -> float:
     """Return the width of the return's range, which may be far below the model's `scale`."""
     for unknown in problem.scale * DEFAULT_SHARE**2, problem.least_tol:
         cut = _grid.cut_at(problem, problem.steps_within(unknown))
@@ -148,41 +145,40 @@ def _extent(problem: Problem, sweeper: grid_sweeps.Sweeper) -> float:
     return extent
 
 
-def _default_grids(
-    run: Behaviour, sweeper: grid_sweeps.Sweeper
-) -> tuple[_grid.Grid, _mean_keeping.Plan | None]:
-    """Return a grid that rounds to the nearest cell, and one that keeps the mean if that is better.
-
-    It must be twice as sharp, and keep the default bound if the first does.
-    """
-    width = max(2 * DEFAULT_SHARE * _extent(run.problem, sweeper), run.problem.least_tol)
-    grid = _affordable_grid(run.problem, sweeper, width)
-    if not grid.width > 0:
-        return grid, None
-    relaxed = grid.width > width
-    work = DEFAULT_PRODUCTS if relaxed else SPARE_PRODUCTS
-    other = _mean_keeping.within(run, width / 2, work)
-    sharper = other.bias + USUAL_DEVIATION * other.noise < grid.width / 4
-    allowed = other.products <= work and (other.bound <= width / 2 or relaxed)
-    return grid, other if sharper and allowed else None
-
-
-def _affordable_grid(problem: Problem, sweeper: grid_sweeps.Sweeper, width: float) -> _grid.Grid:
-    grid = _grid.choose(problem, sweeper, width)
+def _method(
+    run: Behaviour, sweeper: _grid.AnySweeper, tol: float | None
+) -> tuple[_grid.AnySweeper, _grid.Grid]:
+    """Return the quicker sweeper, and its grid."""
+    problem, suits = run.problem, _dense_sweeps.suits(run)
+    extent = _extent(problem, sweeper) if suits or not tol else math.nan
+    # Matrix products give every state the cells of all, whether or not it can get there.
+    if suits and _extent(problem, dense := _dense_sweeps.DenseSweeper(run)) <= 2 * extent:
+        sweeper = dense
+    width = max(2 * (tol or DEFAULT_SHARE * extent), problem.least_tol)
+    grid = _cheapest_grid(problem, sweeper, width)
+    if tol:
+        return sweeper, grid
     if grid.products > DEFAULT_PRODUCTS:
         width *= min(grid.products / DEFAULT_PRODUCTS, LOOSEST_SHARE / DEFAULT_SHARE)
-        grid = _grid.choose(problem, sweeper, width)
+        grid = _cheapest_grid(problem, sweeper, width)
     # States that a timed policy never meets at that time can have far wider rows than the start.
     while (excess := grid.places / (DEFAULT_PLACES + 100 * problem.mdp.states)) > 1:
         width *= 2 * excess
-        grid = _grid.choose(problem, sweeper, width)
-    return grid
+        grid = _cheapest_grid(problem, sweeper, width)
+    return sweeper, grid
 
 
-def _sweep(sweeper: grid_sweeps.Sweeper, grid: _grid.Grid) -> tuple[Floats, Floats]:
+def _cheapest_grid(problem: Problem, sweeper: _grid.AnySweeper, width: float) -> _grid.Grid:
+    grids = [_grid.choose(problem, sweeper, width)]
+    if problem.mdp.discount < 1 and grids[0].width > MANY_CELLS * grids[0].cell:
+        grids.append(_grid.choose(problem, sweeper, width, graded=True))
+    return min(grids, key=lambda grid: grid.products)
+
+
+def _sweep(sweeper: _grid.AnySweeper, grid: _grid.Grid) -> tuple[Floats, Floats]:
     advice = "raise tol, or simulate"
     checks.fits(48 * grid.places, f"a grid with an error bound of {grid.width / 2:.2g}", advice)
-    first, masses = sweeper.sweep(grid.scales, grid.rest, 0, int(grid.places))
+    first, masses = sweeper.sweep(grid.scales, grid.levels, grid.rest, 0, int(grid.places))
     return first + np.arange(len(masses), dtype=float), masses
 
 

@@ -1,15 +1,20 @@
 """Choose the cell to which discounted rewards are rounded, and bound the error that follows."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ptql._kernels.risk_planning import grid_sweeps
 from ptql._util import checks
-from ptql._util.types import Floats
+from ptql._util.types import Floats, Integers
+from ptql.risk_planning._dense_sweeps import DenseSweeper
 from ptql.risk_planning._problem import MOST_CELLS, Problem
 
 TRUNCATION_SHARE = 1 / 8  # of a tolerance, for the rewards after the last step
+GRADED_TRUNCATION_SHARE = 1 / 256  # late steps cost such a grid little
+
+AnySweeper = grid_sweeps.Sweeper | DenseSweeper
 
 
 class Cut(NamedTuple):
@@ -32,7 +37,9 @@ def cut_at(problem: Problem, steps: int) -> Cut:
 class Grid(NamedTuple):
     """On every path, the return exceeds the rounded one by between `under` and `over`."""
 
-    cell: float
+    cell: float  # of the first step
+    cut: Cut
+    levels: Integers  # how often the cell has been halved, at each step
     scales: Floats  # cells for a unit of reward, at each step
     rest: Floats  # cells that each state adds after the last step
     under: float
@@ -46,24 +53,42 @@ class Grid(NamedTuple):
     def width(self) -> float:
         return self.over - self.under
 
+    @property
+    def middle(self) -> float:
+        return (self.under + self.over) / 2
 
-def survey(problem: Problem, sweeper: grid_sweeps.Sweeper, cell: float, cut: Cut) -> Grid:
-    """Return the grid with this cell."""
-    steps = cut.steps
+
+def survey(
+    problem: Problem, sweeper: AnySweeper, cell: float, cut: Cut, graded: bool = False
+) -> Grid:
+    """Return the grid with this cell.
+
+    A step's cost is its range over its cell, and its error is the cell. So where errors add up,
+    a `graded` cell, which shrinks as the root of the discounted range, does best.
+    """
+    steps, discount = cut.steps, problem.mdp.discount
     checks.real("a grid's cell", cell, problem.magnitude / MOST_CELLS)  # or the kernels overflow
-    checks.fits(16 * steps, f"a grid for {steps:,} steps")
-    scales, rest = problem.mdp.discount ** np.arange(steps) / cell, cut.values / cell
+    checks.fits(32 * steps, f"a grid for {steps:,} steps")
+    times = np.arange(steps)
+    levels = (times * (-math.log(max(discount, 0.25), 4) if graded else 0)).astype(np.int64)
+    scales, last = np.ldexp(discount**times / cell, levels), math.ldexp(cell, -int(levels[-1]))
+    rest = cut.values / last
     under, over, cells, places, products = sweeper.survey(
-        scales, rest, cut.low / cell, cut.high / cell
+        scales, levels, rest, cut.low / last, cut.high / last
     )
-    return Grid(cell, scales, rest, under * cell, over * cell, cells, places, products)
+    return Grid(cell, cut, levels, scales, rest, under * cell, over * cell, cells, places, products)
 
 
 def choose(
-    problem: Problem, sweeper: grid_sweeps.Sweeper, width: float, cut: Cut | None = None
+    problem: Problem,
+    sweeper: AnySweeper,
+    width: float,
+    cut: Cut | None = None,
+    graded: bool = False,
 ) -> Grid:
     """Return a coarse grid whose error spans at most `width`, from `problem.least_tol` up."""
-    cut = cut or cut_at(problem, problem.steps_within(width * TRUNCATION_SHARE))
+    share = GRADED_TRUNCATION_SHARE if graded else TRUNCATION_SHARE
+    cut = cut or cut_at(problem, problem.steps_within(width * share))
     steps = cut.steps
     if (unit := _common_unit(problem, steps)) * steps >= width / 2:
         grid = survey(problem, sweeper, unit, cut)
@@ -71,7 +96,7 @@ def choose(
             return grid
     # Each step errs by at most a cell. Sparse rewards allow far larger cells than that suggests.
     cell, rest = min(width, problem.magnitude), cut.high - cut.low
-    while (grid := survey(problem, sweeper, cell, cut)).width > width:
+    while (grid := survey(problem, sweeper, cell, cut, graded)).width > width:
         cell = max(0.95 * cell * (width - rest) / (grid.width - rest), min(cell, width / steps) / 2)
     return grid
 
@@ -81,7 +106,7 @@ def capped(problem: Problem, grid: Grid, highest: float) -> Grid:
     least = np.rint(problem.mdp.reward_range[0] * grid.scales)
     caps = np.ceil((highest - grid.under) / grid.cell) + 1 - (least.cumsum() - least)
     sweeper = grid_sweeps.Sweeper(problem, None, True, caps)
-    cells, places, products = sweeper.survey(grid.scales, grid.rest, 0, 0)[2:]
+    cells, places, products = sweeper.survey(grid.scales, grid.levels, grid.rest, 0, 0)[2:]
     return grid._replace(cells=cells, places=places, products=products, caps=caps)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -12,7 +13,7 @@ from ptql._mdp import endings, labels, outcome_table, policies
 from ptql._mdp.mdp import MDP, HasMDP, as_mdp
 from ptql._util import checks, frames
 from ptql._util.results import Coded, Result, Stacked, Tidy
-from ptql._util.types import Booleans, Floats, Label
+from ptql._util.types import Booleans, Floats, Integers, Label
 from ptql.risk_planning._problem import MOST_CELLS, Problem, checked_horizon
 from ptql.risk_planning._threshold_table import ThresholdTable
 
@@ -164,12 +165,50 @@ def _situation(policy: TimedPolicy, state: object, rewards: ArrayLike) -> tuple[
     return checks.integer("state", state, 0, policy.actions.shape[1] - 1), received
 
 
+class Moves(NamedTuple):
+    """The outcomes of one action in each state, and of the state for finished episodes.
+
+    With a `matrix` of their chances, `reward` has one entry for each state.
+    """
+
+    starts: Integers
+    next_state: NDArray[np.int32]
+    chance: Floats
+    reward: Floats
+    matrix: Floats
+
+
 class Behaviour(NamedTuple):
     """A checked deterministic policy. A stochastic one has been mixed into the problem's MDP."""
 
     problem: Problem
     actions: NDArray[np.int32]
     rows: ThresholdTable | None = None
+
+    def moves_backward(self, steps: int, as_matrix: bool) -> Iterator[tuple[int, Moves]]:
+        """Yield each step from the last, with the moves of its timed actions."""
+        taken = None
+        for step in reversed(range(steps)):
+            if taken is None or (
+                step < len(self.actions) and not np.array_equal(self.actions[step], taken)
+            ):
+                taken = self.actions[min(step, len(self.actions) - 1)]
+                moves = self._moves(taken, as_matrix)
+            yield step, moves
+
+    def _moves(self, actions: NDArray[np.int32], as_matrix: bool) -> Moves:
+        problem, size = self.problem, len(actions) + 1
+        pairs = np.arange(size) * problem.mdp.actions + np.append(actions, 0)
+        firsts = problem.offsets[pairs]
+        counts = problem.offsets[pairs + 1] - firsts
+        starts = counts.cumsum() - counts
+        outcome = np.arange(counts.sum()) + (firsts - starts).repeat(counts)
+        after, chance = problem.next_state[outcome], problem.probability[outcome]
+        if not as_matrix:
+            return Moves(starts, after, chance, problem.reward[outcome], np.empty((0, 0)))
+        sums = np.bincount(np.arange(0, size**2, size).repeat(counts) + after, chance, size**2)
+        matrix = sums.astype(float, copy=False).reshape(size, size)
+        return Moves(starts, after, chance, problem.reward[firsts], matrix)
 
 
 def behaviour(mdp: MDP | HasMDP, policy: policies.AnyPolicy, horizon: int | None) -> Behaviour:

@@ -126,7 +126,7 @@ class ThresholdPlanner:
             np.zeros(int(grid.cells) + grid_sweeps.SPARE_ACTIONS, self.action_type),
         )
         first, row = sweeper.sweep(
-            grid.scales, grid.rest, measure == "cvar", int(grid.places), table
+            grid.scales, grid.levels, grid.rest, measure == "cvar", int(grid.places), table
         )
         if measure == "var":
             place = int(np.flatnonzero(row[:-1] <= loosened(tail))[-1])

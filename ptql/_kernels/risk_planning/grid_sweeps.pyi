@@ -19,23 +19,14 @@ class Sweeper:
         caps: Floats | None = None,
     ) -> None: ...
     def survey(
-        self, scales: Floats, rest: Floats, low: float, high: float
+        self, scales: Floats, levels: Integers, rest: Floats, low: float, high: float
     ) -> tuple[float, float, float, float, float]: ...
     def sweep(
         self,
         scales: Floats,
+        levels: Integers,
         rest: Floats,
         slope: float,
         places: int,
         table: tuple[Integers, Integers, NDArray[Any]] | None = None,
     ) -> tuple[int, Floats]: ...
-
-def share_out(
-    later: Floats,
-    source: Integers,
-    target: Integers,
-    weight: Floats,
-    shift: Integers,
-    fraction: Floats,
-    rows: Floats,
-) -> None: ...

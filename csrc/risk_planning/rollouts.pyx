@@ -103,12 +103,13 @@ cdef class Runner:
                     returns[first + i] = b.total[i]
                 first += count
 
-    def spread(self, problem, scales):
-        """Return the least threshold left after a step for each scale, and the mass from it on."""
-        initial = np.append(problem.mdp.initial, 0)
-        low = np.full(len(initial), self.start)
-        now = low, np.append(0, np.cumsum(initial > 0)), initial[initial > 0]
-        for step, scale in enumerate(scales):
+    def spread(self, problem, scales, now, first):
+        """Move rows of mass by a step for each scale from the `first`.
+
+        Rows are each state's least threshold, their starts in the masses, and the masses.
+        """
+        low = now[0]
+        for step, scale in enumerate(scales[first:], first):
             low, stop = np.full(len(low), 2**62), np.full(len(low), -2**62)
             self.move(problem, step, scale, now[0], now[1], now[2], low, stop, None)
             starts = np.append(0, np.cumsum(np.where(low < stop, stop - low, 0), dtype=float))

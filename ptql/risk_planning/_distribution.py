@@ -6,17 +6,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ptql import risk
-from ptql._kernels.risk_planning import grid_sweeps, rollouts
+from ptql._kernels.risk_planning import grid_sweeps
 from ptql._mdp.mdp import MDP, HasMDP
 from ptql._mdp.policies import AnyPolicy
 from ptql._util import checks
 from ptql._util.types import Floats
-from ptql.risk_planning import _dense_sweeps, _grid
+from ptql.risk_planning import _dense_sweeps, _forward, _grid
 from ptql.risk_planning._atoms import follow_atoms
 from ptql.risk_planning._likely_error import chernoff_lines
-from ptql.risk_planning._policies import Behaviour, behaviour
+from ptql.risk_planning._policies import Behaviour, TimedPolicy, behaviour
 from ptql.risk_planning._problem import Problem
-from ptql.risk_planning._threshold_table import ThresholdTable
 
 DEFAULT_SHARE = 1e-3  # of the return's range, for the error bound
 DEFAULT_PRODUCTS = 4e9  # past which the default bound is relaxed, up to LOOSEST_SHARE
@@ -126,12 +125,18 @@ def return_distribution(
             f"tol must be at least {grid.width / 2 * 1.01:.3g}, the error of {reason}, unless "
             f"a larger max_atoms lets the atoms stay exact; got {tol:g}"
         )
-    cells, masses = _spread(run, run.rows, grid) if run.rows else _sweep(sweeper, grid)
+    if run.rows:
+        return ReturnDistribution(*_forward.spread(run, run.rows, grid, _timed), grid.width / 2)
+    cells, masses = _sweep(sweeper, grid)
     lines, bound = None, grid.width / 2
-    if not run.rows and grid.width > MANY_CELLS * grid.cell:
+    if grid.width > MANY_CELLS * grid.cell:
         lines = chernoff_lines(run, grid, isinstance(sweeper, _dense_sweeps.DenseSweeper))
         bound = min(bound, float((lines @ [1, -math.log(UNSEEN)]).min()))
     return ReturnDistribution(cells * grid.cell + grid.middle, masses, bound, _chernoff=lines)
+
+
+def _timed(mdp: MDP, policy: TimedPolicy, tol: float) -> risk.Distribution:
+    return return_distribution(mdp, policy, tol=tol, max_atoms=0)
 
 
 def _extent(problem: Problem, sweeper: _grid.AnySweeper) -> float:
@@ -180,16 +185,3 @@ def _sweep(sweeper: _grid.AnySweeper, grid: _grid.Grid) -> tuple[Floats, Floats]
     checks.fits(48 * grid.places, f"a grid with an error bound of {grid.width / 2:.2g}", advice)
     first, masses = sweeper.sweep(grid.scales, grid.levels, grid.rest, 0, int(grid.places))
     return first + np.arange(len(masses), dtype=float), masses
-
-
-def _spread(run: Behaviour, rows: ThresholdTable, grid: _grid.Grid) -> tuple[Floats, Floats]:
-    """A threshold policy's memory is the rounded return so far, so its mass goes forward."""
-    low, starts, masses = rollouts.Runner(run.actions, rows).spread(run.problem, grid.scales)
-    counts = np.diff(starts)
-    low[:-1] -= np.rint(grid.rest).astype(np.int64)
-    least, stop = low[counts > 0].min(), (low + counts)[counts > 0].max()
-    checks.fits(48 * float(stop - least), "this policy's distribution", "simulate it instead")
-    total = np.zeros(stop - least)
-    for state in np.flatnonzero(counts):
-        total[low[state] - least :][: counts[state]] += masses[starts[state] : starts[state + 1]]
-    return rows.start - np.arange(least, stop, dtype=float)[::-1], total[::-1]

@@ -8,7 +8,7 @@ import ptql
 from ptql import MDP, risk
 from ptql import risk_planning as rp
 from ptql._kernels.risk_planning.grid_sweeps import Sweeper
-from ptql.risk_planning import _distribution, _grid
+from ptql.risk_planning import _distribution, _forward, _grid
 from ptql.risk_planning._dense_sweeps import DenseSweeper
 from ptql.risk_planning._likely_error import chernoff_lines
 from ptql.risk_planning._policies import behaviour
@@ -103,6 +103,26 @@ def test_matrix_products_agree_with_the_kernel(monkeypatch, tmp_path):
         assert abs(error) <= found.error_at(tail) + fine.error_at(tail)
     found.save(tmp_path / "returns.npz")
     assert ptql.load(tmp_path / "returns.npz").error_at(0.1) == found.error_at(0.1)
+
+
+@pytest.mark.parametrize("measure", ["var", "cvar"])
+@pytest.mark.parametrize("discount", [0.6, 0.9])
+def test_a_threshold_policy_whose_later_steps_are_convolved(
+    measure, discount, tiny, distance, monkeypatch
+):
+    timed, calls = _distribution._timed, []
+    monkeypatch.setattr(_distribution, "_timed", lambda *each: calls.append(0) or timed(*each))
+    for seed in range(12):
+        mdp = tiny(seed, discount, states=3, actions=2)
+        best = rp.optimize(mdp, measure, tail=0.3, tol=0.02, horizon=15)
+        for model, horizon in (mdp, 15), (tiny(seed + 1, discount, states=3, actions=2), 13):
+            truth = rp.return_distribution(model, best, horizon=horizon, max_atoms=10**6)
+            assert truth.error_bound == 0
+            for turn in 1, 4, 7:
+                monkeypatch.setattr(_forward, "_turn", lambda run, grid, turn=turn: turn)
+                found = rp.return_distribution(model, best, horizon=horizon, max_atoms=0)
+                assert distance(found, truth) <= found.error_bound + 1e-12
+    assert len(calls) > 20
 
 
 def test_an_endless_entropic_plan_is_refused_at_once():

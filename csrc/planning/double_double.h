@@ -4,7 +4,7 @@
 
 #include "common/dispatch.h"
 
-enum { SUM_LANES = 16 };
+enum { SUM_LANES = 8 };
 
 typedef struct {
     double high, low;
@@ -30,27 +30,41 @@ PTQL_INLINE double_double add_product(double_double total, double x, double y) {
     return (double_double){total.high, total.low + lost};
 }
 
-PTQL_INLINE void add_products_body(double_double *total, const double *x, const double *y,
+/* Add the upper half of the first 2 * half lanes to the lower. */
+PTQL_INLINE void fold(double *high, double *low, int half) {
+#pragma GCC unroll 1
+    for (int k = 0; k < half; k++) {
+        double_double lane = {high[k], low[k] + low[k + half]};
+        lane = add_term(lane, high[k + half]);
+        high[k] = lane.high, low[k] = lane.low;
+    }
+}
+
+/* Add the products to sums[0], and x itself to sums[1]. */
+PTQL_INLINE void add_products_body(double_double *sums, const double *x, const double *y,
                                    ptrdiff_t n) {
     ptrdiff_t j = 0;
-    double_double sum = *total;
-    if (n >= SUM_LANES) {
-        double high[SUM_LANES] = {0}, low[SUM_LANES] = {0};
-        for (; j < n; j += SUM_LANES) {
-            int lanes = n - j < SUM_LANES ? n - j : SUM_LANES;
+    if (n >= 2 * SUM_LANES) {
+        double high[2][SUM_LANES] = {0}, low[2][SUM_LANES] = {0};
+        for (; j + SUM_LANES <= n; j += SUM_LANES) {
 #pragma GCC unroll 1
-            for (int k = 0; k < lanes; k++) {
-                double_double lane = {high[k], low[k]};
-                lane = add_product(lane, x[j + k], y[j + k]);
-                high[k] = lane.high, low[k] = lane.low;
+            for (int k = 0; k < SUM_LANES; k++) {
+                double_double lane = {high[0][k], low[0][k]}, plain = {high[1][k], low[1][k]};
+                lane = add_product(lane, x[j + k], y[j + k]), plain = add_term(plain, x[j + k]);
+                high[0][k] = lane.high, low[0][k] = lane.low;
+                high[1][k] = plain.high, low[1][k] = plain.low;
             }
         }
-        for (int k = 0; k < SUM_LANES; k++) sum = add_term(sum, high[k]), sum.low += low[k];
+        for (int i = 0; i < 2; i++) {
+            fold(high[i], low[i], 4), fold(high[i], low[i], 2), fold(high[i], low[i], 1);
+            sums[i] = add_term(sums[i], high[i][0]), sums[i].low += low[i][0];
+        }
     }
-    for (; j < n; j++) sum = add_product(sum, x[j], y[j]);
-    *total = sum;
+    double_double sum = sums[0], plain = sums[1];
+    for (; j < n; j++) sum = add_product(sum, x[j], y[j]), plain = add_term(plain, x[j]);
+    sums[0] = sum, sums[1] = plain;
 }
-DISPATCH(add_products, (double_double *total, const double *x, const double *y, ptrdiff_t n),
-         (total, x, y, n))
+DISPATCH(add_products, (double_double *sums, const double *x, const double *y, ptrdiff_t n),
+         (sums, x, y, n))
 
 #endif

@@ -117,10 +117,11 @@ def advantages(
     cdef Py_ssize_t i, j, n, pair, first, state = 0, actions = mdp.actions
     cdef double work = 0, mass = 0, size, most = 0, largest = 0, discount = mdp.discount
     cdef double_double future, total, row_sum, mixed = double_double(0, 0)
+    cdef double_double sums[2]
     cdef bint weighted = weights is not None
     cdef int path = cpu_path()
     result = np.empty(values.shape[0] if weighted else pairs.shape[0])
-    cdef double[::1] out = result, onward = np.empty(widest), ones = np.ones(widest)
+    cdef double[::1] out = result, onward = np.empty(widest)
     with nogil:
         for i in range(values.shape[0]):
             largest = max(largest, fabs(values[i]), fabs(base[i]))
@@ -129,21 +130,23 @@ def advantages(
             while pair >= (state + 1) * actions:
                 state, mixed, mass = state + 1, double_double(0, 0), 0
             first, n = offsets[pair], offsets[pair + 1] - offsets[pair]
-            future, total, size = double_double(0, 0), double_double(-base[state], 0), 0
+            total, size = double_double(-base[state], 0), 0
+            sums[0] = sums[1] = double_double(0, 0)
             if distinct and n == values.shape[0]:
-                add_products(path, &future, &chances[first], &values[0], n)
+                add_products(path, sums, &chances[first], &values[0], n)
             else:
                 for j in range(n):
                     onward[j] = 0 if terminated[first + j] else values[targets[first + j]]
-                add_products(path, &future, &chances[first], &onward[0], n)
+                add_products(path, sums, &chances[first], &onward[0], n)
+            future, row_sum = sums[0], sums[1]
             if by_outcome:
-                add_products(path, &total, &chances[first], &rewards[first], n)
+                sums[0] = total
+                add_products(path, sums, &chances[first], &rewards[first], n)
+                total = sums[0]
                 for j in range(first, first + n):
                     size += fabs(chances[j] * rewards[j])
             else:
-                row_sum, size = double_double(0, 0), fabs(rewards[pair])
-                add_products(path, &row_sum, &chances[first], &ones[0], n)
-                total = add_product(total, rewards[pair], row_sum.high)
+                size, total = fabs(rewards[pair]), add_product(total, rewards[pair], row_sum.high)
                 total.low += rewards[pair] * row_sum.low
             total = add_product(total, discount, future.high)
             total.low += discount * future.low

@@ -25,6 +25,7 @@ FEW_STATES = 64  # a factorisation costs less than a few calls of anything else
 _DENSE_STATES = 200  # and less than a sparse one, or than a Krylov method
 _FIRST_ROUND = 1000  # sweeps before BiCGSTAB first restarts
 _CALL = 25_000  # outcomes that can be swept in the time that SciPy adds to each sweep
+_FEW_SWEEPS = 30  # too few for BiCGSTAB where plain sweeps were slow
 _BRIEF = 200  # sweeps that are worth spending to save ordering the states
 
 
@@ -52,9 +53,10 @@ def slowly_mixing(
         return direct(chain, values, rule)
     separator = _separator(chain)
     sweeps = (4 if chain.mean_width < LONG_ROW else 1) * separator**3 / (chain.outcomes + _CALL)
-    values, done = _bicgstab(chain, values, rule, min(sweeps, most))
-    if done:
-        return values
+    if sweeps > _FEW_SWEEPS:
+        values, done = _bicgstab(chain, values, rule, min(sweeps, most))
+        if done:
+            return values
     if sweeps > most:
         raise _sweeps.SlowMixingError(None)
     return _factorise(chain, separator, rule)
@@ -173,11 +175,9 @@ def _by_lapack(chain: Rows) -> Solver:
 
 
 def _by_superlu(chain: Rows) -> Solver:
-    from scipy.sparse import identity
     from scipy.sparse.linalg import splu
 
-    # Transposing a CSR array is free, and diagonal dominance makes pivoting needless.
-    system = (identity(chain.states, format="csr") - chain.discount * _graphs.matrix(chain)).T
+    system = _graphs.transposed_system(chain)  # diagonal dominance makes pivoting needless
     # Minimum degree gives the least fill, but takes quadratic time if some state is a hub.
     degree = max(chain.widest, np.bincount(system.indices).max())
     has_hub, options = degree > 10 * math.sqrt(chain.states), {"SymmetricMode": True}

@@ -11,7 +11,7 @@ from ptql._kernels.planning.bellman import Rows
 from ptql._util.types import Booleans, Integers
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+    from scipy.sparse import csc_array, csr_array
 
 
 def _going_on(rows: Rows) -> tuple[Integers, Integers]:
@@ -30,6 +30,22 @@ def matrix(rows: Rows) -> csr_array[np.float64]:
     pair, index = _going_on(rows)
     places = (pair // rows.actions).astype(np.int32), rows.next_state[index]
     return csr_array((rows.probability[index], places), (rows.states, rows.states))
+
+
+def transposed_system(chain: Rows) -> csc_array[np.float64]:
+    """Return the transpose of I - discount * P. Sparse arithmetic would outlast a small LU."""
+    from scipy.sparse import csc_array
+
+    state, index = _going_on(chain)
+    counts = np.bincount(state, minlength=chain.states) + 1
+    target = np.arange(chain.states, dtype=np.int32).repeat(counts)
+    entries, places = np.ones(len(target)), np.arange(1, len(state) + 1) + state
+    entries[places] = -chain.discount * chain.probability[index]
+    target[places] = chain.next_state[index]
+    starts = np.append(0, counts.cumsum()).astype(np.int32)
+    system = csc_array((entries, target, starts), (chain.states, chain.states))
+    system.sum_duplicates()
+    return system
 
 
 def unreached(rows: Rows, ends: Booleans) -> Integers:

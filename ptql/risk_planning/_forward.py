@@ -112,7 +112,7 @@ def _convolved(
     weight, merged = mdp.discount**turn, int(spare * (1 - REST_SHARE) / 2 / grid.cell)
     cell, sums = merged * grid.cell, []
     for state in np.flatnonzero(np.diff(starts)):
-        own = mdp.replace(initial=np.eye(1, mdp.states, state)[0])
+        own = mdp.replace(initial=np.eye(1, mdp.states, int(state))[0])
         rest = backward(own, later, spare * REST_SHARE / 2 / weight)
         places = np.rint(-weight * rest.values / cell).astype(np.int64)
         row = masses[starts[state] : starts[state + 1]]

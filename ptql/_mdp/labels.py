@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -148,8 +149,8 @@ def _arranged(
 def in_order(distinct: Iterable[Label]) -> Sequence[Label]:
     """Sort labels: numbers, then texts, then tuples. The numbers from 0 on become a range."""
     by_kind: dict[type, list[Any]] = {int: [], str: [], tuple: []}
-    for label in distinct:
-        by_kind[type(label)].append(label)
+    for kind, labels in groupby(distinct, type):
+        by_kind[kind] += labels
     tuples = sorted(by_kind[tuple], key=_tuple_key)
     ordered = (*sorted(by_kind[int]), *sorted(by_kind[str]), *tuples)
     indices = range(len(ordered))

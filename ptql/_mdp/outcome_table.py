@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ptql._kernels.mdp import assembly
+from ptql._mdp import sorting
 from ptql._util import checks
 from ptql._util.types import Booleans, Floats, Integers, Label
 
@@ -217,7 +218,8 @@ def _sorted(
     order = _canonical_order((pair * states + target) * 2 + ends, reward, chance)
     offsets = offsets_of(np.bincount(pair, minlength=states * actions))
     columns = target[order].astype(np.int32), chance[order], reward[order] + 0.0, ends[order]
-    return OutcomeTable(labels[0], labels[1], offsets, *columns), pair[order]
+    table = OutcomeTable(labels[0], labels[1], offsets, *columns)
+    return table, table.pairs()
 
 
 def _only_ended_in(states: int, source: Integers, target: Integers, ends: Booleans) -> Integers:
@@ -231,11 +233,16 @@ def _only_ended_in(states: int, source: Integers, target: Integers, ends: Boolea
 
 def _canonical_order(key: Integers, reward: Floats, probability: Floats) -> Integers:
     """Sort by `key`, and ties by the rest, so that the order of the input changes no bit."""
-    order = np.arange(len(key)) if (key[1:] >= key[:-1]).all() else np.argsort(key)
-    same = np.diff(key[order]) == 0
-    tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
-    rows = order[tied]
-    order[tied] = rows[np.lexsort((probability[rows], reward[rows], key[rows]))]
+    order, key = sorting.ordered(key)
+    for column in reward, probability:
+        same = key[1:] == key[:-1]
+        if not same.any() or column.min() == column.max():
+            continue
+        tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+        distinct, rank = sorting.ranks(column[rows := order[tied]])
+        key = np.append(0, (~same).cumsum()) * len(distinct)
+        within, key[tied] = sorting.ordered(key[tied] + rank)
+        order[tied] = rows[within]
     return order
 
 

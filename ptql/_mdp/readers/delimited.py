@@ -7,8 +7,9 @@ import gzip
 import io
 import os
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -20,6 +21,7 @@ from ptql._util import checks
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 100
 _CHUNK = 2**16  # characters, so that their cells are still in cache when they are converted
+_WIDEST_LABEL = 96  # bytes, for NumPy's reader
 _INSTEAD = {
     (".xlsx", ".xlsm", ".xls", ".ods"): "save it as CSV, or pass pandas.read_excel(path)",
     (".mat",): "read it with scipy.io.loadmat, and pass its arrays to MDP or MDP.from_toolbox",
@@ -105,18 +107,43 @@ class Delimited:
         lines = chain(self._lines(self._body), ["\n", self.delimiter])
         return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
 
-    def records(self, kinds: list[str], mark: str) -> Iterator[NDArray[Any]]:
-        """Yield the rows in these dtypes, by NumPy; or raise ValueError at a quote or an odd row.
+    def records(
+        self, labels: Collection[int], numbers: Collection[int], mark: str
+    ) -> Iterator[NDArray[Any]]:
+        """Yield the rows by NumPy, with labels in UTF-8; or raise ValueError at an odd row.
 
-        With a decimal comma, the commas in texts come back as points.
+        With a decimal comma, the commas in labels come back as points.
         """
-        record = np.dtype([("", kind) for kind in kinds])
+        kinds = ["f8" if i in numbers else "S1" for i in range(len(self.header))]
+        widths = dict.fromkeys(labels, 8)
         for chunk in self._chunks(self._body):
-            if '"' in chunk or (mark == "," and ("." in chunk or self.delimiter == ",")):
-                raise ValueError("the rows need the csv module")
-            if not chunk.isspace():
-                lines = chunk.replace(mark, ".").split("\n")
-                yield np.loadtxt(lines, record, comments=None, delimiter=self.delimiter, ndmin=1)
+            if mark == "," and ("." in chunk or self.delimiter == ","):
+                raise ValueError("the decimal mark is in doubt")
+            if chunk.isspace():
+                continue
+            text = chunk if chunk.isascii() else chunk.encode().decode("latin-1")
+            while True:
+                fields = [("", f"S{widths[i]}" if i in widths else k) for i, k in enumerate(kinds)]
+                rows = self._load(text.replace(mark, "."), np.dtype(fields))
+                ends = rows.view(np.uint8).reshape(len(rows), -1)
+                full = [i for i in widths if ends[:, _last_byte(rows.dtype, i)].any()]
+                if not full:
+                    break
+                widths |= {i: widths[i] + 8 for i in full}
+                if max(widths.values()) > _WIDEST_LABEL:
+                    raise ValueError("every row would take the room of a long label")
+            yield rows
+
+    def _load(self, text: str, record: np.dtype[Any]) -> NDArray[Any]:
+        load = partial(np.loadtxt, dtype=record, comments=None, delimiter=self.delimiter, ndmin=1)
+        if '"' not in text:
+            return load(text.split("\n"))
+        # A quote that outlasts its line swallows the next, for which a row is added at the end.
+        lines = [line for line in text.split("\n") if line not in "\r"]
+        rows = load([*lines, lines[0]], quotechar='"')
+        if len(rows) <= len(lines) or ' "' in text:
+            raise ValueError("a quote spans lines, or follows a space")
+        return rows[:-1]
 
     def blocks(self, columns: list[int]) -> Iterator[list[Sequence[str]]]:
         """Yield the cells of these columns in any file, some rows at a time."""
@@ -159,6 +186,10 @@ class Delimited:
                     count += 1
                 passed = reader.line_num
         return ValueError(f"{self.title}, line {self.header_line + passed + 1}: {cause}")
+
+
+def _last_byte(record: np.dtype[Any], field: int) -> int:
+    return sum(record[i].itemsize for i in range(field + 1)) - 1
 
 
 def _is_filled(cells: list[str]) -> bool:

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ptql._mdp import spelling
+from ptql._mdp import sorting, spelling
 from ptql._mdp.labels import as_label, in_order
 from ptql._mdp.readers.delimited import Delimited, read_text
 from ptql._util import checks, frames
@@ -96,9 +96,9 @@ class Table:
         sample = [cells for name, cells in zip(columns, first, strict=True) if name in numbers]
         marks = map(spelling.shown_mark, chain(*sample))
         mark = self._decimal or ("." if file.delimiter == "," else next(filter(None, marks), ""))
-        for label_kind in ("S8", "O") if mark and sample else ():
+        if mark and sample and len(set(used)) == len(used):
             with suppress(ValueError):
-                return self._read_records(file, columns, numbers, label_kind, mark)
+                return self._read_records(file, columns, numbers, mark)
         self._texts = {name: [] for name in columns if name in numbers}
         coders = {name: _Coder() for name in columns if name not in numbers}
         self.rows = 0
@@ -112,38 +112,20 @@ class Table:
         self._coded = {name: coder.result() for name, coder in coders.items()}
 
     def _read_records(
-        self,
-        file: Delimited,
-        columns: dict[str, int],
-        numbers: Collection[str],
-        label_kind: str,
-        mark: str,
+        self, file: Delimited, columns: dict[str, int], numbers: Collection[str], mark: str
     ) -> None:
         """Read a file of plain numbers and even rows, which is quicker, or raise ValueError."""
-        kinds = {i: "f8" if name in numbers else label_kind for name, i in columns.items()}
-        if len(kinds) < len(columns):
-            raise ValueError("a column is read twice")
-        parts: dict[str, list[Any]] = {name: [] for name in columns}
-        coders = {name: _Coder() for name in columns if kinds[columns[name]] == "O"}
-        for records in file.records([kinds.get(i, "U1") for i in range(len(file.header))], mark):
-            for name, i in columns.items():
-                if name in coders:
-                    coders[name].add(records[f"f{i}"].tolist())
-                    continue
-                parts[name].append(part := records[f"f{i}"].copy())
-                if name not in numbers and part.view(np.uint8)[7::8].any():
-                    raise ValueError("a label may have been cut short")
-        for name in columns:
+        plain = {i for name, i in columns.items() if name in numbers}
+        parts = list(file.records(set(columns.values()) - plain, plain, mark))
+        self.rows = sum(map(len, parts))
+        for name, i in columns.items():
+            column = np.concatenate([part[f"f{i}"] for part in parts])
             if name in numbers:
-                self._numbers[name] = np.concatenate(parts[name])
-                self.rows = len(self._numbers[name])
-                continue
-            if name in coders:
-                cells, codes = coders[name].result()
-            else:  # eight bytes sort as one number
-                keys, codes = np.unique(np.concatenate(parts[name]).view("u8"), return_inverse=True)
-                cells = [key.decode("latin-1") for key in keys.view("S8").tolist()]
-            self._coded[name] = [cell.replace(".", mark) for cell in cells], codes
+                self._numbers[name] = column
+            else:
+                cells, codes = sorting.distinct_texts(column)
+                texts = b"\0".join(cells).decode().replace(".", mark).split("\0")
+                self._coded[name] = texts, codes
 
     def _read_frame(self, frame: Any, numbers: Collection[str]) -> None:
         if frames.is_pandas(frame) and (named := set(frame.index.names) - {None, *frame.columns}):
@@ -238,9 +220,12 @@ class Table:
         if self._file and (lengths := np.array([*map(len, cells), 0])).max() > _LONGEST_CELL:
             cause = f"a cell has over {_LONGEST_CELL:,} characters; is a quote left open?"
             raise self.error(int(lengths[codes].argmax()), cause)
-        labels = spelling.labels(cells) if self._file else [_own_label(name, c) for c in cells]
+        labels = spelling.labels(cells) if self._file else cells
+        if not set(map(type, labels)) <= {int, str}:
+            labels = [_own_label(name, cell) for cell in cells]
         if "" in labels:
-            raise self.error(int(np.argmax(codes == labels.index(""))), f"{name} is empty")
+            empty = np.array([label == "" for label in labels] + [False])
+            raise self.error(int(empty[codes].argmax()), f"{name} is empty")
         return labels, codes
 
     def numbers(self, name: str, also: Collection[float] = ()) -> Floats:
@@ -318,14 +303,15 @@ def _length(name: str, column: Any) -> int:
 
 def _factorize(column: Any) -> tuple[list[Any], Integers]:
     """Return the distinct entries, with None for a missing one, and the place of each row's."""
-    if hasattr(column, "factorize"):
+    is_whole = isinstance(kind := getattr(column, "dtype", None), np.dtype) and kind.kind in "biu"
+    if hasattr(column, "factorize") and not is_whole:
         codes, distinct = column.factorize()
         cells = [*distinct.tolist(), *[None] * int(codes.min() < 0)]
         return cells, codes % len(cells)
     if not isinstance(column, (list, tuple)):
         column = np.asarray(column)
         if column.ndim == 1 and column.dtype.kind in "biu":
-            distinct, codes = np.unique(column, return_inverse=True)
+            distinct, codes = sorting.ranks(column)
             return distinct.tolist(), codes
         column = column.tolist()
     coder = _Coder()

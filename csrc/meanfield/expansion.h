@@ -65,7 +65,7 @@ static double expect_rounded(const problem *s, ptrdiff_t i, int side, double *er
     ptrdiff_t first = s->state[i] * p->actions;
     for (ptrdiff_t w = 0; w < p->actions; w++)
         s->row[w] = s->q[first + w] + side * s->rounding[first + w];
-    double z = expect(p, s->row, s->shift[i], s->gradient, NULL), terms = fabs(z) + s->cancellation;
+    double z = expect(p, s->row, s->shift[i], s->gradient), terms = fabs(z) + s->cancellation;
     for (ptrdiff_t w = 0; w < p->actions; w++) /* gains and losses that cancel show in the slopes */
         if (s->gradient[w] != 0 && p->scale > 0)
             terms +=

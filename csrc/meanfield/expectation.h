@@ -12,7 +12,8 @@
 #define NARROW 0.02 /* the half-width, as a share of the smooth radius */
 
 #define LARGEST 1e300 /* stands for an overflow, so that a weight of 0 still removes it */
-#define SCRATCH_PER_ACTION (3 * FEW + NODES + 2)
+#define BLOCK_ACTIONS 64 /* in all the rows of a block, unless one row has more */
+#define SCRATCH_PER_ACTION (3 * FEW + NODES + 2) /* of a block */
 
 typedef struct {
     ptql_valuation f;
@@ -24,6 +25,7 @@ typedef struct {
     int path, law;
     const noise_facts *facts;
     double *scratch;
+    int values_only; /* then a gradient is mere scratch, and u' need not be worked out */
 } perception;
 
 /* The contest of one row of q, kept for that row's next expectations. */
@@ -38,7 +40,7 @@ static inline perception perceive(const ptql_valuation *f, double scale, double 
                                   const double *facts, double epsilon, double sharpness,
                                   ptrdiff_t actions, int path, double *scratch) {
     perception p = {*f,      0,    scale, half_width, epsilon, sharpness,
-                    actions, path, law,   (const noise_facts *)facts, scratch};
+                    actions, path, law,   (const noise_facts *)facts, scratch, 0};
     if (f->kind == PTQL_TVERSKY_KAHNEMAN) {
         p.reference = f->as.tversky_kahneman.reference;
         p.f.as.tversky_kahneman.reference = 0;
@@ -117,25 +119,32 @@ static inline double wide_law(const perception *p, double x, double *slope) {
     return integrate(&c, x);
 }
 
-/* Fill value[w] and slope[w] with the means of u and u' under each action's own law, if it has
- * weight. */
-static inline void own_laws(const perception *p, const double *q, mixture m, double shift,
-                            double *value, double *slope) {
-    double reach = p->scale * p->half_width, *x = slope + FEW * p->actions;
-    ptrdiff_t nodes = reach > 0 ? FEW : 1;
-    int few = nodes == 1 || (p->f.kind != PTQL_TABLE && p->f.kind != PTQL_CALLBACK);
-    for (ptrdiff_t w = 0; few && w < p->actions; w++) {
+/* At how many points u is taken for each action's own law, ahead of knowing whether they do. */
+PTQL_INLINE ptrdiff_t own_nodes(const perception *p) {
+    if (!(p->scale * p->half_width > 0)) return 1;
+    return p->f.kind == PTQL_TABLE || p->f.kind == PTQL_CALLBACK ? 0 : FEW;
+}
+
+PTQL_INLINE void place_own_nodes(const perception *p, const double *q, double shift, double *x) {
+    double reach = p->scale * p->half_width;
+    ptrdiff_t nodes = own_nodes(p);
+    for (ptrdiff_t w = 0; nodes && w < p->actions; w++) {
         double centre = shift + p->scale * (q[w] > -HUGE_VAL ? q[w] : 0);
         if (nodes == 1) x[w] = centre;
         else for (int i = 0; i < FEW; i++)
             x[FEW * w + i] = centre + (i % 2 ? reach : -reach) * p->facts->node[i / 2];
     }
-    curve_values(p->path, &p->f, x, value, few * nodes * p->actions);
-    curve_slopes(p->path, &p->f, x, slope, few * nodes * p->actions);
-    for (ptrdiff_t w = 0; nodes > 1 && w < p->actions; w++) {
+}
+
+/* Turn u and u' at the nodes into their means under each action's own law, if it has weight. */
+static inline void own_laws(const perception *p, const double *q, mixture m, double shift,
+                            double *value, double *slope) {
+    double reach = p->scale * p->half_width;
+    ptrdiff_t nodes = own_nodes(p);
+    for (ptrdiff_t w = 0; nodes != 1 && w < p->actions; w++) {
         double centre = shift + p->scale * q[w];
         if (!(q[w] > -HUGE_VAL) || (m.each == 0 && q[w] < q[m.best])) value[w] = slope[w] = 0;
-        else if (few && narrow(&p->f, centre, reach))
+        else if (nodes && narrow(&p->f, centre, reach))
             value[w] = few_mean(p->facts, value + FEW * w),
             slope[w] = few_mean(p->facts, slope + FEW * w);
         else if (w && q[w] == q[w - 1]) value[w] = value[w - 1], slope[w] = slope[w - 1];
@@ -175,15 +184,12 @@ static inline double expect_softmax(const perception *p, const double *q, mixtur
     return sum;
 }
 
-/* Return the expectation, and fill `gradient` with its derivatives by the state's row q.
- * `law` may be NULL. */
-static double expect(const perception *p, const double *q, double shift, double *gradient,
-                     shared_law *law) {
+/* One expectation of `expect_block`, given u and u' at its own nodes. */
+PTQL_INLINE double expect_row(const perception *p, const double *q, double shift, double *value,
+                              double *slope, double *centre, double *gradient, shared_law *law) {
     ptrdiff_t actions = p->actions, count = 1;
-    double *value = p->scratch, *slope = value + FEW * actions, *centre = slope + 2 * FEW * actions;
     double *won = centre + actions, reach = p->scale * p->half_width, sum = 0;
     mixture m = mix(p, q);
-    shift -= p->reference;
     own_laws(p, q, m, shift, value, slope);
     if (p->sharpness >= 0) return expect_softmax(p, q, m, value, slope, gradient);
     centre[0] = 0;
@@ -210,6 +216,32 @@ static double expect(const perception *p, const double *q, double shift, double 
             gradient[w] =
                 greater(gradient[w] + m.top * p->scale * won[w == m.best ? 0 : count++], 0);
     return sum;
+}
+
+/* How many rows make a block. */
+PTQL_INLINE ptrdiff_t block_rows(const perception *p) {
+    return p->actions < BLOCK_ACTIONS ? BLOCK_ACTIONS / p->actions : 1;
+}
+
+/* Fill `out` with the expectations of some rows of q, which take u together so that it fills the
+ * vectors. Their derivatives by the rows go to `gradient`, `stride` apart. `law` may be NULL. */
+static void expect_block(const perception *p, ptrdiff_t rows, const double **q, const double *shift,
+                         double *out, double *gradient, ptrdiff_t stride, shared_law *law) {
+    ptrdiff_t nodes = own_nodes(p), width = (nodes ? nodes : 1) * p->actions, room = rows * width;
+    double *value = p->scratch, *slope = value + room, *x = slope + room;
+    for (ptrdiff_t i = 0; i < rows; i++)
+        place_own_nodes(p, q[i], shift[i] - p->reference, x + i * width);
+    if (nodes) curve_values(p->path, &p->f, x, value, room);
+    if (nodes && !p->values_only) curve_slopes(p->path, &p->f, x, slope, room);
+    for (ptrdiff_t i = 0; i < rows; i++)
+        out[i] = expect_row(p, q[i], shift[i] - p->reference, value + i * width, slope + i * width,
+                            x + room, gradient + i * stride, law);
+}
+
+static inline double expect(const perception *p, const double *q, double shift, double *gradient) {
+    double value;
+    expect_block(p, 1, &q, &shift, &value, gradient, 0, NULL);
+    return value;
 }
 
 /* A factor in [0, 1] that no slope falls below, relative to any other, while each action's value

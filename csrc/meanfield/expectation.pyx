@@ -2,6 +2,7 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport ceil
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcmp, memmove
 from libc.time cimport CLOCKS_PER_SEC, clock, clock_t
 
@@ -16,8 +17,26 @@ cdef extern from "meanfield/expectation.h" nogil:
         bint trusted
         const double *row
         double *rule
-    double expect(const perception *, const double *, double, double *, shared_law *)
+    Py_ssize_t block_rows(const perception *)
+    void expect_block(
+        const perception *, Py_ssize_t, const double **, const double *, double *, double *,
+        Py_ssize_t, shared_law *,
+    )
     double slope_ratio(const perception *, const double *, const double *, double)
+
+cdef extern from "meanfield/sweep.h" nogil:
+    ctypedef struct sweeping:
+        const int32_t *offsets
+        const int32_t *columns
+        const double *chances
+        const double *base
+        const double *shift
+        const int64_t *state
+        double gain, heading, still
+        double *q
+        double *z
+        double *row
+    double sweep(const perception *, const sweeping *, Py_ssize_t, Py_ssize_t)
 
 cdef extern from "meanfield/pieces.h" nogil:
     void add_piece(
@@ -41,23 +60,31 @@ cdef class Expectations:
 
     cdef double[::1] prepare(self, perception *p, Py_ssize_t actions):
         """Fill `p`, and return the scratch memory that it points to."""
-        cdef double[::1] scratch = np.empty(SCRATCH_PER_ACTION * actions)
+        cdef double[::1] scratch = np.zeros(SCRATCH_PER_ACTION * max(actions, BLOCK_ACTIONS))
         p[0] = perceive(
             &self.curve.native, self.scale, self.half_width, self.law, &self.facts[0], self.epsilon,
             self.sharpness, actions, cpu_path(), &scratch[0],
         )
         return scratch
 
-    def evaluate(self, const double[:, :, ::1] q, double[::1] values, double[:, ::1] gradients):
-        """Fill `values` and `gradients`, table after table. A lone row of gradients is scratch."""
+    def evaluate(
+        self, const double[:, :, ::1] q, double[::1] values, double[:, ::1] gradients=None
+    ):
+        """Fill `values`, and `gradients` if given, table after table."""
         cdef perception p
         _scratch = self.prepare(&p, q.shape[2])
-        cdef Py_ssize_t done = 0, table = 0, i = 0, batch = 1 + 256 // p.actions
-        cdef bint keep = gradients.shape[0] > 1
+        p.values_only = gradients is None
+        if p.values_only:
+            gradients = np.empty((1, p.actions))
+        cdef Py_ssize_t done = 0, table = 0, i = 0, count, look_at = 512 // p.actions
+        cdef Py_ssize_t full = block_rows(&p), stride = 0 if p.values_only else p.actions
+        cdef bint repeated
+        cdef const double *rows[BLOCK_ACTIONS]
+        cdef double shifts[BLOCK_ACTIONS]
         cdef clock_t deadline
         cdef const double *row = NULL
         cdef const double *before
-        cdef double *gradient
+        cdef double *gradient = &gradients[0, 0]
         cdef size_t size = p.actions * sizeof(double)
         cdef shared_law law
         cdef shared_law *sharing = NULL
@@ -72,21 +99,61 @@ cdef class Expectations:
             with nogil:
                 deadline = 0
                 while done < values.shape[0]:
-                    before, row = row, &q[table, self.state[i], 0]
-                    gradient = &gradients[done * keep, 0]
-                    if i and self.shift[i] == self.shift[i - 1] and not memcmp(row, before, size):
-                        values[done] = values[done - 1]  # as in a constant table
-                        memmove(gradient, gradient - keep * p.actions, size)
-                    else:
-                        values[done] = expect(&p, row, self.shift[i], gradient, sharing)
-                    done, i = done + 1, i + 1
-                    if i == self.state.shape[0]:
-                        table, i = table + 1, 0
-                    if done % batch == 0:
+                    count, repeated = 0, False
+                    while count < full and done + count < values.shape[0] and not repeated:
+                        before, row = row, &q[table, self.state[i], 0]
+                        repeated = i and self.shift[i] == self.shift[i - 1]
+                        repeated = repeated and not memcmp(row, before, size)
+                        rows[count], shifts[count] = row, self.shift[i]
+                        count, i = count + (not repeated), i + 1
+                        if i == self.state.shape[0]:
+                            table, i = table + 1, 0
+                    if count:
+                        expect_block(
+                            &p, count, rows, shifts, &values[done], gradient + done * stride,
+                            stride, sharing,
+                        )
+                    done += count
+                    if repeated:  # as in a constant table
+                        values[done] = values[done - 1]
+                        memmove(gradient + done * stride, gradient + (done - 1) * stride, size)
+                        done += 1
+                    if done >= look_at:
+                        look_at = done + 1 + 512 // p.actions
                         deadline = deadline or clock() + CLOCKS_PER_SEC // 20
                         if clock() > deadline:
                             break
             PyErr_CheckSignals()
+
+    def sweep(
+        self, matrix, const double[::1] base, double gain, int heading, double still,
+        double[:, ::1] q, double[::1] z, int times,
+    ):
+        """Move `z` on towards z(base + gain * matrix @ z), until it advances by at most `still`.
+
+        `q` has the rows that `z` is the image of, or is beyond. Both change in place.
+        """
+        cdef perception p
+        _scratch = self.prepare(&p, q.shape[1])
+        p.values_only = True
+        cdef const int32_t[::1] offsets = matrix.indptr, columns = matrix.indices
+        cdef const double[::1] chances = matrix.data
+        cdef double[::1] row = np.empty(p.actions)
+        cdef sweeping s = sweeping(
+            &offsets[0], &columns[0], &chances[0], &base[0], &self.shift[0], &self.state[0], gain,
+            heading, still, &q[0, 0], &z[0], &row[0],
+        )
+        cdef Py_ssize_t first, batch = 1 + 4096 // p.actions
+        cdef double most
+        for _ in range(times):
+            most = first = 0
+            while first < z.shape[0]:
+                with nogil:
+                    most = max(most, sweep(&p, &s, first, min(first + batch, z.shape[0])))
+                first += batch
+                PyErr_CheckSignals()
+            if not still < most < 1e100:
+                break
 
     def slope_ratio(self, const double[:, ::1] start, const double[:, ::1] end, double[::1] out):
         cdef perception p

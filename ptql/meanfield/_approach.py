@@ -19,6 +19,7 @@ from ptql.meanfield._equilibrium import Equilibrium, barrier, describe_one, is_r
 from ptql.meanfield._field import NEGLIGIBLE, SMALL, Field, Point
 
 _MOST_STEPS = 1_000_000
+_SWEEPS = 16  # steps in place, for each whole step that checks the drift
 _DIVERGED = _inputs.FURTHEST / 1e9
 
 
@@ -64,8 +65,9 @@ def _approach(field: Field, x: Floats, walls: Box, heading: int) -> tuple[Point,
     previous, radius, wait, failures, leapt_at = math.inf, 0.0, 3, 0, 0.0
     large = field.size > SMALL
     cost, patience = (30, 12) if large else (1.5, 1)  # the cost of a leap is in plain steps
+    sweeps = _SWEEPS * _can_sweep(field)
     near_wall, far_wall = (heading * wall for wall in walls[::heading])
-    for count in range(1, _MOST_STEPS + 1):
+    for count in range(1, _MOST_STEPS + 1, 1 + sweeps):
         point = field.point(x)
         if count % 1000 == 0 and (flat := _flat_stretch_ahead(field, x, heading)):
             point = flat
@@ -91,6 +93,9 @@ def _approach(field: Field, x: Floats, walls: Box, heading: int) -> tuple[Point,
             wait = patience * failures**2 // 4  # where leaps do not pay, try them ever more rarely
             ahead, size = np.maximum(ahead, heading * x + leap), 0 if paid else size
         x, previous = heading * ahead, size
+        if sweeps:
+            weights = field.chances, field.base, field.gain
+            field.kernel.sweep(*weights, heading, slack.min() / 4, point.q, x, sweeps)
     else:
         raise NoExtremeError(
             f"the iteration still moves by {size:.3g} after {_MOST_STEPS:,} steps (if the "
@@ -100,6 +105,12 @@ def _approach(field: Field, x: Floats, walls: Box, heading: int) -> tuple[Point,
     if np.abs(values).max() < _DIVERGED:
         raise NoExtremeError(f"the iteration from {start} leaves the box")
     raise NoExtremeError(f"the iteration from {start} diverges")
+
+
+def _can_sweep(field: Field) -> bool:
+    """Return whether steps in place pay: dense products and shared contests are faster whole."""
+    sparse = hasattr(field.chances, "indptr") and field.chances.nnz > 0
+    return sparse and field.by_expectation and SMALL < field.size < 4 * field.shape[0]
 
 
 def _flat_stretch_ahead(field: Field, x: Floats, heading: int) -> Point | None:

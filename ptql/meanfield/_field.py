@@ -98,7 +98,7 @@ class Field:
         """Return z(q)."""
         _deadline.check()
         values = np.empty((*q.shape[:-2], len(self.state)))
-        self.kernel.evaluate(self._stack(q), values.ravel(), np.empty((1, self.shape[1])))
+        self.kernel.evaluate(self._stack(q), values.ravel())
         return values
 
     def linearise(self, q: Floats) -> tuple[Floats, Floats]:

@@ -84,8 +84,11 @@ def _factorise(jacobian: Matrix) -> Callable[[Floats], Floats]:
 
     _deadline.check()
     system = csc_array(identity(jacobian.shape[0])) - csc_array(jacobian)
+    # The symmetric ordering halves a grid's fill-in, but takes quadratic time over a full line.
+    longest = max(np.diff(system.indptr).max(), np.bincount(system.indices, minlength=1).max())
+    ordering: Any = "MMD_AT_PLUS_A" if longest <= 32 else "COLAMD"
     inverse: Callable[[Floats], Floats] = splu(
-        system, diag_pivot_thresh=0.01, relax=1, panel_size=1
+        system, ordering, diag_pivot_thresh=0.01, relax=1, panel_size=1
     ).solve
     return inverse
 
@@ -166,6 +169,14 @@ def _unstable_directions(jacobian: Matrix) -> int:
     return count
 
 
+def powers(jacobian: Matrix, vector: Floats, count: int) -> Floats:
+    """Return a positive vector that is nearer to the Perron vector, of a periodic chain too."""
+    for _ in range(count):
+        vector = vector + jacobian @ vector
+        vector /= vector.max()
+    return np.maximum(vector, 1e-100)
+
+
 def _by_powers(jacobian: Matrix) -> float | None:
     """Return the Perron root if a few powers close the Collatz-Wielandt bounds on it."""
     vector, gap = np.ones(jacobian.shape[0]), np.inf
@@ -211,6 +222,9 @@ def _by_inverse_iteration(jacobian: Matrix) -> float:
     component = connected_components(matrix, connection="strong")[1]
     matrix.data[component[row] != component[matrix.indices]] = 0  # which changes no eigenvalue
     bound, direct = np.inf, _can_factorise(matrix)
+    if direct:  # a few hundred products cost one factorisation, and save several
+        vector = powers(matrix, np.ones(size), 200)
+        matrix.data *= vector[matrix.indices] / vector[row]
     for _ in range(200):
         previous, bound = bound, min(bound, float(matrix.sum(axis=1).max()))
         if not previous - bound > 1e-11 * bound > 0:

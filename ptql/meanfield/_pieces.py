@@ -68,7 +68,7 @@ def expectations(field: Field, q: Floats) -> Floats:
     if len(left := np.flatnonzero(~np.isfinite(values))):
         states, shift, curve = field.state[left], field.shift[left], model.valuation._native
         kernel = _kernel.build(model.learner, curve, field.scale, model.half_width, states, shift)
-        kernel.evaluate(q[None], direct := np.empty(len(left)), np.empty((1, q.shape[1])))
+        kernel.evaluate(q[None], direct := np.empty(len(left)))
         values[left] = direct
     return values
 
@@ -105,7 +105,7 @@ def _law(field: Field, row: Floats) -> Callable[[Floats], Floats]:
     def law(points: Floats) -> Floats:
         state, values = np.zeros(len(points), np.int64), np.empty(len(points))
         kernel = _kernel.build(greedy, curve, field.scale, model.half_width, state, points)
-        kernel.evaluate(row[None, None], values, np.empty((1, len(row))))
+        kernel.evaluate(row[None, None], values)
         return np.where(np.abs(values) < 1e280, values, np.inf)
 
     return law

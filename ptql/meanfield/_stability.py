@@ -62,11 +62,20 @@ def _dominant_gradients(field: Field, slopes: Floats, tied: Booleans, side: int)
     # It matters only where tied actions lead to different places.
     change = field.table_change(2 + np.cos(np.arange(field.size)))
     shortfall = np.where(tied, change, -np.inf).max(axis=-1, keepdims=True) - change
-    for _ in range(300 if shortfall[tied].max() > 1e-12 else 1):
+    rounds = 300 if field.size <= SMALL else 10
+    for _ in range(rounds if shortfall[tied].max() > 1e-12 else 1):
         order = np.where(tied, side * field.table_change(vector), losers)
         chances = field.choices(order, 0)[:, field.state]
-        previous, vector = vector, vector + field.product(chances * bounded, vector)
-        vector /= vector.max(axis=1, keepdims=True)
+        previous, vector = vector, _powers(field, chances * bounded, vector, 300 // rounds)
         if np.abs(vector - previous).max() < 1e-9:
             break
     return np.asarray(chances * slopes)
+
+
+def _powers(field: Field, gradients: Floats, vectors: Floats, count: int) -> Floats:
+    """Multiply each vector by a power of 1 + its Jacobian, and scale it to a greatest entry 1."""
+    if count == 1:
+        vectors = vectors + field.product(gradients, vectors)
+        return vectors / vectors.max(axis=1, keepdims=True)
+    matrices = map(field.matrix, gradients)
+    return np.array([_linear.powers(*each, count) for each in zip(matrices, vectors, strict=True)])

@@ -8,7 +8,7 @@ from scipy import sparse
 
 import ptql
 from ptql import meanfield, planning
-from ptql.meanfield import _inputs
+from ptql.meanfield import _approach, _inputs
 from ptql.meanfield._equilibrium import newton, settle
 from ptql.meanfield._field import Field
 from ptql.valuations import Table
@@ -244,3 +244,34 @@ def test_leaps_pass_none_of_a_grids_many_equilibria(noise):
         assert extreme(model).q == pytest.approx(plain, abs=1e-6)
         ends.append(plain)
     assert np.abs(ends[1] - ends[0]).max() > 1
+
+
+def awkward_chain(rng, states=150):
+    """A ring with jumps, twin actions, missing actions, endings and rewards at the kink."""
+    available = rng.random((states, 3)) < 0.8
+    available[:, 0] = True
+    state, action = (x.repeat(2) for x in np.nonzero(available))
+    moves = rng.choice([-1, 0, 1, 1, 7], (states, 2, 2))[
+        state, action % 2, np.arange(len(state)) % 2
+    ]
+    after = (state + moves) % states
+    reward, ends = rng.choice([-0.3, 0, 0, 0.2], states)[after], (after % 31 == 0)
+    chance = np.full(len(state), 0.5)
+    return ptql.MDP.from_outcomes(state, action, after, chance, reward, 0.8, terminated=ends)
+
+
+@pytest.mark.parametrize("distort", ["future", "total"])
+@pytest.mark.parametrize("seed", range(6))
+def test_steps_in_place_end_where_plain_steps_do(seed, distort):
+    curve = [ptql.TverskyKahneman(0, 1.2, 0.7, 0.7), ptql.Logistic(1, 14, 0.4)][seed % 2]
+    options = [{"epsilon": 0}, {"epsilon": 0.9}, {"noise": ptql.UniformNoise(0.02)}][seed // 2]
+    model = ptql.Model(
+        awkward_chain(np.random.default_rng(seed)), curve, distort=distort, **options
+    )
+    field, live = Field(model), model.mdp.available
+    assert _approach._can_sweep(field)
+    for extreme, wall in zip((meanfield.minimal, meanfield.maximal), model.outer_box, strict=True):
+        plain, before = field.constant(wall), field.constant(1e9)
+        while np.abs(plain[live] - before[live]).max() > 1e-13:
+            before, plain = plain, field.operator(plain)
+        assert extreme(model).q == pytest.approx(plain, abs=1e-8)

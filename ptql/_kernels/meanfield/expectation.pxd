@@ -6,8 +6,10 @@ from ptql.capi cimport ptql_valuation
 
 cdef extern from "meanfield/expectation.h" nogil:
     const Py_ssize_t SCRATCH_PER_ACTION
+    enum: BLOCK_ACTIONS
     ctypedef struct perception:
         Py_ssize_t actions
+        bint values_only
     perception perceive(
         const ptql_valuation *, double, double, int, const double *, double, double, Py_ssize_t,
         int, double *,

@@ -1,3 +1,5 @@
+from typing import Any
+
 from typing_extensions import disjoint_base
 
 from ptql._kernels.model.curves import Curve
@@ -18,7 +20,18 @@ class Expectations:
         shift: Floats,
         smooth: float,
     ) -> None: ...
-    def evaluate(self, q: Floats, values: Floats, gradients: Floats) -> None: ...
+    def evaluate(self, q: Floats, values: Floats, gradients: Floats | None = None) -> None: ...
+    def sweep(
+        self,
+        matrix: Any,
+        base: Floats,
+        gain: float,
+        heading: int,
+        still: float,
+        q: Floats,
+        z: Floats,
+        times: int,
+    ) -> None: ...
     def slope_ratio(self, start: Floats, end: Floats, out: Floats) -> None: ...
 
 def add_pieces(

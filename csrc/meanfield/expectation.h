@@ -6,6 +6,7 @@
 #define PTQL_EXPECTATION_H
 
 #include "meanfield/shared_law.h"
+#include "meanfield/tabulated_law.h"
 
 /* The Gauss rule for the noise itself; exact to rounding where the noise is narrow. */
 #define FEW 4
@@ -34,6 +35,9 @@ typedef struct {
     int trusted;       /* whether u is known to be smooth on the cells of any expectation */
     const double *row; /* the row that `rule` belongs to */
     double *rule;      /* cells * NODES for each action */
+    const double *tabulated; /* the row that `pieces` belong to */
+    law_piece *pieces;       /* NULL if slopes are wanted */
+    ptrdiff_t count;
 } shared_law;
 
 static inline perception perceive(const ptql_valuation *f, double scale, double half_width, int law,
@@ -154,10 +158,15 @@ static inline void own_laws(const perception *p, const double *q, mixture m, dou
 
 /* Return E u(M) for the contest of the row q, whose best value is at the argument `top`. */
 static inline double settle_contest(contest *c, const double *q, double top, shared_law *law) {
-    if (!law || !(law->trusted || narrow(c->f, top, c->reach))) return integrate(c, top);
-    if (law->row != q) project(c, law->cells, law->rule);
-    law->row = q;
-    return integrate_projected(c, law->cells, law->rule, top);
+    if (law && (law->trusted || narrow(c->f, top, c->reach))) {
+        if (law->row != q) project(c, law->cells, law->rule);
+        law->row = q;
+        return integrate_projected(c, law->cells, law->rule, top);
+    }
+    if (!law || !law->pieces) return integrate(c, top);
+    if (law->tabulated != q) law->count = tabulate(c, law->pieces);
+    law->tabulated = q;
+    return law->count ? integrate_tabulated(c, law->pieces, law->count, top) : integrate(c, top);
 }
 
 /* Whether action w can look better than the best one. */

@@ -12,11 +12,16 @@ import numpy as np
 
 cdef extern from "meanfield/expectation.h" nogil:
     const int MOST_CELLS, NODES
+    Py_ssize_t MOST_PIECES(Py_ssize_t)
+    ctypedef struct law_piece:
+        pass
     ctypedef struct shared_law:
         int cells
         bint trusted
         const double *row
         double *rule
+        const double *tabulated
+        law_piece *pieces
     Py_ssize_t block_rows(const perception *)
     void expect_block(
         const perception *, Py_ssize_t, const double **, const double *, double *, double *,
@@ -88,13 +93,17 @@ cdef class Expectations:
         cdef size_t size = p.actions * sizeof(double)
         cdef shared_law law
         cdef shared_law *sharing = NULL
-        cdef double[::1] rule
+        cdef double[::1] rule, pieces
         cdef double window = 2 * self.scale * self.half_width
         if window > 0 and self.state.shape[0] >= 4 * q.shape[1]:
             law.trusted, law.row = window <= MOST_CELLS * self.smooth, NULL
             law.cells = max(<int> ceil(window / self.smooth), 1) if law.trusted else 1
             rule = np.empty(law.cells * NODES * p.actions)
             law.rule, sharing = &rule[0], &law
+            law.tabulated, law.pieces = NULL, NULL
+            if p.values_only and self.state.shape[0] >= 16 * q.shape[1]:
+                pieces = np.empty(MOST_PIECES(p.actions) * sizeof(law_piece) // sizeof(double))
+                law.pieces = <law_piece *> &pieces[0]
         while done < values.shape[0]:
             with nogil:
                 deadline = 0

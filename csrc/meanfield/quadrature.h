@@ -39,6 +39,9 @@ typedef struct {
     double peak, steepest;     /* the greatest density, and the greatest slope of the density */
     double finest_edge;        /* an end of the law inside so short a panel costs under 1e-13 */
     double panel[21];          /* a width on which the greatest of up to 2^i draws is smooth */
+    struct {
+        double node[NODES], weight[NODES];
+    } power_rule[2]; /* on [0, 1], for a power curve's losses and gains; absent for other curves */
 } noise_facts;
 
 /* Some values compete. A point s stands for the argument anchor + reach * s of u. */
@@ -103,15 +106,28 @@ DISPATCH(add_panel,
           const double *restrict u, const double *restrict du, double *restrict sums),
          (c, point, weight, u, du, sums))
 
-/* Where the panel that goes down from `high` must end for the sake of the law. */
-static inline double law_smooth_until(const contest *c, double bottom, double high) {
+PTQL_INLINE double law_panel(const contest *c) {
     int doublings = 0;
     while ((ptrdiff_t)1 << doublings < c->count) doublings++;
-    double low = greater(bottom, high - c->facts->panel[doublings]);
+    return c->facts->panel[doublings];
+}
+
+/* The first top of a value's own law below `high`, but no nearer than `finest`; or else `low`. */
+static inline double next_edge(const contest *c, double low, double high, double finest) {
     for (ptrdiff_t w = 1; w < c->count; w++)
-        if (c->centre[w] + 1 < high)
-            low = greater(low, lesser(c->centre[w] + 1, high - c->facts->finest_edge));
+        if (c->centre[w] + 1 < high) low = greater(low, lesser(c->centre[w] + 1, high - finest));
     return low;
+}
+
+/* Whether the point 0 is the reference of a power curve, where u' may be infinite. */
+PTQL_INLINE int at_reference(const contest *c) {
+    return c->f->kind == PTQL_TVERSKY_KAHNEMAN && c->anchor == 0;
+}
+
+/* Where the panel that goes down from `high` must end for the sake of the law. */
+static inline double law_smooth_until(const contest *c, double bottom, double high) {
+    double finest = lesser(c->facts->finest_edge, at_reference(c) ? fabs(high) / 8 : 1);
+    return next_edge(c, greater(bottom, high - law_panel(c)), high, finest);
 }
 
 PTQL_INLINE void place_nodes(double low, double high, double *point, double *weight) {
@@ -145,26 +161,32 @@ static inline double smooth_until(const contest *c, double low, double high, ptr
         while (high - low > finest && !resolved(c, low, high)) low = (low + high) / 2;
         return low;
     }
+    if (at_reference(c) && high >= 0 && low <= 0) return high > 0 ? 0 : low;
     if (u->kind == PTQL_TABLE)
         edge = (ptql_breakpoint_below(&u->as.table, x - c->reach * finest) - c->anchor) / c->reach;
     else
         edge = high - 0.6 * ptql_smooth_radius(u, x) / c->reach;
-    edge = lesser(high - finest, edge);
-    if (u->kind == PTQL_TVERSKY_KAHNEMAN && high > 0 && x > 0 && c->anchor == 0 && edge < 0)
-        edge = 0;
-    return greater(low, edge);
+    return greater(low, lesser(high - finest, edge));
 }
 
-/* Beside its reference, Tversky-Kahneman's u' is infinite: spread the nodes evenly in u. */
-static inline void cluster_at_reference(const ptql_valuation *u, double far, double *point,
-                                   double *weight) {
-    double exponent =
-        far > 0 ? u->as.tversky_kahneman.gain_exponent : u->as.tversky_kahneman.loss_exponent;
-    double power = ptql_clamp(1 / exponent, 1, 100);
-    for (int i = 0; i < NODES; i++) {
-        point[i] = far * pow(NODE[i], power);
-        weight[i] = WEIGHT[i] * power * fabs(point[i]) / NODE[i];
+/* Place a panel's points, weights and arguments of u. Return whether it ends at a power curve's
+ * reference, and so has the Gauss-Jacobi rule, which is exact for that power. */
+PTQL_INLINE int place_panel(const contest *c, double low, double high, double *point,
+                            double *weight, double *x) {
+    int singular = at_reference(c) && (low == 0 || high == 0);
+    if (!singular) place_nodes(low, high, point, weight);
+    else for (int i = 0; i < NODES; i++) {
+        point[i] = (low + high) * c->facts->power_rule[low == 0].node[i];
+        weight[i] = (high - low) * c->facts->power_rule[low == 0].weight[i];
     }
+    for (int i = 0; i < NODES; i++) x[i] = c->anchor + c->reach * point[i];
+    return singular;
+}
+
+/* Anchor the points near the argument `top`, and return its point. */
+PTQL_INLINE double anchor_at(contest *c, double top) {
+    c->anchor = c->f->kind == PTQL_TVERSKY_KAHNEMAN && fabs(top) < 2 * c->reach ? 0 : top;
+    return c->anchor == top ? 0 : top / c->reach;
 }
 
 /* A callback may have a kink at the panel's edge. Keep difference quotients inside the panel, and
@@ -190,20 +212,13 @@ static inline void mend_slopes(const contest *c, double low, double high, const 
  * `centre` holds the distances from it. */
 static double integrate(contest *c, double top) {
     const ptql_valuation *u = c->f;
-    int at_reference = u->kind == PTQL_TVERSKY_KAHNEMAN && fabs(top) < 2 * c->reach;
-    c->anchor = at_reference ? 0 : top;
-    for (ptrdiff_t w = 0; w < c->count; w++) {
-        c->centre[w] += at_reference ? top / c->reach : 0;
-        c->slope[w] = 0;
-    }
+    double offset = anchor_at(c, top);
+    for (ptrdiff_t w = 0; w < c->count; w++) c->centre[w] += offset, c->slope[w] = 0;
     double high = c->centre[0] + 1, bottom = c->centre[0] - 1, sums[2] = {0, 1};
     for (ptrdiff_t panels = 0; high > bottom && sums[1] > NEGLIGIBLE; panels++) {
         double point[NODES], weight[NODES], x[NODES], value[NODES], slope[NODES];
         double low = smooth_until(c, law_smooth_until(c, bottom, high), high, panels);
-        place_nodes(low, high, point, weight);
-        if (at_reference && (low == 0 || high == 0))
-            cluster_at_reference(u, low + high, point, weight);
-        for (int i = 0; i < NODES; i++) x[i] = c->anchor + c->reach * point[i];
+        place_panel(c, low, high, point, weight, x);
         curve_values(c->path, c->f, x, value, NODES);
         curve_slopes(c->path, c->f, x, slope, NODES);
         if (u->kind == PTQL_CALLBACK) mend_slopes(c, low, high, x, slope);

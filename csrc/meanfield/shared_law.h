@@ -47,8 +47,8 @@ static void project(const contest *c, int cells, double *rule) {
         double from = cell_edge(cell + 1, cells), to = cell_edge(cell, cells);
         for (double high = to, low; high > from && remaining > NEGLIGIBLE; high = low) {
             /* Shorter panels, since the polynomials use up half of the Gauss rule's degree. */
-            low = law_smooth_until(c, greater(from, high - lesser(0.5, c->facts->panel[0] / 4)),
-                                   high);
+            double longest = lesser(law_panel(c), lesser(0.5, c->facts->panel[0] / 4));
+            low = next_edge(c, greater(from, high - longest), high, c->facts->finest_edge);
             project_panel(c->path, c, low, high, from, to, rule, &remaining);
         }
     }

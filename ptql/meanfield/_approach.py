@@ -15,7 +15,7 @@ from ptql._model.invariance import Box
 from ptql._model.model import Model
 from ptql._util.types import Floats
 from ptql.meanfield import _inputs, _interpolation, _linear
-from ptql.meanfield._equilibrium import Equilibrium, barrier, describe_one, is_resolved, newton
+from ptql.meanfield._equilibrium import Equilibrium, barrier, describe_one, is_resolved, polish
 from ptql.meanfield._field import NEGLIGIBLE, SMALL, Field, Point
 
 _MOST_STEPS = 1_000_000
@@ -52,7 +52,7 @@ def extreme(field: Field, box: Box, heading: int) -> Equilibrium:
             beyond = _barrier_at_the_wall(field, outer, heading)
         # The approach is exact but for rounding, which the same distance on its side allows for.
         reach = 1e4 * field.slack(outer) if beyond is None else np.abs(beyond - outer.x)
-        polished = newton(field, outer.x, 3) if slow or field.size <= SMALL else None
+        polished = polish(field, outer, 3) if slow or field.size <= SMALL else None
         point = polished if polished and (np.abs(polished.x - outer.x) <= reach).all() else outer
         if (np.abs(point.x) <= reach).all() and not (zero := field.point(0 * start)).drift.any():
             point = zero
@@ -69,7 +69,7 @@ def _approach(field: Field, x: Floats, walls: Box, heading: int) -> tuple[Point,
     near_wall, far_wall = (heading * wall for wall in walls[::heading])
     for count in range(1, _MOST_STEPS + 1, 1 + sweeps):
         point = field.point(x)
-        if count % 1000 == 0 and (flat := _flat_stretch_ahead(field, x, heading)):
+        if count % 1000 == 0 and (flat := _flat_stretch_ahead(field, point, heading)):
             point = flat
         rise, slack = heading * point.drift, field.slack(point)
         values = heading * field.pack(point.q)
@@ -113,9 +113,9 @@ def _can_sweep(field: Field) -> bool:
     return sparse and field.by_expectation and SMALL < field.size < 4 * field.shape[0]
 
 
-def _flat_stretch_ahead(field: Field, x: Floats, heading: int) -> Point | None:
+def _flat_stretch_ahead(field: Field, point: Point, heading: int) -> Point | None:
     """Return where G has become the identity to rounding, which no proved step would reach."""
-    end = newton(field, x) if field.size <= SMALL else None
+    x, end = point.x, polish(field, point) if field.size <= SMALL else None
     if end is None or not (heading * (end.x - x) >= 0).all():
         return None
     root = _linear.small_spectra(field.matrix(end.gradients))[0]

@@ -77,20 +77,25 @@ def ordered(low: Equilibrium, high: Equilibrium) -> bool:
 def newton(field: Field, x: Floats, iterations: int = 40) -> Point | None:
     """Return the equilibrium that Newton's method reaches from x, with steps halved as needed."""
     with np.errstate(all="ignore"):
-        point = field.point(x)
+        return polish(field, field.point(x), iterations)
+
+
+def polish(field: Field, point: Point, iterations: int = 40) -> Point | None:
+    """Return what `newton` does, from a point that is already evaluated."""
+    with np.errstate(all="ignore"):
+        slack = field.slack(point)
         for _ in range(iterations):
-            noise = field.slack(point) / 16  # in a large entry, it must not mask a small one
+            noise = slack / 16  # in a large entry, it must not mask a small one
             if not (misfit := _misfit(point, noise)) > 0:
                 break
             step = _linear.solve(field.matrix(point.gradients), point.drift)
             for share in (1, 1 / 2, 1 / 4, 1 / 16, 1 / 128):
                 trial = field.point(point.x + share * step)
                 if _misfit(trial, noise) < misfit:
-                    point = trial
+                    point, slack = trial, field.slack(trial)
                     break
             else:
                 break
-        slack = field.slack(point)
         return point if (np.abs(point.drift) <= 2 * slack).all() and slack.max() < np.inf else None
 
 

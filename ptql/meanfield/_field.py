@@ -210,8 +210,14 @@ class Field:
 
     def terms(self, x: Floats) -> Floats:
         """Return the size of the terms that add up to each entry of the table."""
+        return self._fixed_terms[0] + self.table_change(np.abs(x))
+
+    @cached_property
+    def _fixed_terms(self) -> tuple[Floats, Floats, Floats | float]:
+        """The sizes that do not depend on x: in the table, in u's arguments, and in G."""
         own = np.abs(self.base, where=self.base > -np.inf, out=np.zeros(len(self.base)))
-        return own.reshape(self.shape) + self.table_change(np.abs(x))
+        shifts = np.abs(self.shift - self.kink)[:, None] / (self.scale or 1) + self.model.half_width
+        return own.reshape(self.shape), shifts, 0 if self.by_expectation else own[self.pairs]
 
     def slack(self, point: Point) -> Floats:
         """Bound the error of each entry of G, from rounding, quadrature and interpolation.
@@ -224,11 +230,10 @@ class Field:
             size += self.cancellation + self.model.half_width
             size += np.abs(self.model.mdp.reward_range).max() * 1e-9
             return np.full(self.size, ROUNDING * size + self.error + NEGLIGIBLE)
-        arguments = self.terms(point.x)[..., self.state, :] + self.model.half_width
-        arguments += np.abs(self.shift - self.kink)[:, None] / (self.scale or 1)
-        sizes = (np.minimum(np.abs(point.gradients), 16) * arguments).sum(axis=-1)
+        _, shifts, own = self._fixed_terms
+        arguments = self.terms(point.x).take(self.state, axis=-2) + shifts
+        sizes = np.add.reduce(np.minimum(np.abs(point.gradients), 16) * arguments, -1)
         sizes = self.collect_change(sizes + np.abs(point.expectations) + self.cancellation)
-        own = 0 if self.by_expectation else np.abs(self.base[self.pairs])
         return ROUNDING * (sizes + own) + NEGLIGIBLE
 
     @cached_property

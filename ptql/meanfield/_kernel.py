@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ptql._model.choice import Softmax
 from ptql._model.learner import Learner
 from ptql._model.noise import CosineNoise, Noise
 from ptql._util.types import Floats, Integers
+from ptql.valuations import TverskyKahneman
 
 
 def check_learner(learner: Learner, monotone_for: str = "") -> None:
@@ -50,7 +51,24 @@ def build(
         rule = float(choice.lapse), float(choice.inverse_temperature)
     else:
         rule = float(choice.parameters["epsilon"]), -1.0
-    return Expectations(curve, scale, half_width, *_law_facts(law), *rule, state, shift, smooth)
+    number, facts = _law_facts(law)
+    if half_width and isinstance(u := learner.valuation, TverskyKahneman):
+        exponents = float(u.loss_exponent), float(u.gain_exponent)
+        facts = np.concatenate([facts, *map(_power_rule, exponents)])
+    return Expectations(curve, scale, half_width, number, facts, *rule, state, shift, smooth)
+
+
+@lru_cache(64)
+def _power_rule(exponent: float) -> Floats:
+    """Return 16 nodes on [0, 1] and then their weights, for t^(exponent - 1) times a polynomial."""
+    from scipy.special import eval_jacobi, roots_sh_jacobi
+
+    exponent = min(max(exponent, 1e-6), 40)
+    nodes = roots_sh_jacobi(16, exponent, exponent)[0]
+    # SciPy's weights lose up to five digits at a small exponent; these fit the rounded nodes.
+    basis = eval_jacobi(np.c_[:16], 0, exponent - 1, 2 * nodes - 1)
+    weights = np.linalg.solve(basis, np.eye(16)[0] / exponent)
+    return np.append(nodes, weights / nodes ** (exponent - 1))
 
 
 @cache

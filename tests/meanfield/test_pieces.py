@@ -1,7 +1,10 @@
 """The operator from adaptive pieces, and batches of tables, beside the direct computation."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
+from scipy.integrate import quad
 
 import ptql
 from ptql import meanfield
@@ -85,3 +88,43 @@ def test_a_batch_of_tables_is_judged_as_each_alone(model):
         else:
             assert found[i].stable == alone.stable
             assert found[i].q == pytest.approx(alone.q, abs=1e-8)
+
+
+@pytest.mark.parametrize("exponent", [0.02, 0.2, 0.88, 1, 1.7, 6])
+@pytest.mark.parametrize("q", [(0, 0), (0.3, -0.2), (0.9999, 0.5), (-0.2, -0.9999), (0.1, -1.0003)])
+def test_a_contest_across_the_kink_is_the_integral_of_its_law(exponent, q):
+    noise, curve = ptql.CosineNoise(1), ptql.TverskyKahneman(0, 2, exponent, exponent)
+    model = ptql.Model(ptql.MDP([[[1], [1]]], [[0, 0]], 0.5), curve, noise=noise, epsilon=0)
+
+    def mean(power, winner, side):
+        """Integrate |x|^power where one action wins, by QUADPACK's rule for such a singularity."""
+
+        def law(x):
+            return noise.pdf(side * x - q[winner]) * noise.cdf(side * x - q[1 - winner])
+
+        edges = np.unique(np.maximum(side * np.add.outer(q, [-1, 1]), 0))
+        options, sum_ = {"epsabs": 1e-14, "epsrel": 1e-13}, 0
+        for low, high in pairwise(edges):
+            if low:
+                sum_ += quad(lambda x: law(x) * x**power, low, high, **options)[0]
+            else:
+                sum_ += quad(law, low, high, weight="alg", wvar=(power, 0), **options)[0]
+        return sum_
+
+    value = sum(mean(exponent, w, 1) - 2 * mean(exponent, w, -1) for w in (0, 1))
+    slopes = [exponent * (mean(exponent - 1, w, 1) + 2 * mean(exponent - 1, w, -1)) for w in (0, 1)]
+    assert 2 * meanfield.operator(model, [q])[0, 0] == pytest.approx(value, rel=1e-13, abs=1e-13)
+    assert 2 * meanfield.jacobian(model, [q])[0] == pytest.approx(slopes, rel=1e-11, abs=1e-11)
+
+
+@pytest.mark.parametrize("name", ["cosine", "uniform", "normal", "sharp", "step"])
+@pytest.mark.parametrize("spread", [0, 1e-7, 0.3, 2])
+def test_a_tabulated_contest_gives_each_rewards_integral(name, spread):
+    rng, learner = np.random.default_rng(0), ptql.Learner(distort="total", **LEARNERS[name])
+    reach = learner.noise.reach
+    rewards = (learner.valuation.kink or 0) + reach * np.append(
+        rng.uniform(-3, 3, 57), [-0.5, 0, 0.5]
+    )
+    field = Field(ptql.Model(ptql.MDP(np.ones((1, 60, 1)), [rewards], 0.5), learner))
+    q = -spread * reach * rng.random((1, 60))
+    np.testing.assert_allclose(field.expectations(q), field.linearise(q)[0], rtol=0, atol=2e-13)

@@ -100,8 +100,11 @@ class Choices(Result):
         shape = action.shape if hasattr(action, "shape") else (np.size(frames.array(action), 0),)
         if isinstance(action, list) and action and isinstance(action[0], (list, np.ndarray)):
             shape = np.shape(action)
+        fixed: dict[str, Any] = {}
+        if isinstance(terminated, bool):
+            fixed["terminated"] = given.pop("terminated")
         table = {name: _column(name, x, shape) for name, x in given.items() if x is not None}
-        headings: dict[str, Any] = {name: name for name in table}
+        headings: dict[str, Any] = {name: name for name in table} | fixed
         flags = None
         if available is not None:
             offers = np.asarray(available)
@@ -226,7 +229,7 @@ class Choices(Result):
             groups=self.groups and tuple(self.groups[i] for i in groups),
             group=group,
             row=self.row[decisions],
-            _decisions=self._decisions[decisions],
+            _decisions=self._decisions.take(decisions),  # indexing would copy field by field
             _first_decision=first_decision,
             _first_block=first_block,
         )
@@ -319,8 +322,9 @@ class Choices(Result):
         offered = np.argsort(~self._menus, axis=1, kind="stable")
         menus = np.column_stack([self._menus.sum(axis=1), offered]).astype(np.int32)
         checks.fits(128 * len(self.states) * len(self.actions), "the table of values")
+        checks.fits(2.5 * self._decisions.nbytes, f"replaying {len(self):,} decisions")
         return likelihood.Records(
-            self._decisions.copy().view(np.uint8),
+            self._decisions.view(np.uint8).copy(),
             self._first_decision,
             self._first_block,
             menus,

@@ -192,6 +192,8 @@ class _Replay:
 
     def trace(self, subjects: Integers, points: Floats) -> dict[str, Floats]:
         choices = self._choices
+        size = 16 * (2 * len(choices.actions) + 6) * len(choices)  # with a sum over draws
+        checks.fits(size, f"the values at {len(choices):,} decisions", "select fewer subjects")
         values, chances = by_action = np.zeros((2, len(choices), len(choices.actions)))
         argument, felt, error, change = by_decision = np.zeros((4, len(choices)))
         self._native.trace(subjects, points, by_action, by_decision)

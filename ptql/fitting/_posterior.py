@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from ptql._learning.runs.parallel import Workers
+from ptql._util import checks
 from ptql._util.progress import Progress
 from ptql._util.storage import Stored
 from ptql._util.types import Floats, Integers
@@ -18,7 +19,7 @@ from ptql.fitting._convergence import diagnose
 from ptql.fitting._maximize import Peaks, maximize
 from ptql.fitting._models import ChoiceModel
 from ptql.fitting._prior import share, within
-from ptql.fitting._sampler import Sampler
+from ptql.fitting._sampler import Sampler, memory
 
 _GROUP_DRAWS = 4000
 _NODES = np.linspace(-6, 6, 61)  # the trapezoid rule suits a normal weight
@@ -75,6 +76,9 @@ def sample(
     progress: bool | None,
 ) -> Posterior:
     """Sample the hierarchy of these groups, or with None each subject under the prior alone."""
+    count, groups = len(choices.subjects), 1 if group is None else int(group.max()) + 1
+    size = memory(count, groups, len(family.ranges), effective)
+    checks.fits(size, f"sampling {count:,} subjects", "ask for fewer subjects or effective_draws")
     modes = peaks(family, choices, prior, 16, seed, workers, progress and None)
     with (
         _sharing.threaded(family._bind(choices), choices, workers) as likelihood,

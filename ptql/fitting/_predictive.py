@@ -15,8 +15,9 @@ from ptql.fitting._models import in_lanes
 from ptql.fitting._posterior import bracketed, interval, table
 from ptql.fitting._results import Fit
 from ptql.fitting._simulate import draw_actions, length_of, play
-from ptql.fitting._tasks import as_stage
+from ptql.fitting._tasks import Task, as_stage
 
+_BATCH = 2**18  # decisions
 _STAYS = ("stay after a worse outcome", "stay after a better outcome")
 
 
@@ -119,7 +120,15 @@ def predictive_check(
         made = np.zeros((len(subjects), blocks, length_of(stage, longest)), bool)
         block = choices._block - choices._first_block[choices.subject]
         made[choices.subject, block, _in_block(choices)] = choices.scored
-        played = (play(family, stage, each, longest, blocks, rng) for each in points)
+        # A user's step gets one entry for each subject; other tasks play many replicas at once.
+        together = 1 if isinstance(task, Task) else 1 + _BATCH // made.size
+        batches = np.split(points, range(together, len(points), together))
+        crowds = (play(family, stage, np.concatenate(x), longest, blocks, rng) for x in batches)
+        played = (
+            crowd._take(first + subjects)
+            for crowd in crowds
+            for first in range(0, len(crowd.subjects), len(subjects))
+        )
         replicas = [
             _Counter(x, made.ravel(), longest, bins, counter.usual).count(x.action) for x in played
         ]

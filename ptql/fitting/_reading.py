@@ -17,6 +17,7 @@ from ptql._util.types import Booleans, Floats, Integers, Label
 from ptql.fitting import _offers
 
 MOST_ACTIONS = 1000
+_BYTES_A_DECISION = 160  # while it is read
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ def read(
         numbers={n: h.lstrip("+-") if isinstance(h, str) else h for n, h in payoffs.items()},
         **text,
     )
+    size = _BYTES_A_DECISION * table.rows * len(roles["action"])
+    checks.fits(size, f"reading {table.rows:,} rows", "read the subjects in several parts")
     table.subjects, table.subject = table.joint(list(roles["subject"]))
     labels, taken = _taken(table, list(roles["action"]), missed)
     gone = np.asarray((taken < 0).any(axis=1))

@@ -38,6 +38,12 @@ def subjects_settled(r_hat: Floats, worth: Floats, effective: int) -> Booleans:
     return (r_hat <= 1 + 20 / min(effective, 400)) & (worth >= effective / 4)
 
 
+def memory(subjects: int, groups: int, size: int, effective: int) -> int:
+    """Return the bytes that sampling comes to need: for copies of the draws, and for the guides."""
+    draws = 2 * _KEPT * math.ceil(effective / 400) * LANES * size
+    return subjects * (10 * draws + 600 * size**2) + groups * 48 * draws
+
+
 class Draws(NamedTuple):
     """The outcome of sampling. Chains and their draws are the last two axes."""
 
@@ -67,6 +73,7 @@ class Sampler:
         self._rng = np.random.default_rng(seed)
         self._repeats = np.ones(count)
         self._turns = [self._everyone]
+        self._open = np.ones(count, bool)  # the subjects whose chains go on
 
         self.laws = np.tile(self._prior[:2], (len(self._sizes), 1, 1, LANES))
         self._guides = Guides(peaks, prior, self._rng)
@@ -165,8 +172,8 @@ class Sampler:
         worth = effective.min(axis=1)
         wanted = self._repeats * 0.6 * np.median(worth) / worth
         self._repeats = np.round(wanted).clip(self._repeats.clip(2) - 1, _MOST_REPEATS)
-        turns = range(int(self._repeats.max()))
-        self._turns = [np.flatnonzero(self._repeats > turn) for turn in turns]
+        turns = range(int(self._repeats[self._open].max()))
+        self._turns = [np.flatnonzero(self._open & (self._repeats > turn)) for turn in turns]
 
     def sample(self, effective: int, progress: Progress) -> Draws:
         """Warm up, and draw until the chains agree and are worth `effective` draws, or give up."""
@@ -175,14 +182,32 @@ class Sampler:
             self._retune(x[..., x.shape[-1] // 4 :], laws[..., sweeps // 4 :])
             if sweeps >= _KEPT:
                 self._share_effort(_diagnose_subjects(x)[1])
-        kept, every = _KEPT * math.ceil(effective / 400), 1 + (effective > 100)
+        kept = _KEPT * math.ceil(effective / 400)
+        return (self._together if self._pooled else self._each_alone)(kept, effective, progress)
+
+    def _each_alone(self, kept: int, effective: int, progress: Progress) -> Draws:
+        """Double the chains of the subjects that have not settled, and leave the others."""
+        every = 4 if effective > 100 else 1  # most subjects' draws are then nearly independent
+        x, laws = self._run(2 * kept * every, every, False, progress)
+        r_hat, worth = _diagnose_subjects(x)
+        while True:
+            self._open[:] = late = ~subjects_settled(r_hat, worth, effective).all(axis=1)
+            if not late.any() or 2 * kept * every >= 20 * effective:
+                return Draws(x, laws, r_hat, worth)
+            self._retune(x, laws)
+            self._share_effort(worth)
+            more = self._run(2 * kept * every, every := 2 * every, False, progress)[0]
+            x[late] = np.concatenate([x[late, ..., 1::2], more[late]], -1)
+            r_hat[late], worth[late] = _diagnose_subjects(x[late])
+
+    def _together(self, kept: int, effective: int, progress: Progress) -> Draws:
+        every = 1 + (effective > 100)
         x, laws = self._run(kept * every, every, False, progress)
         while True:
             group_r_hat, group_worth = diagnose(laws)
             r_hat, worth = _diagnose_subjects(x)
             done = bool(subjects_settled(r_hat, worth, effective).all())
-            if self._pooled:
-                done &= group_settled(group_r_hat, group_worth, effective)
+            done &= group_settled(group_r_hat, group_worth, effective)
             if done or laws.shape[-1] >= 20 * effective:
                 return Draws(x, laws, r_hat, worth)
             if x.shape[-1] >= 2 * kept:

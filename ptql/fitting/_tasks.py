@@ -72,7 +72,10 @@ def subjects_in(task: Any, parameters: Mapping[str, Any]) -> list[int]:
 
 
 def as_stage(task: Any, subjects: int) -> Stage:
-    """Return the stage of a Task, an MDP, or payoffs of shape ([subjects,] trials, actions)."""
+    """Return the stage of a Task, an MDP, or payoffs of shape ([subjects,] trials, actions).
+
+    The last two also take several copies of the subjects, one after another.
+    """
     if isinstance(task, Task):
         available, initial = np.ones((task.states, task.actions), bool), np.eye(1, task.states)[0]
         return Stage(task.step, range(task.states), range(task.actions), available, initial)
@@ -87,10 +90,10 @@ def as_stage(task: Any, subjects: int) -> Stage:
             f"({subjects} subjects, trials, actions); got shape {payoffs.shape}"
         )
     trials, actions = payoffs.shape[-2:]
-    each, everyone = np.broadcast_to(payoffs, (subjects, trials, actions)), np.arange(subjects)
+    each = np.broadcast_to(payoffs, (subjects, trials, actions))
 
     def step(trial: int, _: Integers, action: Integers, __: np.random.Generator) -> Any:
-        return each[everyone, trial, action]
+        return each[np.arange(subjects), trial, action.reshape(-1, subjects)].ravel()
 
     return Stage(step, range(1), range(actions), np.ones((1, actions), bool), np.ones(1), trials)
 

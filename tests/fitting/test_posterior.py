@@ -44,7 +44,7 @@ def test_curved_posteriors_and_their_evidence_against_quadrature(payoffs):
         inverse_temperature=[9, 3, 8, 0],
         seed=2,
     )
-    fit = fitting.fit(DELTA, choices, method="map", effective_draws=4000, seed=0)
+    fit = fitting.fit(DELTA, choices, method="map", effective_draws=16_000, seed=0)
     x = np.stack(np.meshgrid(*[np.linspace(-5, 5, 160)] * 2)).reshape(2, -1)
     grids = {"step_size": share(x[0]), "inverse_temperature": 10 * share(x[1])}
     joint = on_grid(DELTA, choices, **grids) + stats.norm.logpdf(x).sum(axis=0)[:, None]

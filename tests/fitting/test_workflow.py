@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -237,3 +238,23 @@ def test_the_examples(example, capsys):
     example("two_step.py")["main"]()
     habit, plan = (float(line.split()[-1]) for line in capsys.readouterr().out.splitlines())
     assert plan > habit + 0.2
+
+
+def test_what_cannot_fit_in_memory_is_refused_before_the_work(monkeypatch):
+    monkeypatch.setattr("ptql._util.checks.memory_limit", lambda: 2**26)
+    monkeypatch.setattr("ptql.fitting._posterior.peaks", None)
+    action = np.random.default_rng(0).integers(2, size=(5000, 100))
+    with pytest.raises(ptql.TooLargeError, match="reading 500,000 rows"):
+        fitting.Choices(subject=np.arange(5000), action=action, reward=action)
+    choices = fitting.Choices(subject=np.arange(5000), action=action[:, :4], reward=action[:, :4])
+    with pytest.raises(ptql.TooLargeError, match="sampling 5,000 subjects"):
+        fitting.fit(fitting.pvl_delta(), choices)
+
+
+def test_replicas_played_together_keep_each_subjects_own_payoffs():
+    task = np.repeat(np.array([[1.0, 0], [1, 0], [0, 1]])[:, None], 60, axis=1)
+    family = fitting.Family(ptql.Learner(choice=ptql.Softmax(20)), step_size=fitting.Free(0.5, 1))
+    with warnings.catch_warnings(action="ignore"):
+        fit = fitting.fit(family, fitting.simulate(family, task, step_size=0.7, seed=0), seed=0)
+    late = fitting.predictive_check(fit, task, draws=30, seed=0).replicated[0, -1]
+    assert late == pytest.approx(np.full(30, 2 / 3))

@@ -16,8 +16,7 @@ from ptql._model.model import Model
 from ptql._util import checks, frames, seeds
 from ptql._util.types import Booleans, Floats, Label
 
-LARGEST = 1e150
-"""A value of Q beyond this has diverged."""
+LARGEST = invariance.LARGEST
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ptql._model.model import Model
 
 _FRACTIONS = np.linspace(1, 0, 1025)
+LARGEST = 1e150  # a value of Q beyond this has diverged
 
 
 @record

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from ptql._model.invariance import Box
+from ptql._model.invariance import LARGEST, Box
 from ptql._model.model import Model
 from ptql._util.types import Floats
 from ptql.meanfield import _inputs, _interpolation, _linear
@@ -20,7 +20,7 @@ from ptql.meanfield._field import NEGLIGIBLE, SMALL, Field, Point
 
 _MOST_STEPS = 1_000_000
 _SWEEPS = 16  # steps in place, for each whole step that checks the drift
-_DIVERGED = _inputs.FURTHEST / 1e9
+_DIVERGED = LARGEST / 1e9
 
 
 def first_from_wall(model: Model, box: Box, heading: int) -> Equilibrium:

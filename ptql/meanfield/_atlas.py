@@ -15,8 +15,9 @@ import numpy as np
 from ptql._model.invariance import Box
 from ptql._util.types import Floats, Integers
 from ptql.meanfield import _boundaries, _deadline
+from ptql.meanfield._bifurcations import CLOSEST_FOLDS
 from ptql.meanfield._boundaries import BoundaryTracer, Condition, Singular, Tie
-from ptql.meanfield._continuation import End, Kind, Node, Scales
+from ptql.meanfield._continuation import End, Kind, Node, Scales, Tracer
 from ptql.meanfield._enumeration import Equilibria, equilibria
 from ptql.meanfield._family import Family
 from ptql.meanfield._survey import Survey
@@ -98,11 +99,13 @@ class Atlas:
         survey = Survey(along, _deadline.remaining() / 8, _deadline.remaining() / 4)
         survey.run(3, 0.08, retry=False)
         self.hurried |= min(survey.follow_left, survey.time_left) <= 0
+        if (tracer := survey.tracer) is None:
+            return
 
         def lifted(y: Floats) -> Floats:
             return np.concatenate([y[:-1], origin + np.clip(y[-1], 0, 1) * line])
 
-        special = [pair for curve in survey.curves for pair in _special_points(curve.nodes)]
+        special = [pair for curve in tracer.curves for pair in _special_points(tracer, curve.nodes)]
         # Of the branches through a branch point, one that does not turn stays with its curve.
         special.sort(key=lambda pair: not pair[0].tangent.any())
         for node, beside in {id(pair[0].y): pair for pair in special[::-1]}.values():
@@ -219,13 +222,13 @@ class Atlas:
         return sorted(pairs, key=lambda pair: np.hypot(*np.subtract(*pair)))
 
 
-def _special_points(nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
+def _special_points(tracer: Tracer, nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
     """Yield each fold and branch point with a neighbour, but for folds that all but cancel."""
     special = [i for i, node in enumerate(nodes) if node.kind in (Kind.FOLD, Kind.BRANCH_POINT)]
     while special and len(nodes) > 1:
         node, following = nodes[i := special.pop(0)], nodes[special[0]] if special else None
         pair = following and node.kind is following.kind is Kind.FOLD
-        if following and pair and abs(node.y[-1] - following.y[-1]) < 3e-4:
+        if following and pair and tracer.near(node.y, following.y, CLOSEST_FOLDS):
             del special[0]
             continue
         yield node, nodes[i - 1 if i else 1]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptql._mdp import labels
-from ptql._model.invariance import Box
+from ptql._model.invariance import LARGEST, Box
 from ptql._model.model import Model
 from ptql._util import checks, frames
 from ptql._util.errors import Interrupted
@@ -258,7 +258,7 @@ class _Flows:
         velocity, field, catalogue = self.velocity, self.field, self.catalogue
         elapsed, span = 0.0, 4.0 * (values.shape[1] if velocity.weighted else 1)
         longest = np.inf if velocity.weighted else 2  # longer steps would jitter round the end
-        escape = min(1e12 * max(catalogue.scale, np.abs(values).max()), _inputs.FURTHEST)
+        escape = min(1e12 * max(catalogue.scale, np.abs(values).max()), LARGEST)
         while len(moving) and elapsed < velocity.horizon:
             solver = RK45(velocity, 0, values.ravel(), span, longest, _TOL, _TOL * self.unit)
             while solver.status == "running" and np.abs(solver.y).max() < escape:

@@ -23,6 +23,7 @@ SPECIAL = (Kind.FOLD, Kind.BRANCH_POINT, Kind.ON_KINK, Kind.OSCILLATION)
 _MOST_ORIENTED = 300  # unknowns, up to which a sparse Jacobian's determinant is worth its cost
 # Branches that come this close meet. Rounding blurs the side of a pitchfork over a longer way.
 MEETING, MEETING_AT_A_TURN = 1e-5, 1e-3
+CLOSEST_FOLDS = 2e-3  # the length of a branch within which two folds cancel
 
 
 class BranchTracer(Tracer):
@@ -58,7 +59,7 @@ class BranchTracer(Tracer):
         singular = _singular_parts(node, new)
         if not flipped and len(singular) <= turned:
             if not turned:
-                return []
+                return None if self._may_turn_twice(node, new) else []
             return [replace(self.locate(node, new, lambda n: n.tangent[-1]), kind=Kind.FOLD)]
         # Only a closer look tells a crossing from a jump between branches that pass each other.
         part = float(np.mean(singular)) if len(singular) else 0.5
@@ -82,6 +83,24 @@ class BranchTracer(Tracer):
                 return None
             passed += found
         return passed
+
+    def _may_turn_twice(self, node: Node, new: Node) -> bool:
+        """Return whether the parameter all but stops within a step, were it a cubic of the length.
+
+        It is one beside a cusp, where two folds are too close to show at the step's ends.
+        """
+        scales, rise = self.scales(node.y), abs(new.y[-1] - node.y[-1])
+        chord = (new.y - node.y) / scales
+        first, last = (
+            abs(t[-1] * (chord @ chord) / (chord @ (t / scales)))
+            for t in (node.tangent, new.tangent)
+        )
+        if np.abs(chord).max() < CLOSEST_FOLDS / 2 or max(first, last) < 1e-12:
+            return False
+        sag = 3 * (first + last) - 6 * rise  # the rate is first (1 - t) + last t - sag t (1 - t)
+        if not sag > abs(last - first):
+            return False
+        return bool(first - (sag + first - last) ** 2 / (4 * sag) < max(first, last) / 100)
 
     def uneventful(self, node: Node, new: Node) -> bool:
         flipped = node.orientation * new.orientation < 0

@@ -10,19 +10,20 @@ from numpy.typing import ArrayLike
 
 from ptql._mdp import labels
 from ptql._model import invariance
-from ptql._model.invariance import Box
+from ptql._model.invariance import LARGEST, Box
 from ptql._model.model import Model
-from ptql._util import checks
+from ptql._util import checks, frames
 from ptql._util.types import Floats
-
-FURTHEST = 1e150  # an entry of q; beyond it a run has diverged
 
 
 def table(model: Model, name: str, q: ArrayLike) -> Floats:
     """Return a number or an (S, A) table as a new table with -inf where unavailable."""
     mdp = checks.instance("model", model, Model).mdp
-    q = labels.align(name, getattr(q, "q", q), mdp.state_labels, mdp.action_labels, fill=-np.inf)
-    shape, given = mdp.available.shape, checks.floats(name, q)
+    q = q if frames.is_pandas(q) else getattr(q, "q", q)  # an equilibrium, or a run
+    aligned = labels.align(name, q, mdp.state_labels, mdp.action_labels, fill=-np.inf)
+    shape, given = mdp.available.shape, checks.floats(name, aligned)
+    if aligned is not q and given.ndim == 1:  # labelled by state
+        given = np.broadcast_to(given[:, None], shape)
     if given.ndim:
         checks.shaped(name, given, shape, "(states, actions)")
     return tables(model, name, given)
@@ -59,7 +60,7 @@ def why_unbounded(box: Box) -> str:
 
 def walls(box: Box) -> Box:
     """Return where a search of a box begins: at finite points, beyond the rounding of its ends."""
-    low, high = np.clip(box, -FURTHEST, FURTHEST).tolist()
+    low, high = np.clip(box, -LARGEST, LARGEST).tolist()
     return Box(low - 1e-9 * abs(low) - 1e-140, high + 1e-9 * abs(high) + 1e-140)
 
 

@@ -16,23 +16,27 @@ from ptql._util.types import Floats, Integers
 from ptql.valuations import TverskyKahneman
 
 
-def check_learner(learner: Learner, monotone_for: str = "") -> None:
-    """Refuse a learner without a mean field, or without the monotone one that a function needs."""
+def obstacle(learner: Learner) -> str:
+    """Return why a learner has no mean field; nothing if it has one."""
     choice = learner.choice
     if not learner.on_policy:
-        reason = f"rule={learner.rule!r} learns from the best action, not from the chosen one"
-    elif isinstance(choice, Softmax) and choice.stickiness:
-        reason = "with stickiness the choice depends on the past, and not on Q alone"
-    elif isinstance(choice, Softmax) and learner.noise and learner.noise.reach:
-        reason = "softmax with noise needs an integral over all the actions at once"
-    elif monotone_for and not choice.monotone:
+        return f"rule={learner.rule!r} learns from the best action, not from the chosen one"
+    if isinstance(choice, Softmax) and choice.stickiness:
+        return "with stickiness the choice depends on the past, and not on Q alone"
+    if isinstance(choice, Softmax) and learner.noise and learner.noise.reach:
+        return "softmax with noise needs an integral over all the actions at once"
+    return ""
+
+
+def check_learner(learner: Learner, monotone_for: str = "") -> None:
+    """Refuse a learner without a mean field, or without the monotone one that a function needs."""
+    if reason := obstacle(learner):
+        raise ValueError(f"the mean-field theory cannot treat this learner: {reason}")
+    if monotone_for and not (choice := learner.choice).monotone:
         raise ValueError(
             f"{monotone_for} needs F to be monotone, and under {type(choice).__name__} it is not: "
             "raising a poor action's value draws choices to it. Use equilibria() instead"
         )
-    else:
-        return
-    raise ValueError(f"the mean-field theory cannot treat this learner: {reason}")
 
 
 def build(

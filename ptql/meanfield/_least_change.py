@@ -15,7 +15,7 @@ from ptql._util.errors import Interrupted
 from ptql._util.results import Result, Tidy
 from ptql._util.types import Floats
 from ptql.meanfield import _deadline, _parameters
-from ptql.meanfield._bifurcations import SPECIAL, BranchTracer
+from ptql.meanfield._bifurcations import CLOSEST_FOLDS, SPECIAL, BranchTracer
 from ptql.meanfield._branches import BranchPoint, Fold, special_point
 from ptql.meanfield._continuation import End, Kind, Node, Scales
 from ptql.meanfield._equilibrium import Equilibrium
@@ -24,7 +24,6 @@ from ptql.meanfield._parameters import Parameter, Varied
 from ptql.meanfield._sensitivity import starting_point
 
 _REACH = 1000  # times the parameter's size, as far as it looks by default
-_CLEAR = 2e-3  # the length of a branch within which two folds cancel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -199,13 +198,13 @@ class _FirstEnd(BranchTracer):
         if self.ending is None:
             special = (i for i in range(start, len(path)) if path[i].kind in SPECIAL)
             self.ending = next(special, None)
-        if self.ending is None or self.near(path[self.ending].y, new.y, _CLEAR):
+        if self.ending is None or self.near(path[self.ending].y, new.y, CLOSEST_FOLDS):
             return end
         point, first = path[self.ending], path[0]
         folds = [node for node in path[self.ending :] if node.kind is Kind.FOLD]
         undone = point.kind is Kind.FOLD and len(folds) % 2 == 0 and new.kind not in SPECIAL
         as_before = self.described(new).stable == self.described(first).stable
-        if undone and as_before and self.near(point.y, folds[-1].y, _CLEAR):
+        if undone and as_before and self.near(point.y, folds[-1].y, CLOSEST_FOLDS):
             self.ending = None
             return end
         return End.CEASED

@@ -23,7 +23,7 @@ def operator(model: Model, q: ArrayLike) -> Floats:
     ----------
     model : Model
     q : float or array_like of shape (S, A)
-        Entries at unavailable actions are ignored.
+        Entries at unavailable actions are ignored. A Series or dict by state serves every action.
 
     Returns
     -------

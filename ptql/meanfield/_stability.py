@@ -76,6 +76,6 @@ def _powers(field: Field, gradients: Floats, vectors: Floats, count: int) -> Flo
     """Multiply each vector by a power of 1 + its Jacobian, and scale it to a greatest entry 1."""
     if count == 1:
         vectors = vectors + field.product(gradients, vectors)
-        return vectors / vectors.max(axis=1, keepdims=True)
+        return np.asarray(vectors / vectors.max(axis=1, keepdims=True))
     matrices = map(field.matrix, gradients)
     return np.array([_linear.powers(*each, count) for each in zip(matrices, vectors, strict=True)])

@@ -185,3 +185,15 @@ def test_a_labelled_table_is_read_by_its_labels(nine):
     np.testing.assert_array_equal(
         operator(nine, frame.iloc[::-1, ::-1]), operator(nine, frame.values)
     )
+
+
+def test_values_by_state_serve_every_action():
+    pd = pytest.importorskip("pandas")
+    table = {"state": ["q", "q", "b"], "action": ["x", "y", "x"], "next_state": ["b", "q", "q"]}
+    mdp = ptql.MDP.from_table(table | {"probability": [1, 1, 1], "reward": [1, 2, 3]}, 0.5)
+    model, values = ptql.Model(mdp, ptql.Identity()), {"q": 4.0, "b": 8.0}
+    full = np.array([[values[state]] * 2 for state in mdp.state_labels])
+    for labelled in values, pd.Series(values), pd.Series(values)[::-1]:
+        np.testing.assert_array_equal(operator(model, labelled), operator(model, full))
+    with pytest.raises(ValueError, match="must have shape"):
+        operator(model, [4.0, 8.0])

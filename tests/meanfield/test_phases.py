@@ -150,3 +150,13 @@ def test_bad_input_is_named():
             meanfield.phase_diagram(SINGLE, ranges)
     with pytest.raises(ValueError, match="up to 300 unknowns"):
         meanfield.phase_diagram(SINGLE.replace(mdp=ptql.mdps.gridworld(20, 20)), SHAPES)
+
+
+@pytest.mark.parametrize("excess", [3e-3, 1e-4])
+def test_two_folds_far_closer_than_a_step_are_found(excess):
+    curve, rng = ptql.Logistic(10, (1 + excess) / 2, 6), np.random.default_rng(0)
+    model = ptql.Model(ptql.MDP([[[1]]], [2], 0.8), curve)
+    for low, high in 6 + rng.uniform(0.3, 4, (6, 2)) * [-1, 1]:
+        assert len(meanfield.branches(model, "midpoint", low, high).folds) == 2
+    ranges = {"midpoint": (4, 8.3), meanfield.Subsidy([(0, 0)]): (-1, 1.2)}
+    assert len(meanfield.phase_diagram(model, ranges).folds) == 2

@@ -22,9 +22,9 @@ _MOST_PAIRS_JUDGED = 1000  # by a repr, for their stability
 
 def has_mean_field(model: Model) -> bool:
     """Whether `meanfield` gives the expected update."""
-    learner = model.learner
-    plain = not (model.half_width or learner.parameters.get("stickiness"))
-    return learner.on_policy and (learner.choice.monotone or plain)
+    from ptql.meanfield import _kernel
+
+    return not _kernel.obstacle(model.learner)
 
 
 def residuals(job: Job, tables: Floats) -> Floats:

@@ -66,6 +66,8 @@ cdef class Sweeper:
     cdef int64_t[::1] earliest  # the first step at which an episode can be in each state
     cdef Py_ssize_t states, width, most_outcomes
     cdef bint planning
+    cdef object memory  # of the last sweep, whose first step left these rows
+    cdef const row *first_rows
 
     def __init__(self, problem, actions, bint planning, caps=None):
         self.offsets, self.next_state = problem.offsets, problem.next_state
@@ -267,7 +269,13 @@ cdef class Sweeper:
             contenders.terms = <term *> &terms[0]
             self.enter(contenders, rows, later, self.offsets.shape[0] - 2, 0)
             self.fill(&job, rows, contenders, 1, &work)
+        self.memory, self.first_rows = (memory, layers), later
         return int(rows.floor), np.asarray(layers[1, TILE:TILE + self.count(rows)])
+
+    def row_of(self, Py_ssize_t state):
+        """Return the same from the last sweep, for a state in which an episode can start."""
+        cdef const row *r = self.first_rows + state
+        return int(r.floor), np.array(<double[:self.count(r)]> r.cells)
 
     cdef inline bint enter(
         self, contender *c, const row *r, const row *later, Py_ssize_t pair, double scale

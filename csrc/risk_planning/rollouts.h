@@ -106,4 +106,20 @@ PTQL_INLINE void add_scaled_body(double *restrict to, const double *restrict fro
 DISPATCH(add_scaled, (double *to, const double *from, ptrdiff_t count, double factor),
          (to, from, count, factor))
 
+/* Add an outcome's share of a Bellman backup to a run of cells. The later row has `length` cells,
+ * is level beyond them, and is read from `place` on. */
+PTQL_INLINE void add_backup_body(double *restrict to, int64_t run, const double *restrict later,
+                                 int64_t length, int64_t place, double chance, double reward,
+                                 double discount) {
+    int64_t i = 0, inside = -place < run ? -place : run;
+    int64_t beyond = length - place < run ? length - place : run;
+    for (; i < inside; i++) to[i] += chance * (reward + discount * later[0]);
+    for (; i < beyond; i++) to[i] += chance * (reward + discount * later[place + i]);
+    for (; i < run; i++) to[i] += chance * (reward + discount * later[length - 1]);
+}
+DISPATCH(add_backup,
+         (double *to, int64_t run, const double *later, int64_t length, int64_t place,
+          double chance, double reward, double discount),
+         (to, run, later, length, place, chance, reward, discount))
+
 #endif

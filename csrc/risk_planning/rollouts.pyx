@@ -1,8 +1,8 @@
-"""Run a policy forward. The caller has checked that it only takes available actions."""
+"""Follow a policy. The caller has checked that it only takes available actions."""
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint64_t
 
 from ptql._kernels.mdp.alias_tables cimport Chain, chain
 from ptql._kernels.common.dispatch cimport cpu_path
@@ -33,6 +33,9 @@ cdef extern from "risk_planning/rollouts.h" nogil:
     void begin_episodes(batch *, const chain *, uint64_t, uint64_t, uint64_t, int32_t, int64_t)
     void advance_episodes(int, batch *, const chain *, const decision *, uint64_t, double)
     void add_scaled(int, double *, const double *, Py_ssize_t, double)
+    void add_backup(
+        int, double *, int64_t, const double *, int64_t, int64_t, double, double, double
+    )
 
 cdef enum:
     LONGEST_RUN = 1024  # cells that stay in the cache while every outcome reads them
@@ -172,5 +175,86 @@ cdef class Runner:
                                 &later_mass[later_marks[after] + arrival - later_low[after]],
                                 &mass[cell], run, probability[outcome],
                             )
+                    pace(&work, (run + 10.0) * (offsets[pair + 1] - offsets[pair]))
+                    cell += run
+
+    def mean(self, problem, Py_ssize_t steps, after):
+        """Return each state's mean return, if the first `steps` are followed by these values."""
+        cells = np.rint(np.outer(problem.mdp.reward_range, self.scales[:steps])).astype(np.int64)
+        highest, lowest = self.start - (cells.cumsum(axis=1) - cells)
+        later = np.zeros(len(after) + 1, np.int64), np.arange(len(after) + 2), np.append(after, 0)
+        for step in reversed(range(steps)):
+            ends = self.where_means_vary(problem, step, later[0], later[1])
+            low, high = ends.clip(lowest[step], highest[step])
+            starts = np.append(0, np.cumsum(np.maximum(high - low, 0) + 1, dtype=float))
+            checks.fits(16 * starts[len(low)], "this policy's values", "simulate it instead")
+            now = low, starts.astype(np.int64), np.zeros(int(starts[len(low)]))
+            self.back_up(problem, step, now[0], now[1], now[2], later[0], later[1], later[2])
+            later = now
+        return later[2][:len(after)]
+
+    cdef where_means_vary(
+        self, problem, Py_ssize_t step, const int64_t[::1] later_low,
+        const int64_t[::1] later_starts,
+    ):
+        """Return for each state two thresholds, beyond which its mean is level."""
+        cdef const int64_t[::1] offsets = problem.offsets
+        cdef const int32_t[::1] next_state = problem.next_state
+        cdef const double[::1] reward = problem.reward
+        cdef Py_ssize_t state, outcome, after, width = problem.mdp.actions
+        cdef decision d = self.at(step)
+        cdef int64_t low, high, first, last, count
+        cdef double work = 0
+        result = np.zeros((2, later_low.shape[0]), np.int64)
+        cdef int64_t[:, ::1] ends = result
+        with nogil:
+            for state in range(later_low.shape[0] - 1):
+                first = d.floors[state]
+                last = first + d.extents[2 * state + 1] - d.extents[2 * state]
+                pace(&work, 10 + last - first)
+                low = first + same_action(&d, state, first, last - first + 1) - 1
+                high = last
+                while high > low and decide(&d, state, high - 1) == decide(&d, state, last):
+                    high -= 1
+                if low == last:
+                    low, high = INT64_MAX, -INT64_MAX
+                for outcome in range(offsets[state * width], offsets[(state + 1) * width]):
+                    after = next_state[outcome]
+                    count = later_starts[after + 1] - later_starts[after]
+                    if count > 1:
+                        first = later_low[after] + <int64_t> whole_cells(reward[outcome] * d.scale)
+                        low, high = min(low, first), max(high, first + count - 1)
+                ends[0, state], ends[1, state] = low, high
+        return result
+
+    cdef back_up(
+        self, problem, Py_ssize_t step, const int64_t[::1] low, const int64_t[::1] starts,
+        double[::1] means, const int64_t[::1] later_low, const int64_t[::1] later_starts,
+        const double[::1] later,
+    ):
+        cdef const int64_t[::1] offsets = problem.offsets
+        cdef const int32_t[::1] next_state = problem.next_state
+        cdef const double[::1] probability = problem.probability, reward = problem.reward
+        cdef Py_ssize_t state, pair, outcome, after, cell, run, width = problem.mdp.actions
+        cdef decision d = self.at(step)
+        cdef int64_t threshold, arrival
+        cdef double work = 0, discount = problem.mdp.discount
+        with nogil:
+            for state in range(low.shape[0] - 1):
+                cell = starts[state]
+                while cell < starts[state + 1]:
+                    threshold = low[state] + cell - starts[state]
+                    run = min(<Py_ssize_t> LONGEST_RUN, starts[state + 1] - cell)
+                    run = same_action(&d, state, threshold, run)
+                    pair = state * width + decide(&d, state, threshold)
+                    for outcome in range(offsets[pair], offsets[pair + 1]):
+                        after = next_state[outcome]
+                        arrival = threshold - <int64_t> whole_cells(reward[outcome] * d.scale)
+                        add_backup(
+                            cpu_path(), &means[cell], run, &later[later_starts[after]],
+                            later_starts[after + 1] - later_starts[after],
+                            arrival - later_low[after], probability[outcome], reward[outcome],
+                            discount,
+                        )
                     pace(&work, (run + 10.0) * (offsets[pair + 1] - offsets[pair]))
                     cell += run

@@ -13,12 +13,12 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so a product's high bits depend o
 
 
 def ordered(keys: Integers) -> tuple[Integers, Integers]:
-    """Return the order that sorts these keys, none of them negative, and the sorted keys."""
+    """Return the stable order that sorts these keys, none of them negative, and the sorted keys."""
     if (keys[1:] >= keys[:-1]).all():
         return np.arange(len(keys)), keys
     bits = len(keys).bit_length()
     if int(keys.max()).bit_length() + bits > 63:
-        return (order := np.argsort(keys)), keys[order]
+        return (order := np.argsort(keys, kind="stable")), keys[order]
     packed = keys << bits
     packed |= np.arange(len(keys))
     packed.sort()

@@ -7,6 +7,7 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ptql._mdp import sorting
 from ptql._util import checks, frames
 from ptql._util.results import Result, Tidy
 from ptql._util.types import Floats
@@ -51,7 +52,7 @@ class Distribution(Result):
         possible = masses > 0
         values, masses = values[possible], masses[possible]
         if not (values[:-1] < values[1:]).all():
-            order = np.argsort(values, kind="stable")
+            order = sorting.ordered(sorting.ranks(values)[1])[0]  # stable, and quicker
             values = values[order]
             starts = np.flatnonzero(np.append(True, values[:-1] < values[1:]))
             values, masses = values[starts], np.add.reduceat(masses[order], starts)

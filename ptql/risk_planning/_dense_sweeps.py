@@ -79,4 +79,9 @@ class DenseSweeper:
             while not rows[:, -32:].any():
                 rows = rows[:, :-32]
             later = rows
+        self._first, self._masses = first, later
         return first, self.run.problem.mdp.initial @ later[: self.states]
+
+    def row_of(self, state: int) -> tuple[int, Floats]:
+        """Return the same from the last sweep, for one state."""
+        return self._first, self._masses[state]

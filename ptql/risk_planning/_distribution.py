@@ -11,19 +11,13 @@ from ptql._mdp.mdp import MDP, HasMDP
 from ptql._mdp.policies import AnyPolicy
 from ptql._util import checks
 from ptql._util.types import Floats
-from ptql.risk_planning import _dense_sweeps, _forward, _grid
+from ptql.risk_planning import _backward, _dense_sweeps, _forward, _grid
 from ptql.risk_planning._atoms import follow_atoms
 from ptql.risk_planning._likely_error import chernoff_lines
-from ptql.risk_planning._policies import Behaviour, TimedPolicy, behaviour
-from ptql.risk_planning._problem import Problem
+from ptql.risk_planning._policies import behaviour
 
-DEFAULT_SHARE = 1e-3  # of the return's range, for the error bound
-DEFAULT_PRODUCTS = 4e9  # past which the default bound is relaxed, up to LOOSEST_SHARE
-LOOSEST_SHARE = 2e-2
-DEFAULT_PLACES = 2**24
 BYTES_AN_ATOM = 256
 UNSEEN = 1e-300  # a chance far below the least mass that a grid keeps
-MANY_CELLS = 16  # an error that spans these comes from many steps, which can cancel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,12 +101,11 @@ def return_distribution(
     if max_atoms > 2**20:
         max_atoms = min(max_atoms, checks.memory_limit() // BYTES_AN_ATOM)
     problem = run.problem
-    sweeper: _grid.AnySweeper = grid_sweeps.Sweeper(problem, run.actions, run.rows is not None)
     if run.rows:
         cut = _grid.cut_at(problem, int(min(run.rows.reach, problem.length)))
-        grid = _grid.survey(problem, sweeper, run.rows.cell, cut)
+        grid = _grid.survey(problem, grid_sweeps.Sweeper(problem, None, True), run.rows.cell, cut)
     else:
-        sweeper, grid = _method(run, sweeper, tol)
+        sweeper, grid = _backward.method(run, tol)
     # An exact grid of moderate size is quicker than sorting atoms.
     if grid.width > 0 or grid.places > 2**20 or run.rows:
         known_to = 0 if problem.horizon else min(grid.cell, grid.width / 8, (tol or math.inf) / 4)
@@ -126,62 +119,10 @@ def return_distribution(
             f"a larger max_atoms lets the atoms stay exact; got {tol:g}"
         )
     if run.rows:
-        return ReturnDistribution(*_forward.spread(run, run.rows, grid, _timed), grid.width / 2)
-    cells, masses = _sweep(sweeper, grid)
+        return ReturnDistribution(*_forward.spread(run, run.rows, grid), grid.width / 2)
+    cells, masses = _backward.sweep(sweeper, grid)
     lines, bound = None, grid.width / 2
-    if grid.width > MANY_CELLS * grid.cell:
+    if grid.width > _backward.MANY_CELLS * grid.cell:
         lines = chernoff_lines(run, grid, isinstance(sweeper, _dense_sweeps.DenseSweeper))
         bound = min(bound, float((lines @ [1, -math.log(UNSEEN)]).min()))
     return ReturnDistribution(cells * grid.cell + grid.middle, masses, bound, _chernoff=lines)
-
-
-def _timed(mdp: MDP, policy: TimedPolicy, tol: float) -> risk.Distribution:
-    return return_distribution(mdp, policy, tol=tol, max_atoms=0)
-
-
-def _extent(problem: Problem, sweeper: _grid.AnySweeper) -> float:
-    """Return the width of the return's range, which may be far below the model's `scale`."""
-    for unknown in problem.scale * DEFAULT_SHARE**2, problem.least_tol:
-        cut = _grid.cut_at(problem, problem.steps_within(unknown))
-        # With a cell so large that every reward rounds to 0, the error is the return itself.
-        extent = _grid.survey(problem, sweeper, 4 * problem.magnitude, cut).width
-        if cut.high - cut.low <= extent / 16:
-            break
-    return extent
-
-
-def _method(
-    run: Behaviour, sweeper: _grid.AnySweeper, tol: float | None
-) -> tuple[_grid.AnySweeper, _grid.Grid]:
-    """Return the quicker sweeper, and its grid."""
-    problem, suits = run.problem, _dense_sweeps.suits(run)
-    extent = _extent(problem, sweeper) if suits or not tol else math.nan
-    # Matrix products give every state the cells of all, whether or not it can get there.
-    if suits and _extent(problem, dense := _dense_sweeps.DenseSweeper(run)) <= 2 * extent:
-        sweeper = dense
-    width = max(2 * (tol or DEFAULT_SHARE * extent), problem.least_tol)
-    grid = _cheapest_grid(problem, sweeper, width)
-    if tol:
-        return sweeper, grid
-    if grid.products > DEFAULT_PRODUCTS:
-        width *= min(grid.products / DEFAULT_PRODUCTS, LOOSEST_SHARE / DEFAULT_SHARE)
-        grid = _cheapest_grid(problem, sweeper, width)
-    # States that a timed policy never meets at that time can have far wider rows than the start.
-    while (excess := grid.places / (DEFAULT_PLACES + 100 * problem.mdp.states)) > 1:
-        width *= 2 * excess
-        grid = _cheapest_grid(problem, sweeper, width)
-    return sweeper, grid
-
-
-def _cheapest_grid(problem: Problem, sweeper: _grid.AnySweeper, width: float) -> _grid.Grid:
-    grids = [_grid.choose(problem, sweeper, width)]
-    if problem.mdp.discount < 1 and grids[0].width > MANY_CELLS * grids[0].cell:
-        grids.append(_grid.choose(problem, sweeper, width, graded=True))
-    return min(grids, key=lambda grid: grid.products)
-
-
-def _sweep(sweeper: _grid.AnySweeper, grid: _grid.Grid) -> tuple[Floats, Floats]:
-    advice = "raise tol, or simulate"
-    checks.fits(48 * grid.places, f"a grid with an error bound of {grid.width / 2:.2g}", advice)
-    first, masses = sweeper.sweep(grid.scales, grid.levels, grid.rest, 0, int(grid.places))
-    return first + np.arange(len(masses), dtype=float), masses

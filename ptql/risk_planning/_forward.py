@@ -4,52 +4,57 @@ The policy's memory is the rounded return so far, so each step covers the return
 after some steps, most thresholds are so far off that the rest of the actions depend on the time
 and the state alone. That rest is independent of the return so far, and has a narrow distribution
 from a backward sweep. One convolution, on wider cells, then stands for all later steps.
+That is tried each time that the discount has halved the range of the rest.
 """
 
-from collections.abc import Callable, Iterator
+import math
 
 import numpy as np
 
-from ptql import risk
 from ptql._kernels.risk_planning import grid_sweeps, rollouts
 from ptql._mdp.mdp import MDP
 from ptql._mdp.outcome_table import offsets_of
 from ptql._util import checks
 from ptql._util.types import Floats, Integers
-from ptql.risk_planning import _grid
-from ptql.risk_planning._policies import Behaviour, TimedPolicy
+from ptql.risk_planning import _backward, _grid
+from ptql.risk_planning._policies import Behaviour, TimedPolicy, behaviour
+from ptql.risk_planning._problem import Problem
 from ptql.risk_planning._threshold_table import ThresholdTable
 
-LEAST_PRODUCTS = 2e8  # below which every step is taken
-CONVOLUTION_SPEED = 10  # how much sooner it does a multiplication than a step does
-REST_SHARE = 1 / 6  # of the error that the later steps would have had, for the backward sweeps
+LEAST_PRODUCTS = 1e8  # in the remaining steps, below which all are taken
+SWEEP_SPEED, CONVOLUTION_SPEED = 2, 10  # how much sooner they do a multiplication than a step does
+SWEEP_SHARES = 1 / 6, 2 / 3  # of the error that the later steps would have had
+BEYOND = 2**62
 
 Rows = tuple[Integers, Integers, Floats]  # each state's least threshold, its start, and the masses
-Backward = Callable[[MDP, TimedPolicy, float], risk.Distribution]
 
 
-def spread(
-    run: Behaviour, table: ThresholdTable, grid: _grid.Grid, backward: Backward
-) -> tuple[Floats, Floats]:
+def spread(run: Behaviour, table: ThresholdTable, grid: _grid.Grid) -> tuple[Floats, Floats]:
     """Return values within half the grid's width of the returns, and their masses."""
     problem, runner = run.problem, rollouts.Runner(run.actions, table)
-    initial, turn = np.append(problem.mdp.initial, 0), _turn(run, grid)
+    mdp, steps, initial = problem.mdp, len(grid.scales), np.append(problem.mdp.initial, 0)
     rows = np.full(len(initial), table.start), offsets_of(initial > 0), initial[initial > 0]
-    rows = runner.spread(problem, grid.scales[:turn], rows, 0)
-    parts = []
-    if turn < len(grid.scales):
-        cut = _grid.Cut(turn, np.zeros(problem.mdp.states), 0, 0)
+    half_life = math.ceil(-1 / math.log2(mdp.discount)) if 0 < mdp.discount < 1 else steps
+    parts, done = [], 0
+    for turn in range(half_life, steps, half_life):
+        rows, done = runner.spread(problem, grid.scales[:turn], rows, done), turn
+        if rows[1][-2] * _outcomes(mdp) * (steps - turn) < LEAST_PRODUCTS:
+            break
+        cut = _grid.Cut(turn, np.zeros(mdp.states), 0, 0)
         early = _grid.survey(problem, grid_sweeps.Sweeper(problem, None, True), grid.cell, cut)
-        if (spare := grid.width - early.width) > max(3 * grid.cell, 16 * problem.least_tol):
-            (low, high), end = _undecided(run, table, turn), 2**62
-            for side, ends in enumerate([(-end, low), (high, end)]):
+        spare, kept = grid.width - early.width, [-BEYOND, BEYOND]
+        if spare < max(6 * grid.cell, 16 * problem.least_tol):
+            break
+        low, high = _undecided(run, table, turn)
+        for side, ends in enumerate([(-BEYOND, low), (high, BEYOND)]):
+            decided = _between(rows, *ends, False)
+            if share := _sweep_share(problem, len(decided[2]), turn, half_life, grid.cell, spare):
                 later = _later_policy(run, table, turn, side)
-                for values, masses in _convolved(
-                    problem.mdp, _between(rows, *ends, False), later, turn, grid, spare, backward
-                ):
-                    parts.append((values + table.start * grid.cell + early.middle, masses))
-            rows = _between(rows, low, high, True)
-        rows = runner.spread(problem, grid.scales, rows, turn)
+                values, masses = _convolved(mdp, decided, later, turn, grid.cell, spare, share)
+                parts.append((values + table.start * grid.cell + early.middle, masses))
+                kept[side] = (low, high)[side]
+        rows = _between(rows, kept[0], kept[1], True)
+    rows = runner.spread(problem, grid.scales, rows, done)
     least, total = _total(rows, np.append(np.rint(grid.rest).astype(np.int64), 0))
     cells = table.start - np.arange(least, least + len(total), dtype=float)
     parts.append(((cells * grid.cell + grid.middle)[::-1], total[::-1]))
@@ -57,18 +62,23 @@ def spread(
     return values, masses
 
 
-def _turn(run: Behaviour, grid: _grid.Grid) -> int:
-    """Return the step at which to convolve, or the number of steps if that would not pay."""
-    mdp, steps, cells = run.problem.mdp, len(grid.scales), run.problem.scale / grid.cell
-    each, times = len(mdp.probability) / mdp.actions, np.arange(1, steps + 1)
-    if cells * each * steps < LEAST_PRODUCTS or not 0 < mdp.discount < 1:
-        return steps
-    rest, spare = cells * mdp.discount**times, grid.width / grid.cell * (1 - times / steps) + 1e-9
-    stepping = each * (cells * times + rest * (steps - times))
-    sweeping = each * rest / (REST_SHARE * spare) / (1 - mdp.discount) ** 2 + 1e7
-    convolving = cells * rest / (0.4 * spare) ** 2 / CONVOLUTION_SPEED
-    costs = stepping + mdp.states * (sweeping + convolving)
-    return int(times[costs.argmin()]) if costs.min() < stepping[-1] / 1.5 else steps
+def _outcomes(mdp: MDP) -> float:
+    """Return the mean number of a pair's outcomes."""
+    return len(mdp.probability) / int(np.count_nonzero(mdp.available))
+
+
+def _sweep_share(
+    problem: Problem, count: int, turn: int, wait: int, cell: float, spare: float
+) -> float:
+    """Return the sweep's best share, or 0 if these cells should wait until the cost is halved."""
+    mdp, rest = problem.mdp, problem.spread(turn) / spare
+    sweeping = len(mdp.probability) / mdp.actions * rest * (2 / (1 - mdp.discount)) ** 2
+    convolving = 4 * count * cell / spare * rest
+    cost, share = min(
+        (sweeping / share / SWEEP_SPEED + convolving / (1 - share) ** 2 / CONVOLUTION_SPEED, share)
+        for share in SWEEP_SHARES
+    )
+    return share if cost / 2 < count * _outcomes(mdp) * wait else 0
 
 
 def _undecided(run: Behaviour, table: ThresholdTable, turn: int) -> tuple[int, int]:
@@ -77,7 +87,7 @@ def _undecided(run: Behaviour, table: ThresholdTable, turn: int) -> tuple[int, i
     least, most = cells.cumsum(axis=1) - cells
     floors = table.floors[turn:]
     tops = floors + np.ptp(table.extents[turn:], axis=2)
-    low = (floors.min(axis=1) + least).min(initial=2**62)
+    low = (floors.min(axis=1) + least).min(initial=BEYOND)
     return int(low), int((tops.max(axis=1) + most).max(initial=low))
 
 
@@ -99,33 +109,29 @@ def _between(rows: Rows, low: int, high: int, with_ended: bool) -> Rows:
 
 
 def _convolved(
-    mdp: MDP,
-    rows: Rows,
-    later: TimedPolicy,
-    turn: int,
-    grid: _grid.Grid,
-    spare: float,
-    backward: Backward,
-) -> Iterator[tuple[Floats, Floats]]:
-    """Yield the rest of the return less the threshold, with an error that spans `spare` at most."""
+    mdp: MDP, rows: Rows, later: TimedPolicy, turn: int, cell: float, spare: float, share: float
+) -> tuple[Floats, Floats]:
+    """Return the rest of the return less the threshold, with an error no wider than `spare`."""
     least, starts, masses = rows
-    weight, merged = mdp.discount**turn, int(spare * (1 - REST_SHARE) / 2 / grid.cell)
-    cell, sums = merged * grid.cell, []
-    for state in np.flatnonzero(np.diff(starts)):
-        own = mdp.replace(initial=np.eye(1, mdp.states, int(state))[0])
-        rest = backward(own, later, spare * REST_SHARE / 2 / weight)
-        places = np.rint(-weight * rest.values / cell).astype(np.int64)
+    weight, merged = mdp.discount**turn, int(spare * (1 - share) / 2 / cell)
+    held = np.diff(starts)[:-1] > 0
+    run = behaviour(mdp.replace(initial=held / held.sum()), later, None)
+    sweeper, grid = _backward.method(run, spare * share / 2 / weight)
+    _backward.sweep(sweeper, grid)
+    lows, products = [], []
+    for state in np.flatnonzero(held).tolist():
+        first, chances = sweeper.row_of(state)
+        rest = (first + np.arange(len(chances))) * grid.cell + grid.middle
+        places = np.rint(-weight * rest / (merged * cell)).astype(np.int64)
         row = masses[starts[state] : starts[state + 1]]
-        pairs = np.arange(-(least[state] % merged), len(row), merged).clip(0)
+        groups = np.arange(-(least[state] % merged), len(row), merged).clip(0)
         # Both are scaled up, or products of small masses would be subnormal, which is slow.
-        factors = np.add.reduceat(row, pairs), np.bincount(places - places[-1], rest.probabilities)
-        product = np.convolve(factors[0] * 1e150, factors[1] * 1e150) * 1e-300
-        sums.append((least[state] // merged + places[-1], product))
-    if sums:
-        lows, products = zip(*sums, strict=True)
-        starts = offsets_of(np.array([len(product) for product in products]))
-        first, total = _total((np.array(lows), starts, np.concatenate(products)), 0)
-        yield -(first + np.arange(len(total))) * cell - (merged - 1) / 2 * grid.cell, total
+        factors = np.add.reduceat(row, groups), np.bincount(places - places[-1], chances)
+        products.append(np.convolve(factors[0] * 1e150, factors[1] * 1e150) * 1e-300)
+        lows.append(least[state] // merged + places[-1])
+    starts = offsets_of(np.array([len(product) for product in products]))
+    first, total = _total((np.array(lows), starts, np.concatenate(products)), 0)
+    return -((first + np.arange(len(total))) * merged + (merged - 1) / 2) * cell, total
 
 
 def _total(rows: Rows, shifts: Integers | int) -> tuple[int, Floats]:

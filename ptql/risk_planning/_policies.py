@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ptql._kernels.risk_planning import rollouts
 from ptql._mdp import endings, labels, outcome_table, policies
 from ptql._mdp.mdp import MDP, HasMDP, as_mdp
 from ptql._util import checks, frames
@@ -118,8 +119,8 @@ class ThresholdPolicy(policies.Tracking, Result):
 
     def expected_return(self, mdp: MDP, steps: int, after: Floats) -> Floats:
         """Return the mean from each state, if the first `steps` are followed by these values."""
-        behaviour(mdp, self, steps)  # refuses an MDP that it was not planned for
-        return self._rows.expected_return(mdp, steps, after)
+        run = behaviour(mdp, self, steps)
+        return rollouts.Runner(run.actions, run.rows).mean(run.problem, steps, after)
 
     def _tidy(self) -> Stacked:
         later, tracked = self._neutral, self.steps

@@ -1,4 +1,4 @@
-"""The actions of a policy that tracks a threshold, and the return that they earn on average."""
+"""The actions of a policy that tracks a threshold."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptql._mdp import outcome_table
-from ptql._mdp.mdp import MDP
 from ptql._util import checks
 from ptql._util.storage import record
 from ptql._util.types import Booleans, Floats, Integers
@@ -55,37 +54,3 @@ class ThresholdTable(NamedTuple):
             raise ValueError("a row lies outside the table of actions")
         if not 0 <= self.actions.min() <= self.actions.max() < self.available.shape[1]:
             raise ValueError("the table holds an action that the MDP lacks")
-
-    def expected_return(self, mdp: MDP, steps: int, after: Floats) -> Floats:
-        """Back up the values `after` through the first `steps`, for each state and threshold."""
-        by_state, widths = mdp.offsets[: -1 : mdp.actions], np.diff(mdp.offsets)
-        # A state's values cover the thresholds from low to high, and are level beyond them.
-        low = high = np.zeros(mdp.states, np.int64)
-        values, starts = after, np.arange(mdp.states)
-        least, most = np.rint(np.outer(mdp.reward_range, self.scales[:steps])).astype(np.int64)
-        for step in reversed(range(steps)):
-            cells = np.rint(mdp.reward * self.scales[step]).astype(np.int64)
-            first = self.floors[step]
-            last = first + np.ptp(self.extents[step], axis=1)
-            level = mdp.terminated | (low == high)[mdp.next_state]
-            lows = np.where(level, first.max(), low[mdp.next_state] + cells)
-            highs = np.where(level, last.min(), high[mdp.next_state] + cells)
-            possible = self.start - most[:step].sum(), self.start - least[:step].sum()
-            first = np.minimum(first, np.minimum.reduceat(lows, by_state)).clip(*possible)
-            last = np.maximum(last, np.maximum.reduceat(highs, by_state)).clip(*possible)
-            offsets = outcome_table.offsets_of(last - first + 1)
-            checks.fits(100 * float(offsets[-1]), "this policy's values", "simulate it instead")
-            state = np.repeat(np.arange(mdp.states), last - first + 1)
-            threshold = np.arange(offsets[-1]) + (first - offsets[:-1])[state]
-            pair = state * mdp.actions + self.look_up(step, state, threshold)
-            new, going = np.zeros(len(pair)), np.arange(len(pair))
-            for rank in range(widths.max()):
-                going = going[widths[pair[going]] > rank]
-                outcome = mdp.offsets[pair[going]] + rank
-                target = mdp.next_state[outcome]
-                left = np.clip(threshold[going] - cells[outcome], low[target], high[target])
-                future = values[starts[target] + left - low[target]] * ~mdp.terminated[outcome]
-                earned = mdp.reward[outcome] + mdp.discount * future
-                new[going] += mdp.probability[outcome] * earned
-            values, starts, low, high = new, offsets[:-1], first, last
-        return values

@@ -8,7 +8,7 @@ import ptql
 from ptql import MDP, risk
 from ptql import risk_planning as rp
 from ptql._kernels.risk_planning.grid_sweeps import Sweeper
-from ptql.risk_planning import _distribution, _forward, _grid
+from ptql.risk_planning import _backward, _forward, _grid
 from ptql.risk_planning._dense_sweeps import DenseSweeper
 from ptql.risk_planning._likely_error import chernoff_lines
 from ptql.risk_planning._policies import behaviour
@@ -19,7 +19,7 @@ def on_a_grid(mdp, policy, horizon, cell, dense=False, steps=None):
     sweeper = DenseSweeper(run) if dense else Sweeper(run.problem, run.actions, False)
     cut = _grid.cut_at(run.problem, steps or horizon)
     grid = _grid.survey(run.problem, sweeper, cell, cut, graded=True)
-    cells, masses = _distribution._sweep(sweeper, grid)
+    cells, masses = _backward.sweep(sweeper, grid)
     values, lines = cells * cell + grid.middle, chernoff_lines(run, grid, dense)
     return rp.ReturnDistribution(values, masses, grid.width / 2, _chernoff=lines)
 
@@ -95,7 +95,7 @@ def test_matrix_products_agree_with_the_kernel(monkeypatch, tmp_path):
     monkeypatch.setattr(DenseSweeper, "sweep", None)
     with pytest.raises(TypeError):
         rp.return_distribution(mdp, best, tol=0.02)
-    monkeypatch.setattr(_distribution._dense_sweeps, "LEAST_STATES", 49)
+    monkeypatch.setattr(_backward._dense_sweeps, "LEAST_STATES", 49)
     fine = rp.return_distribution(mdp, best, tol=0.002)
     assert abs(found.mean - mdp.initial @ best.values) <= found.error_at(0.1) < 0.01
     for tail in 1e-30, 0.1, 0.9:
@@ -106,20 +106,23 @@ def test_matrix_products_agree_with_the_kernel(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("measure", ["var", "cvar"])
-@pytest.mark.parametrize("discount", [0.6, 0.9])
+@pytest.mark.parametrize("discount", [0.6, 0.8])
 def test_a_threshold_policy_whose_later_steps_are_convolved(
     measure, discount, tiny, distance, monkeypatch
 ):
-    timed, calls = _distribution._timed, []
-    monkeypatch.setattr(_distribution, "_timed", lambda *each: calls.append(0) or timed(*each))
-    for seed in range(12):
+    convolved, calls = _forward._convolved, []
+    monkeypatch.setattr(_forward, "_convolved", lambda *each: calls.append(0) or convolved(*each))
+    monkeypatch.setattr(_forward, "LEAST_PRODUCTS", 0)
+    for seed in range(18):
         mdp = tiny(seed, discount, states=3, actions=2)
-        best = rp.optimize(mdp, measure, tail=0.3, tol=0.02, horizon=15)
-        for model, horizon in (mdp, 15), (tiny(seed + 1, discount, states=3, actions=2), 13):
+        best = rp.optimize(mdp, measure, tail=0.3, tol=0.02, horizon=16)
+        for model, horizon in (mdp, 16), (tiny(seed + 1, discount, states=3, actions=2), 15):
             truth = rp.return_distribution(model, best, horizon=horizon, max_atoms=10**6)
             assert truth.error_bound == 0
-            for turn in 1, 4, 7:
-                monkeypatch.setattr(_forward, "_turn", lambda run, grid, turn=turn: turn)
+            mean = ptql.planning.evaluate(model, best, horizon=horizon).initial_value
+            assert mean == pytest.approx(truth.mean, abs=1e-11)
+            for share in _forward.SWEEP_SHARES:
+                monkeypatch.setattr(_forward, "_sweep_share", lambda _, n, *a, s=share: n and s)
                 found = rp.return_distribution(model, best, horizon=horizon, max_atoms=0)
                 assert distance(found, truth) <= found.error_bound + 1e-12
     assert len(calls) > 20

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import signal
+import threading
 import time
 from functools import partial
 
@@ -51,15 +52,17 @@ def quickest(jobs):
     def stop(*_):
         raise TimeoutError
 
-    best, before = (math.inf,), signal.signal(signal.SIGALRM, stop)
+    best, before = (math.inf,), signal.signal(signal.SIGTERM, stop)
     for name, job in jobs.items():
+        timer = threading.Timer(min(best[0], 30) + 0.002, signal.raise_signal, [signal.SIGTERM])
         with contextlib.suppress(TimeoutError):
-            signal.setitimer(signal.ITIMER_REAL, min(best[0], 30) + 0.002)
+            timer.start()
             seconds, result = once(job)
-            signal.setitimer(signal.ITIMER_REAL, 0)
+            timer.cancel()
+            timer.join()
             seconds = min(seconds, best_seconds(job, 3, 0.1)) if seconds < 0.05 else seconds
             best = min(best, (seconds, name, result))
-    signal.signal(signal.SIGALRM, before)
+    signal.signal(signal.SIGTERM, before)
     return best
 
 

@@ -169,6 +169,7 @@ def from_columns(
     source = checks.indices("state", state, most_states)
     if source.ndim != 1 or not source.size:
         raise ValueError(f"state must be a 1-D array of outcomes, got shape {source.shape}")
+    checks.fits(130 * len(source), f"sorting {len(source):,} outcomes")
 
     def column(name: str, values: NDArray[Any]) -> NDArray[Any]:
         return checks.shaped(name, values, source.shape, "(outcomes,)")

@@ -52,6 +52,7 @@ class Distribution(Result):
         possible = masses > 0
         values, masses = values[possible], masses[possible]
         if not (values[:-1] < values[1:]).all():
+            checks.fits(80 * len(values), f"sorting {len(values):,} values")
             order = sorting.ordered(sorting.ranks(values)[1])[0]  # stable, and quicker
             values = values[order]
             starts = np.flatnonzero(np.append(True, values[:-1] < values[1:]))

@@ -202,6 +202,7 @@ def _each_sample(
         _checked("loss_weighting", loss_weighting),
     )
     values, masses = samples.rows()
+    checks.fits(72 * values.shape[1], f"ranking {values.shape[1]:,} outcomes")
     out = np.empty(len(values))
     step = max(1, _BLOCK // values.shape[1])
     for start in range(0, len(values), step):

@@ -7,9 +7,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from ptql import MDP, TooLargeError
 from ptql._mdp import outcome_table, sorting
 from ptql._mdp.readers.delimited import Delimited
 from ptql._mdp.readers.table import Table
+from ptql._util import checks
 
 NUMBERS = st.sampled_from([0.0, -0.0, 1, 2, -3, 0.5, 1e300, 2.0**53, -np.inf])
 
@@ -62,3 +64,15 @@ def test_numpy_reads_what_the_csv_module_reads(rows):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Delimited, "records", lambda *_: int("a refusal"))
         assert quick == outcome(text)
+
+
+def test_rows_that_cannot_fit_are_refused_before_they_are_read(monkeypatch):
+    monkeypatch.setattr(checks, "memory_limit", lambda: 2**26)
+    zeros = np.zeros(10**6, int)
+    for build in (
+        lambda: MDP.from_table(io.StringIO("s,a,sp,p,r\n" + "0,0,0,1,0\n" * 10**6), 0.9),
+        lambda: MDP.from_transitions(zeros, zeros, zeros, zeros, 0.9),
+        lambda: MDP.from_outcomes(zeros, zeros, zeros, zeros, zeros, 0.9),
+    ):
+        with pytest.raises(TooLargeError, match=r"1,000,00\d (rows|outcomes) would need"):
+            build()

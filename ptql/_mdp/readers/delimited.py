@@ -21,7 +21,7 @@ from ptql._util import checks
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 100
 _CHUNK = 2**16  # characters, so that their cells are still in cache when they are converted
-_WIDEST_LABEL = 96  # bytes, for NumPy's reader
+_WIDEST_LABEL = 256  # bytes, for NumPy's reader
 _INSTEAD = {
     (".xlsx", ".xlsm", ".xls", ".ods"): "save it as CSV, or pass pandas.read_excel(path)",
     (".mat",): "read it with scipy.io.loadmat, and pass its arrays to MDP or MDP.from_toolbox",
@@ -93,6 +93,10 @@ class Delimited:
             f"must name the columns {', '.join(needed)}, parted by commas, semicolons or tabs"
         )
 
+    def most_rows(self) -> int:
+        """Return the number of lines, or of the rows that the text could hold if that is less."""
+        return min(self._text.count("\n"), len(self._text) // (2 * len(self.header)))
+
     def _chunks(self, start: int) -> Iterator[str]:
         while start < len(self._text):
             stop = self._text.find("\n", start + _CHUNK) + 1 or len(self._text)
@@ -130,7 +134,7 @@ class Delimited:
                 if not full:
                     break
                 widths |= {i: widths[i] + 8 for i in full}
-                if max(widths.values()) > _WIDEST_LABEL:
+                if max(widths.values()) > min(32 + 2 * len(text) / len(rows), _WIDEST_LABEL):
                     raise ValueError("every row would take the room of a long label")
             yield rows
 

@@ -91,6 +91,7 @@ class Table:
         file = self._file = Delimited(*read_text(source, encoding), self._lacking)
         columns = self._locate(file.header, f"{file.title}, line {file.header_line}")
         used = list(columns.values())
+        _check_size(file.most_rows(), len(used))
         if (first := next(file.blocks(used), None)) is None:
             raise ValueError(f"{file.title} has no rows below its header")
         sample = [cells for name, cells in zip(columns, first, strict=True) if name in numbers]
@@ -137,6 +138,7 @@ class Table:
         columns = {name: frame[keys[i]] for name, i in self._locate(header, "the table").items()}
         first, leader = next(iter(columns.items()))
         self.rows = _length(first, leader)
+        _check_size(self.rows, len(columns))
         for name, given in columns.items():
             if (length := _length(name, given)) != self.rows:
                 raise ValueError(f"{name} has {length:,} entries, and {first} has {self.rows:,}")
@@ -268,6 +270,10 @@ class Table:
                 "mark",
             )
         return "."
+
+
+def _check_size(rows: int, columns: int) -> None:
+    checks.fits(rows * (40 + 18 * columns), f"reading a table of {rows:,} rows")
 
 
 def _parse(block: str, mark: str) -> Floats:

@@ -30,6 +30,9 @@ JOBS = {
         "best = rp.optimize(mdp, 'evar', tail=0.1, tol=0.01); "
         "print([rp.return_distribution(mdp, p) for p in (ptql.planning.solve(mdp), best)])"
     ),
+    "risk riverswim --measure cvar": (
+        "print(ptql.risk_planning.compare(ptql.mdps.riverswim(), tail=0.1).to_columns())"
+    ),
     "info": "print(ptql.__version__, ptql.cpu.current())",
 }
 
@@ -57,7 +60,7 @@ def main() -> None:
     times = race(*starts.values(), rounds=12)
     print_table(
         "Start-up of a new process",
-        ("Command", "ms", "Times `import numpy`"),
+        ("Command", "ms", "Time / `import numpy`"),
         [(f"`{name}`", ms, ms / times[0]) for name, ms in zip(starts, times, strict=True)],
     )
 
@@ -71,6 +74,6 @@ def main() -> None:
         rows.append(row(["reproduce", "--quick", folder], script, 1))
     print_table(
         "Each subcommand beside a script with the same library calls",
-        ("Command", "ms", "Script, ms", "Ratio"),
+        ("Command", "ms", "Script, ms", "Command / script"),
         rows,
     )

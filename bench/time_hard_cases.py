@@ -40,6 +40,20 @@ def stability():
     yield row("1,000 runs, and their .unstable", lambda: learn().unstable, "the runs", learn)
 
 
+def distributions():
+    best_cvar = partial(risk_planning.optimize, measure="cvar", tail=0.1)
+    for name, mdp, plan in (
+        ("dense 200 × 4 at 0.99, best mean", mdps.random(200, 4, 0.99, seed=0), planning.solve),
+        ("RiverSwim, best mean", mdps.riverswim(), planning.solve),
+        ("RiverSwim, best CVaR", mdps.riverswim(), best_cvar),
+        ("dense 30 × 5 at 0.97, best CVaR", mdps.random(30, 5, 0.97, seed=0), best_cvar),
+    ):
+        job = partial(risk_planning.return_distribution, mdp, plan(mdp))
+        found = job()
+        errors = found.error_at(0.1), found.error_bound
+        yield [name, best_seconds(job, 1), *(100 * error / found.std for error in errors)]
+
+
 def refuse_entropic(mdp):
     try:
         risk_planning.entropic(mdp, 1)
@@ -51,13 +65,8 @@ def refuse_entropic(mdp):
 def main():
     header = ["Job", "Seconds", "Beside", "Seconds", "Ratio"]
     print_table("Hard cases", header, [*kinked_operators(), *extremes(), *stability()])
-    rows = []
-    for name, mdp in ("200 × 4", mdps.random(200, 4, 0.99, seed=0)), ("river", mdps.riverswim()):
-        job = partial(risk_planning.return_distribution, mdp, planning.solve(mdp))
-        found = job()
-        errors = found.error_at(0.1), found.error_bound
-        rows.append([name, best_seconds(job, 1), *(100 * error / found.std for error in errors)])
-    header = ["Model", "Seconds", "error_at(0.1)", "error_bound"]
-    print_table("return_distribution, with errors in % of the standard deviation", header, rows)
+    header = ["Model and policy", "Seconds", "error_at(0.1), %", "error_bound, %"]
+    title = "return_distribution, with its error bounds beside the return's standard deviation"
+    print_table(title, header, distributions())
     refusal = best_seconds(partial(refuse_entropic, mdps.gridworld(100, 100, 0.9999)))
     print(f"\nentropic refuses a 100 × 100 grid at discount 0.9999 in {1e3 * refusal:.1f} ms.")

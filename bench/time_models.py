@@ -31,7 +31,7 @@ def building(states, actions, successors, dense):
     return name, 1e3 * ours, ours / seconds(transitions.copy), ours / seconds(peer)
 
 
-def reading(path, name, states, *, labels=False, shuffle=False, digits=None, **dialect):
+def reading(path, name, states, *, labels=False, shuffle=False, digits=None, quoting=0, **dialect):
     source = mdps.random(states, 10, successors=5, seed=0)
     state, action = np.divmod(np.repeat(np.arange(10 * states), 5), 10)
     ids = np.char.mod("état %06d", np.arange(states)) if labels else np.arange(states)
@@ -46,7 +46,7 @@ def reading(path, name, states, *, labels=False, shuffle=False, digits=None, **d
     )
     frame = frame.round(digits) if digits else frame
     frame = frame.sample(frac=1, random_state=0) if shuffle else frame
-    frame.to_csv(path, index=False, **dialect)
+    frame.to_csv(path, index=False, quoting=quoting, **dialect)
     read, peer = partial(MDP.from_csv, path, 0.8), partial(pd.read_csv, path, **dialect)
     assert np.allclose(read().expected_reward, source.expected_reward, rtol=0, atol=1e-6)
     assert np.isclose(peer()["reward"].sum(), source.reward.sum())
@@ -92,10 +92,11 @@ def time_reading():
             "Reading a CSV file into a checked MDP (pandas only parses it)",
             ["file", "ms", "time / pandas on one core", "time / pandas by default"],
             [
-                case("100,000 rows", 2_000),
-                case("1,000,000 rows", 20_000),
+                case("100,000 rows, 17 digits", 2_000),
+                case("1,000,000 rows, 17 digits", 20_000),
                 case("semicolons, 6 decimals", 20_000, digits=6, sep=";", decimal=","),
                 case("text labels, shuffled", 20_000, labels=True, shuffle=True),
+                case("quoted text labels, 6 decimals", 20_000, labels=True, digits=6, quoting=2),
             ],
         )
 
@@ -117,7 +118,38 @@ def time_counting():
     )
 
 
+def time_files():
+    mdp = mdps.random(20_000, 10, successors=5, seed=0)
+    arrays = mdp.offsets, mdp.next_state, mdp.probability, mdp.expected_reward, mdp.terminated
+    with tempfile.TemporaryDirectory() as folder:
+        ours, plain, text = (Path(folder) / name for name in ("a.npz", "b.npz", "c.csv"))
+        mdp.to_csv(text)
+        frame = pd.read_csv(text).sample(frac=1, random_state=0)
+
+        def load_plain():
+            with np.load(plain) as file:
+                return dict(file)
+
+        races = [
+            ("save", partial(mdp.save, ours), "numpy.savez", partial(np.savez, plain, *arrays)),
+            ("load, with its checks", partial(MDP.load, ours), "numpy.load", load_plain),
+            (
+                "from_table of a shuffled DataFrame",
+                partial(MDP.from_table, frame, 0.8),
+                "DataFrame.sort_values",
+                partial(frame.sort_values, list(frame.columns[:3])),
+            ),
+        ]
+        times = [(name, seconds(job), other, seconds(peer)) for name, job, other, peer in races]
+    print_table(
+        "An MDP of 1,000,000 outcomes",
+        ["job", "ms", "beside", "time / that"],
+        [(name, 1e3 * own, other, own / theirs) for name, own, other, theirs in times],
+    )
+
+
 def main():
     time_building()
     time_reading()
+    time_files()
     time_counting()

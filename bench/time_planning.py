@@ -101,10 +101,19 @@ def time_solve(mdp):
     if mdp.states <= FACTORED_STATES:
         settings = {"policy iteration": partial(run, "pi", max_iter=100), **settings}
     theirs, setting, result = quickest(settings)
+    # Our first call also finds the CPU's caches cold, which the peer's best time never does.
+    unused = [mdp.replace() for _ in range(5)]
+    fresh = min(once(partial(planning.solve, each, tol=TOL))[0] for each in unused)
     np.testing.assert_allclose(result.v[: mdp.states], best.values, 1e-12, 2 * TOL)
     theirs = min(theirs, best_seconds(settings[setting], 3, 0.3))
     ours = best_seconds(lambda: planning.solve(mdp, tol=TOL), 3, 0.3)
-    return [1e3 * first, 1e3 * ours, 1e3 * theirs, setting, theirs / first, theirs / ours]
+    return [
+        1e3 * first,
+        1e3 * ours,
+        1e3 * theirs,
+        setting,
+        *(theirs / t for t in (first, fresh, ours)),
+    ]
 
 
 def linear_system(transitions, rewards, discount, policy):
@@ -173,15 +182,24 @@ def compare(title, models):
                 local = "grid" in name or ("deterministic" in name and kind == "optimal")
                 direct = local or mdp.states < FACTORED_STATES
                 evaluations.append([name, str(discount), kind, *time_evaluate(mdp, policy, direct)])
-    means = [geometric_mean(row[column] for row in solves) for column in (-2, -1)]
+    means = [geometric_mean(row[column] for row in solves) for column in (-3, -2, -1)]
     print_table(
-        f"solve, {title}, in ms",
-        ["Model", "Discount", "First call", "ptql", "QuantEcon", "Setting", "First ratio", "Ratio"],
+        f"solve, {title}, in ms, beside QuantEcon's repeated call at its best setting",
+        [
+            *("Model", "Discount", "ptql's first call", "ptql", "QuantEcon", "Its setting"),
+            *("QuantEcon / first call", "QuantEcon / call on a new MDP", "QuantEcon / ptql"),
+        ],
         [*solves, ["geometric mean", *[""] * 5, *means]],
     )
-    scipy_columns = ["SciPy: forming", "direct", "BiCGSTAB", "Ratio", "Ratio without forming"]
+    scipy_columns = ["SciPy: forming", "direct", "BiCGSTAB", "SciPy / ptql", "Without forming"]
     header = ["Model", "Discount", "Policy", "ptql", *scipy_columns]
-    print_table(f"evaluate, {title}, in ms", header, evaluations)
+    print_table(
+        f"evaluate, {title}, in ms, beside forming the system and SciPy's better solver",
+        header,
+        evaluations,
+    )
+    ratios = [row[-2] for row in evaluations]
+    print(f"\nSciPy / ptql: geometric mean {geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
 
 
 def time_building(mdp):

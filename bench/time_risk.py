@@ -42,18 +42,24 @@ def awkward_samples(rng: np.random.Generator, count: int) -> Iterator[tuple[str,
 
 def main() -> None:
     rng = np.random.default_rng(0)
-    columns = ("ptql µs", "skfolio µs", "ratio")
+    columns = ("ptql µs", "skfolio µs", "skfolio / ptql")
     rows = []
     for shape in ((1000,), (1_000_000,), (1000, 1000)):
         rewards, label = rng.standard_normal(shape), " × ".join(f"{side:,}" for side in shape)
         for weighted, weights in (("no", None), ("yes", rng.dirichlet(np.ones(shape[0])))):
             rows += [(name, label, weighted, *compare(name, rewards, weights)) for name in PEERS]
-    print_table("Risk measures of normal samples", ("measure", "size", "weights", *columns), rows)
+    print_table(
+        "Risk measures of normal samples, beside skfolio",
+        ("measure", "size", "weights", *columns),
+        rows,
+    )
     ratios = [row[-1] for row in rows]
-    print(f"\nGeometric mean {geometric_mean(ratios):.1f}x, least {min(ratios):.1f}x")
+    print(
+        f"\nskfolio / ptql: geometric mean {geometric_mean(ratios):.1f}x, least {min(ratios):.1f}x"
+    )
 
     print_table(
-        "Risk measures of 1,000,000 awkward values",
+        "Risk measures of 1,000,000 awkward values, beside skfolio",
         ("measure", "sample", *columns),
         [
             (name, label, *compare(name, rewards, None))

@@ -1,5 +1,6 @@
 """Risk-aware planning beside vectorised NumPy backward induction."""
 
+import time
 from functools import partial
 
 import numpy as np
@@ -122,9 +123,11 @@ def time_model(mdp):
 
     averse = plan(beta)
     assert np.allclose(averse.values, numpy_entropic(mdp, beta)[0], atol=1e-8 * extent, rtol=0)
-    best, found = optimize("cvar", tol=tol), []
-    numpy_seconds = best_seconds(lambda: found.append(numpy_cvar(mdp, best.policy.cell)), 1)
-    assert abs(found[0] - (best.lower + best.upper) / 2) < tol
+    best, start = optimize("cvar", tol=tol), time.perf_counter()
+    found = numpy_cvar(mdp, best.policy.cell)
+    if (numpy_seconds := time.perf_counter() - start) < 3:  # a longer call needs no warm-up
+        numpy_seconds = min(numpy_seconds, seconds(lambda: numpy_cvar(mdp, best.policy.cell)))
+    assert abs(found - (best.lower + best.upper) / 2) < tol
     simulate = partial(risk_planning.simulate, mdp, averse, EPISODES, seed=0)
     sample, returns = simulate(), partial(numpy_returns, mdp, averse.policy.actions)
     assert abs(returns().mean() - sample.mean) <= 6 * sample.standard_error + 1e-9 * extent
@@ -150,9 +153,13 @@ def main():
         times = [(name, *races[i]) for name, (races, _) in results.items()]
         rows = [(name, 1e3 * theirs, 1e3 * ours, theirs / ours) for name, theirs, ours in times]
         rows.append(("geometric mean", "", "", geometric_mean(row[3] for row in rows)))
-        print_table(f"{title}, {HORIZON} steps", ["Model", "NumPy ms", "ptql ms", "Ratio"], rows)
+        print_table(
+            f"{title}, {HORIZON} steps, beside NumPy",
+            ["Model", "NumPy ms", "ptql ms", "NumPy / ptql"],
+            rows,
+        )
     print_table(
-        "Other risk-aware jobs, ms",
+        "Other risk-aware jobs, which have no peer, in ms",
         ["Model", "Best VaR", "Best EVaR", "Return distribution", "Front"],
         [(name, *(1e3 * each for each in others)) for name, (_, others) in results.items()],
     )

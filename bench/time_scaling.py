@@ -36,6 +36,9 @@ def linear_jobs(scale: int) -> dict[str, Job]:
         "monte_carlo, episodes": partial(td.monte_carlo, small, first[:10], 2000 * scale, seed=0),
         "operator, states": partial(meanfield.operator, agent(large), q),
         "solve, states": partial(planning.solve, large),
+        "SciPy's product of that model's matrix and a vector, states": partial(
+            large.transition_matrix().dot, q[:, 0].copy()
+        ),
         "evaluate, states": partial(planning.evaluate, large, first),
         "cvar, samples": partial(risk.cvar, losses=sample, tail=0.05),
         "evar, samples": partial(risk.evar, losses=sample, tail=0.05),
@@ -60,7 +63,11 @@ def time_growth() -> None:
     ):
         short, long = (best_seconds(job, budget=0.5) for job in (usual, tenfold))
         rows.append([name, 1e3 * short, long / short, peak_bytes(tenfold) / peak_bytes(usual)])
-    print_table("Ten times the input", ["job, and what grows", "ms", "x time", "x memory"], rows)
+    print_table(
+        "Ten times the input",
+        ["Job, and what grows", "ms before", "Time after / before", "Memory after / before"],
+        rows,
+    )
 
 
 def seconds_to_stop(job: Job, delay: float) -> float:

@@ -57,7 +57,7 @@ class DenseSweeper:
         shifts = np.rint(np.append(rest, 0)[: self.rows]).astype(np.int64)
         first, level = int(shifts.min()), levels[-1]
         later = (shifts[:, None] == first + np.arange(np.ptp(shifts) + 1)).astype(float)
-        for step, moves in self.run.moves_backward(len(scales), as_matrix=True):
+        for step, moves in self.run.moves_backward(len(scales), "dense"):
             if levels[step] < level:
                 pairs = np.arange(-(first % 2), later.shape[1], 2).clip(0)
                 later, first, level = np.add.reduceat(later, pairs, axis=1), first // 2, level - 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -166,6 +166,9 @@ def _situation(policy: TimedPolicy, state: object, rewards: ArrayLike) -> tuple[
     return checks.integer("state", state, 0, policy.actions.shape[1] - 1), received
 
 
+Form = Literal["outcomes", "sparse", "dense"]  # the last two need one reward for each pair
+
+
 class Moves(NamedTuple):
     """The outcomes of one action in each state, and of the state for finished episodes.
 
@@ -176,7 +179,7 @@ class Moves(NamedTuple):
     next_state: NDArray[np.int32]
     chance: Floats
     reward: Floats
-    matrix: Floats
+    matrix: Any
 
 
 class Behaviour(NamedTuple):
@@ -186,7 +189,7 @@ class Behaviour(NamedTuple):
     actions: NDArray[np.int32]
     rows: ThresholdTable | None = None
 
-    def moves_backward(self, steps: int, as_matrix: bool) -> Iterator[tuple[int, Moves]]:
+    def moves_backward(self, steps: int, form: Form) -> Iterator[tuple[int, Moves]]:
         """Yield each step from the last, with the moves of its timed actions."""
         taken = None
         for step in reversed(range(steps)):
@@ -194,10 +197,10 @@ class Behaviour(NamedTuple):
                 step < len(self.actions) and not np.array_equal(self.actions[step], taken)
             ):
                 taken = self.actions[min(step, len(self.actions) - 1)]
-                moves = self._moves(taken, as_matrix)
+                moves = self._moves(taken, form)
             yield step, moves
 
-    def _moves(self, actions: NDArray[np.int32], as_matrix: bool) -> Moves:
+    def _moves(self, actions: NDArray[np.int32], form: Form) -> Moves:
         problem, size = self.problem, len(actions) + 1
         pairs = np.arange(size) * problem.mdp.actions + np.append(actions, 0)
         firsts = problem.offsets[pairs]
@@ -205,8 +208,13 @@ class Behaviour(NamedTuple):
         starts = counts.cumsum() - counts
         outcome = np.arange(counts.sum()) + (firsts - starts).repeat(counts)
         after, chance = problem.next_state[outcome], problem.probability[outcome]
-        if not as_matrix:
-            return Moves(starts, after, chance, problem.reward[outcome], np.empty((0, 0)))
+        if form == "outcomes":
+            return Moves(starts, after, chance, problem.reward[outcome], None)
+        if form == "sparse":
+            from scipy.sparse import csr_array
+
+            sparse = csr_array((chance, after, np.append(starts, len(after))), (size, size))
+            return Moves(starts, after, chance, problem.reward[firsts], sparse)
         sums = np.bincount(np.arange(0, size**2, size).repeat(counts) + after, chance, size**2)
         matrix = sums.astype(float, copy=False).reshape(size, size)
         return Moves(starts, after, chance, problem.reward[firsts], matrix)

@@ -88,6 +88,13 @@ def test_the_bound_of_a_long_sum_holds_as_far_as_masses_are_kept():
     assert abs(found.mean - 500) <= found.error_at(0.1) < found.error_bound / 3
 
 
+def test_the_moments_are_the_same_by_a_sparse_matrix(tiny, monkeypatch):
+    mdp = with_one_reward_a_pair(tiny(0, 0.9, states=5))
+    plain = on_a_grid(mdp, [0] * 5, 40, 0.01)._chernoff
+    monkeypatch.setattr("ptql.risk_planning._likely_error.MANY_OUTCOMES", 0)
+    np.testing.assert_allclose(on_a_grid(mdp, [0] * 5, 40, 0.01)._chernoff, plain, 1e-9)
+
+
 def test_matrix_products_agree_with_the_kernel(monkeypatch, tmp_path):
     mdp = ptql.mdps.random(48, 2, 0.9, seed=0)
     best = ptql.planning.solve(mdp)

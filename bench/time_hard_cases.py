@@ -20,7 +20,8 @@ def row(name, job, other_name, other):
 def kinked_operators():
     model = ptql.Model(mdps.random(100, 100, seed=0), POWER, noise=ptql.CosineNoise(0.05))
     draws = np.random.default_rng(0).uniform(-1, 1, (100, 100))
-    for name, q in ("values", draws), ("best values", draws - 1.5):
+    tables = {"values": draws, "best values": draws - 1.5, "100 contenders": draws / 25 - 0.5}
+    for name, q in tables.items():
         total = partial(meanfield.operator, model.replace(distort="total"), q)
         future = partial(meanfield.operator, model, q)
         yield row(f'operator, "total", {name} around the kink', total, '"future"', future)
@@ -31,6 +32,9 @@ def extremes():
     for extreme in meanfield.minimal, meanfield.maximal:
         job = partial(extreme, ptql.Model(grid, POWER))
         yield row(f"{extreme.__name__}, 50 × 50 grid", job, "solve", partial(planning.solve, grid))
+    large, small = (ptql.Model(mdp, POWER) for mdp in (mdps.gridworld(158, 158), grid))
+    large, small = (partial(meanfield.maximal, model) for model in (large, small))
+    yield row("maximal, a grid of ten times the states", large, "50 × 50", small)
     large, small = (partial(meanfield.maximal, random_model(n, 4, 5)) for n in (200_000, 20_000))
     yield row("maximal, 200,000 sparse states", large, "20,000", small)
 

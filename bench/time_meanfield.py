@@ -49,8 +49,16 @@ def time_extremes() -> None:
         ]
         rows.append(("{} × {}".format(*shape), ours, *theirs, min(theirs) / ours))
     print_table(
-        "Both extreme equilibria (ptql also encloses them and gives their Perron roots)",
-        ("model", "ptql ms", "hybr ms", "Newton-Krylov ms", "iteration ms", "ratio to the best"),
+        "Both extreme equilibria, beside SciPy's root finders and a NumPy iteration "
+        "(ptql also encloses them and gives their Perron roots)",
+        (
+            "model",
+            "ptql ms",
+            "hybr ms",
+            "Newton-Krylov ms",
+            "iteration ms",
+            "times faster than the best",
+        ),
         rows,
     )
     rng = np.random.default_rng(0)
@@ -73,8 +81,8 @@ def time_sparse() -> None:
         theirs = milliseconds(partial(Operator(model).extreme, model.box.high, "iteration"))
         rows.append((f"{states:,}", ours, 1e3 * ours / states, theirs, theirs / ours))
     print_table(
-        "The maximal equilibrium, with 4 actions of 5 successors",
-        ("states", "ptql ms", "µs a state", "NumPy iteration ms", "ratio"),
+        "The maximal equilibrium, with 4 actions of 5 successors, beside a NumPy iteration",
+        ("states", "ptql ms", "µs a state", "NumPy iteration ms", "times faster"),
         rows,
     )
 
@@ -100,7 +108,7 @@ def time_enumeration() -> None:
         rows.append((name, len(found), ours, theirs, theirs / ours))
     print_table(
         "Complete enumeration, beside batched NumPy that handles only identical actions",
-        ("model", "equilibria", "ptql ms", "NumPy ms", "ratio"),
+        ("model", "equilibria", "ptql ms", "NumPy ms", "times faster"),
         rows,
     )
 

@@ -33,7 +33,29 @@ def grid_seconds(model: ptql.Model, ranges: dict[object, tuple[float, float]]) -
     return best_seconds(lambda: list(starmap(search, points)), 2, 1) * SIDE**2 / SAMPLED
 
 
+def one_parameter() -> None:
+    rows = []
+    for states, actions in ((2, 2), (8, 3), (120, 4)):
+        model = ptql.Model(ptql.mdps.random(states, actions, rewards=(1, 2), seed=0), CURVE)
+        trap = meanfield.minimal(model)
+        solve = best_seconds(partial(meanfield.minimal, model), 5, 0.3)
+        jobs = {
+            "sensitivity": partial(meanfield.sensitivity, model, trap, "midpoint"),
+            "least_change": partial(meanfield.least_change, model, trap, "midpoint"),
+            "branches": partial(meanfield.branches, model, "midpoint", 3, 9),
+        }
+        for name, job in jobs.items():
+            ours = best_seconds(job, 2, 0.5)
+            rows.append((name, f"{states} × {actions}", 1e3 * ours, 1e3 * solve, ours / solve))
+    print_table(
+        "Following equilibria in one parameter, beside one call of minimal",
+        ("job", "model", "ms", "minimal ms", "times as long"),
+        rows,
+    )
+
+
 def main() -> None:
+    one_parameter()
     venture = ptql.MDP.from_table(VENTURE, 0.9, initial="offer", terminal=["over"])
     tied = ptql.MDP([[[0, 1], [1, 0]], [[0.05, 0.95]] * 2], [[0.8, 3.1], [5, 5]], 0.8)
     subsidy = meanfield.Subsidy([("lean", "work")])
@@ -55,7 +77,7 @@ def main() -> None:
         rows.append((name, len(diagram.regions), ours, grid, grid / ours))
     print_table(
         f"A phase diagram, beside equilibria on {SIDE} × {SIDE} points ({SAMPLED} of them timed)",
-        ("model", "regions", "ptql s", "grid s", "ratio"),
+        ("model", "regions", "ptql s", "grid s", "times faster"),
         rows,
     )
     print(f"\nGeometric mean: {geometric_mean(row[-1] for row in rows):.1f}x.")

@@ -167,11 +167,16 @@ class Sampler:
             need = 1 / diagnose(laws)[1].min(axis=(0, 1))
             self._need = np.append(need, need.mean()) ** 2
 
-    def _share_effort(self, effective: Floats) -> None:
-        """Give more moves in each sweep to the subjects whose chains are slow."""
-        worth = effective.min(axis=1)
-        wanted = self._repeats * 0.6 * np.median(worth) / worth
-        self._repeats = np.round(wanted).clip(self._repeats.clip(2) - 1, _MOST_REPEATS)
+    def _share_effort(self, r_hat: Floats, worth: Floats, effective: int) -> None:
+        """Give more moves in each sweep to the subjects whose chains are slow.
+
+        Where a few hold up a large group, their moves may come to cost as much as all the others'.
+        """
+        behind, worth = ~subjects_settled(r_hat, worth, effective).all(axis=1), worth.min(axis=1)
+        wanted = self._repeats * min(0.6 * np.median(worth), effective / 2) / worth
+        most = max(_MOST_REPEATS, self._pooled * len(worth) // (behind.sum() + 1))
+        wanted[behind] *= 4 if most > _MOST_REPEATS else 1
+        self._repeats = np.round(wanted).clip(np.ceil(self._repeats / 2), most)
         turns = range(int(self._repeats[self._open].max()))
         self._turns = [np.flatnonzero(self._open & (self._repeats > turn)) for turn in turns]
 
@@ -181,7 +186,7 @@ class Sampler:
             x, laws = self._run(sweeps, math.ceil(sweeps / _KEPT), True, progress)
             self._retune(x[..., x.shape[-1] // 4 :], laws[..., sweeps // 4 :])
             if sweeps >= _KEPT:
-                self._share_effort(_diagnose_subjects(x)[1])
+                self._share_effort(*_diagnose_subjects(x), effective)
         kept = _KEPT * math.ceil(effective / 400)
         return (self._together if self._pooled else self._each_alone)(kept, effective, progress)
 
@@ -195,7 +200,7 @@ class Sampler:
             if not late.any() or 2 * kept * every >= 20 * effective:
                 return Draws(x, laws, r_hat, worth)
             self._retune(x, laws)
-            self._share_effort(worth)
+            self._share_effort(r_hat, worth, effective)
             more = self._run(2 * kept * every, every := 2 * every, False, progress)[0]
             x[late] = np.concatenate([x[late, ..., 1::2], more[late]], -1)
             r_hat[late], worth[late] = _diagnose_subjects(x[late])
@@ -212,7 +217,7 @@ class Sampler:
                 return Draws(x, laws, r_hat, worth)
             if x.shape[-1] >= 2 * kept:
                 self._retune(x, laws)
-                self._share_effort(worth)
+                self._share_effort(r_hat, worth, effective)
                 x, every = x[..., 1::2], 2 * every
             more_x, more_laws = self._run(kept // 2 * every, every, False, progress)
             x, laws = np.concatenate([x, more_x], -1), np.concatenate([laws, more_laws], -1)

@@ -9,6 +9,7 @@ from scipy import special
 
 from ptql._kernels.fitting.ascent import Ascent
 from ptql._kernels.fitting.likelihood import LANES
+from ptql._util import checks
 from ptql._util.types import Booleans, Floats, Integers
 from ptql.fitting._choices import Choices
 from ptql.fitting._models import ChoiceModel, Likelihood
@@ -71,6 +72,7 @@ def maximize(
     """Search from the same starts for every subject, so that none depends on the others."""
     likelihood, bounds, size = family._bind(choices), family._bounds, len(family.ranges)
     subjects, rng = np.arange(len(choices.subjects)), np.random.default_rng(seed)
+    checks.fits(8 * len(subjects) * starts * (size + 4), f"{starts:,} starts for each subject")
     centre, scale = (np.zeros(size), np.ones(size)) if prior is None else prior[:2]
     # A Latin hypercube that leans to low rates and soft choices: from the other end most searches
     # stop at chance.

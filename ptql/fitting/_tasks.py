@@ -76,6 +76,7 @@ def as_stage(task: Any, subjects: int) -> Stage:
 
     The last two also take several copies of the subjects, one after another.
     """
+    checks.fits(200 * subjects, f"simulating {subjects:,} subjects")
     if isinstance(task, Task):
         available, initial = np.ones((task.states, task.actions), bool), np.eye(1, task.states)[0]
         return Stage(task.step, range(task.states), range(task.actions), available, initial)

@@ -14,7 +14,7 @@ import numpy as np
 from ptql._model.invariance import LARGEST, Box
 from ptql._model.model import Model
 from ptql._util.types import Floats
-from ptql.meanfield import _inputs, _interpolation, _linear
+from ptql.meanfield import _deadline, _inputs, _interpolation, _linear, _pieces
 from ptql.meanfield._equilibrium import Equilibrium, barrier, describe_one, is_resolved, polish
 from ptql.meanfield._field import NEGLIGIBLE, SMALL, Field, Point
 
@@ -96,6 +96,8 @@ def _approach(field: Field, x: Floats, walls: Box, heading: int) -> tuple[Point,
         if sweeps:
             weights = field.chances, field.base, field.gain
             field.kernel.sweep(*weights, heading, slack.min() / 4, point.q, x, sweeps)
+        elif large and _pieces.pay(field):
+            x = _steps_by_pieces(field, x, heading)
     else:
         raise NoExtremeError(
             f"the iteration still moves by {size:.3g} after {_MOST_STEPS:,} steps (if the "
@@ -111,6 +113,21 @@ def _can_sweep(field: Field) -> bool:
     """Return whether steps in place pay: dense products and shared contests are faster whole."""
     sparse = hasattr(field.chances, "indptr") and field.chances.nnz > 0
     return sparse and field.by_expectation and SMALL < field.size < 4 * field.shape[0]
+
+
+def _steps_by_pieces(field: Field, x: Floats, heading: int) -> Floats:
+    """Take steps without gradients while they converge fast, and note their error in the field."""
+    previous = math.inf
+    for _ in range(200):
+        _deadline.check()
+        expectations = _pieces.expectations(field, field.table(x))
+        ahead = np.maximum(heading * x, heading * field.collect(expectations))
+        if not (size := (ahead - heading * x).max()) < 0.9 * previous:
+            break
+        x, previous, field.error = heading * ahead, size, _pieces.ERROR * np.abs(expectations).max()
+        if size <= field.error / 4:
+            break
+    return x
 
 
 def _flat_stretch_ahead(field: Field, point: Point, heading: int) -> Point | None:

@@ -20,6 +20,7 @@ from ptql.meanfield import _kernel
 from ptql.meanfield._field import Field
 from ptql.meanfield._interpolation import NODES, WORTHWHILE
 
+ERROR = 2e-12  # of an expectation, relative to the largest
 _FEWEST_REWARDS = 200  # for each next state, on average
 _MOST_PIECES = 2**12  # of one width
 _TOLERANCE, _ROUNDING = 5e-13, 1e-15  # relative to a function's value, and to its argument
@@ -51,7 +52,7 @@ def pay(field: Field) -> bool:
 
 
 def expectations(field: Field, q: Floats) -> Floats:
-    """Return ``field.expectations(q)`` to about 1e-12 of its terms."""
+    """Return ``field.expectations(q)`` to within ERROR."""
     model, count = field.model, len(field.state)
     offsets, values = field.scale * q, np.zeros(count)
     weights, maximum_weights = _mixture(field, q)

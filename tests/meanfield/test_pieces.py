@@ -128,3 +128,20 @@ def test_a_tabulated_contest_gives_each_rewards_integral(name, spread):
     field = Field(ptql.Model(ptql.MDP(np.ones((1, 60, 1)), [rewards], 0.5), learner))
     q = -spread * reach * rng.random((1, 60))
     np.testing.assert_allclose(field.expectations(q), field.linearise(q)[0], rtol=0, atol=2e-13)
+
+
+@pytest.mark.parametrize("noise", [None, NOISE])
+@pytest.mark.parametrize("discount", [0.5, 0.97])
+def test_steps_by_pieces_reach_the_extremes_of_direct_steps(monkeypatch, noise, discount):
+    rng = np.random.default_rng(0)
+    state, action = np.divmod(np.arange(48).repeat(60), 24)
+    outcomes = rng.integers(2, size=2880), np.full(2880, 1 / 60), rng.uniform(-1, 1.6, 2880)
+    mdp = ptql.MDP.from_outcomes(state, action, *outcomes, discount)
+    model = ptql.Model(mdp, ptql.TverskyKahneman(0, 1.3, 0.8, 0.8), noise=noise, distort="total")
+    assert _pieces.pay(Field(model, model.outer_box))
+    quick = meanfield.minimal(model), meanfield.maximal(model)
+    monkeypatch.setattr(_pieces, "pay", lambda _: False)
+    for found, direct in zip(quick, (meanfield.minimal, meanfield.maximal), strict=True):
+        exact = direct(model).q
+        assert found.q == pytest.approx(exact, abs=1e-9)
+        assert ((found.enclosure[0] <= exact) & (exact <= found.enclosure[1])).all()

@@ -41,7 +41,7 @@ cdef extern from "meanfield/sweep.h" nogil:
         double *q
         double *z
         double *row
-    double sweep(const perception *, const sweeping *, Py_ssize_t, Py_ssize_t)
+    double sweep(const perception *, const sweeping *, Py_ssize_t, Py_ssize_t, int)
 
 cdef extern from "meanfield/pieces.h" nogil:
     void add_piece(
@@ -154,11 +154,13 @@ cdef class Expectations:
         )
         cdef Py_ssize_t first, batch = 1 + 4096 // p.actions
         cdef double most
+        cdef int odd
         for _ in range(times):
             most = first = 0
             while first < z.shape[0]:
                 with nogil:
-                    most = max(most, sweep(&p, &s, first, min(first + batch, z.shape[0])))
+                    for odd in range(2):
+                        most = max(most, sweep(&p, &s, first, min(first + batch, z.shape[0]), odd))
                 first += batch
                 PyErr_CheckSignals()
             if not still < most < 1e100:

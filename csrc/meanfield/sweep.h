@@ -31,14 +31,17 @@ PTQL_INLINE int refresh_row(const sweeping *s, ptrdiff_t state, ptrdiff_t action
     return moved;
 }
 
-/* Update the expectations from `first` to before `last`, and return their greatest advance. */
-static double sweep(const perception *p, const sweeping *s, ptrdiff_t first, ptrdiff_t last) {
+/* Update the expectations of the even or the odd states, from `first` to before `last`, and return
+ * their greatest advance. A block is updated at once, so it had better hold no neighbours. */
+static double sweep(const perception *p, const sweeping *s, ptrdiff_t first, ptrdiff_t last,
+                    int odd) {
     double most = 0, shift[BLOCK_ACTIONS], value[BLOCK_ACTIONS];
     const double *rows[BLOCK_ACTIONS];
     ptrdiff_t which[BLOCK_ACTIONS], full = block_rows(p);
     for (ptrdiff_t i = first, moved = 0; i < last;) {
         ptrdiff_t count = 0;
         for (; i < last && count < full; i++) {
+            if ((s->state[i] & 1) != odd) continue;
             if (i == first || s->state[i] != s->state[i - 1])
                 moved = refresh_row(s, s->state[i], p->actions) ||
                         (i && s->state[i] == s->state[i - 1]);

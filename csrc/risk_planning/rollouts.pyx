@@ -182,7 +182,8 @@ cdef class Runner:
         """Return each state's mean return, if the first `steps` are followed by these values."""
         cells = np.rint(np.outer(problem.mdp.reward_range, self.scales[:steps])).astype(np.int64)
         highest, lowest = self.start - (cells.cumsum(axis=1) - cells)
-        later = np.zeros(len(after) + 1, np.int64), np.arange(len(after) + 2), np.append(after, 0)
+        starts = np.arange(len(after) + 2, dtype=np.int64)
+        later = np.zeros(len(after) + 1, np.int64), starts, np.append(after, 0)
         for step in reversed(range(steps)):
             ends = self.where_means_vary(problem, step, later[0], later[1])
             low, high = ends.clip(lowest[step], highest[step])

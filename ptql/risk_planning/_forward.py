@@ -33,7 +33,8 @@ def spread(run: Behaviour, table: ThresholdTable, grid: _grid.Grid) -> tuple[Flo
     """Return values within half the grid's width of the returns, and their masses."""
     problem, runner = run.problem, rollouts.Runner(run.actions, table)
     mdp, steps, initial = problem.mdp, len(grid.scales), np.append(problem.mdp.initial, 0)
-    rows = np.full(len(initial), table.start), offsets_of(initial > 0), initial[initial > 0]
+    thresholds = np.full(len(initial), table.start, np.int64)
+    rows = thresholds, offsets_of(initial > 0), initial[initial > 0]
     half_life = math.ceil(-1 / math.log2(mdp.discount)) if 0 < mdp.discount < 1 else steps
     parts, done = [], 0
     for turn in range(half_life, steps, half_life):

@@ -71,7 +71,7 @@ def survey(
     checks.fits(32 * steps, f"a grid for {steps:,} steps")
     times = np.arange(steps)
     levels = (times * (-math.log(max(discount, 0.25), 4) if graded else 0)).astype(np.int64)
-    scales, last = np.ldexp(discount**times / cell, levels), math.ldexp(cell, -int(levels[-1]))
+    scales, last = discount**times / cell * 2.0**levels, cell / 2.0 ** int(levels[-1])
     rest = cut.values / last
     under, over, cells, places, products = sweeper.survey(
         scales, levels, rest, cut.low / last, cut.high / last

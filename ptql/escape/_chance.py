@@ -134,7 +134,7 @@ def chance(
     steps = checks.integer("steps", steps, 0, MOST_STEPS)
     rel_error = checks.real("rel_error", rel_error, 1e-4, 1)
     effort = Effort(time_limit, progress, workers, executor)
-    regions = _targets.regions(job.model, table, until)
+    regions = _targets.regions(job.model, table, until, effort.deadline)
     sure = None
     if not steps:
         sure = float(any(holds(region, table) for region in regions)), "no step is made"
@@ -227,7 +227,7 @@ class _Count:
         own = [min(region, key=lambda each: float(each(self.table))) for region in self.regions]
         if self.table.size == 1:
             return own[:1]
-        land = landscape(self.job.model)
+        land = landscape(self.job.model, self.network.effort.deadline)
         inside = [any(holds(region, well.q) for region in self.regions) for well in land.wells]
         passes = [each.score for each in land.passes if inside[each.goal] > inside[each.source]]
         return [*sorted(passes, key=lambda each: abs(each(self.table))), *own][-_MOST_GUIDES:]

@@ -140,7 +140,7 @@ class Exits:
         base = Ladder(
             self.job,
             origin,
-            well.steps,
+            well.burn_in,
             regions,
             ways[0].score,
             int(_PATIENCE * well.stay),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -33,15 +35,17 @@ class Pass:
 class Landscape:
     """The wells are the stable equilibria. There are none if the theory refuses the learner."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, deadline: float) -> None:
         self.model, self.refusal = model, ""
         try:
             _kernel.check_learner(model.learner)
         except ValueError as error:
             self.refusal, self.found = str(error), Equilibria((), False, model.outer_box)
         else:
-            self.found = _search(model)
+            self.found = _search(model, deadline)
         self.wells = self.found.stable
+        self.good_until = deadline if time.time() >= deadline else math.inf
+        """A caller with a later deadline than this one's might find more."""
 
     @cached_property
     def passes(self) -> list[Pass]:
@@ -123,17 +127,18 @@ class Landscape:
         return (along_line(start, goal.q).less(_NEARLY_THERE),)
 
 
-def _search(model: Model) -> Equilibria:
+def _search(model: Model, deadline: float) -> Equilibria:
     """A proof that the list is complete can take for ever, and wells with their saddles will do."""
     for seconds in _SEARCH_SECONDS:
+        limit = min(seconds, max(deadline - time.time(), _SEARCH_SECONDS[0]))
         try:
-            found = meanfield.equilibria(model, time_limit=seconds)
+            found = meanfield.equilibria(model, time_limit=limit)
         except Interrupted:  # whose result is not what the caller asked for
             raise KeyboardInterrupt from None
         index = sum((-1) ** each.unstable_directions for each in found)
         if "time_limit" not in found.reason or (index == 1 and len(found) > 1):
             break
-        if len(found) == 1 and seconds > _SEARCH_SECONDS[0]:
+        if time.time() >= deadline or (len(found) == 1 and seconds > _SEARCH_SECONDS[0]):
             break
     return found
 
@@ -148,7 +153,14 @@ def _agree(one: Floats, other: Floats) -> bool:
     return bool(np.abs(one[usable] - other[usable]).max() <= 1e-6 * np.abs(other[usable]).max())
 
 
-@lru_cache(maxsize=2)
-def landscape(model: Model) -> Landscape:
+def landscape(model: Model, deadline: float = math.inf) -> Landscape:
     """Return a model's landscape, which a sweep over step sizes needs again and again."""
-    return Landscape(model)
+    kept = _kept(model)
+    if not kept or kept[0].good_until < deadline:
+        kept[:] = [Landscape(model, deadline)]
+    return kept[0]
+
+
+@lru_cache(maxsize=2)
+def _kept(model: Model) -> list[Landscape]:
+    return []

@@ -18,7 +18,7 @@ from ptql._util.types import Floats, Seed
 from ptql.escape import _reach, _walkers
 from ptql.escape._effort import INTERRUPTED, Effort
 from ptql.escape._exits import MOST_WELLS, Exits
-from ptql.escape._landscape import landscape
+from ptql.escape._landscape import Landscape, landscape
 from ptql.escape._network import Network
 from ptql.escape._splitting import CaughtError
 from ptql.escape._walkers import StoppedError
@@ -136,12 +136,12 @@ def long_run(
     rel_error = checks.real("rel_error", rel_error, 1e-4, 1)
     effort = Effort(time_limit, progress, workers, executor)
     job = _walkers.job_for(model, rate, restart, seed)
-    land = landscape(job.model)
+    land = landscape(job.model, effort.deadline)
     if land.refusal:
         raise ValueError(f"long_run needs the equilibria, but {land.refusal}")
     if not 0 < len(land.wells) <= MOST_WELLS:
         raise ValueError(f"long_run needs 1 to {MOST_WELLS} stable equilibria, got {land.found}")
-    life = _Life(job, Network(job, effort, len(land.wells), rel_error))
+    life = _Life(job, land, Network(job, effort, len(land.wells), rel_error))
     with keeping(lambda: life.result(INTERRUPTED)), effort:
         try:
             return life.result(life.work())
@@ -154,8 +154,8 @@ def long_run(
 class _Life:
     """Node i of the network is well i."""
 
-    def __init__(self, job: Job, network: Network) -> None:
-        self.job, self.network, self.land = job, network, landscape(job.model)
+    def __init__(self, job: Job, land: Landscape, network: Network) -> None:
+        self.job, self.network, self.land = job, network, land
         self.regrets = np.atleast_1d(planning.regret(job.model.mdp, self.land.wells).initial_regret)
         self.settling = np.zeros(network.nodes)
 

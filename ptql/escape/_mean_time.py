@@ -176,7 +176,7 @@ class _Journey:
 
     def work(self) -> str:
         """Return what there is to say about the answer."""
-        target = _targets.regions(self.job.model, self.table, self.until)
+        target = _targets.regions(self.job.model, self.table, self.until, self.effort.deadline)
         if any(holds(region, self.table) for region in target):
             self.exact = 0.0
             return "the start is in the target"
@@ -195,7 +195,7 @@ class _Journey:
 
     def _survey(self, target: list[Region]) -> Exits:
         """Find the wells outside the target that hold a run for long. Runs pass the rest by."""
-        land = landscape(self.job.model)
+        land = landscape(self.job.model, self.effort.deadline)
         outside = [
             number
             for number, well in enumerate(land.wells)

@@ -152,7 +152,7 @@ def first_passage(
     effort = Effort(time_limit, progress, workers, executor, device)
     effort.workers.check(job)
     walkers = _walkers.new(table, runs)
-    regions = _targets.regions(job.model, table, until)
+    regions = _targets.regions(job.model, table, until, effort.deadline)
 
     def result() -> Passages:
         q, status = trials.read_tables(walkers, *table.shape)[0], walkers["status"]

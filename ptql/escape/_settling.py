@@ -19,6 +19,8 @@ _CHEAP_STAY = 20_000  # steps, up to which plain runs cost less than a pilot of 
 _FEW = 4  # arrivals
 _FROZEN = 1000  # relaxations of an entry, after which runs that differ will always differ
 _NEGLIGIBLE_SHARE = 1e-3  # of an even share of the visits
+_TAIL_RELAXATIONS = 8  # of the slowest entry, after which the tails have formed too
+_LONGEST_BURN_IN = 8  # settling times, which a deep well's stay exceeds by far
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Settled:
     walkers: Walkers
     stay: float
     """Roughly the mean stay; if the well is deep, what it is known to exceed."""
+    burn_in: int = 0
+    """In a deep well, the steps after which rare events, too, come at their lasting rate."""
 
 
 def settle(
@@ -63,10 +67,10 @@ def settle(
         age += span
         if not len(walkers):
             return Settled(age, False, walkers, age / math.log(count))
-        visits = (runner.visits(walkers) - runner.visits(before)).mean(axis=0)
-        counted = visits > _NEGLIGIBLE_SHARE * span / job.model.mdp.available.sum()
+        visits = (runner.visits(walkers) - runner.visits(before)).mean(axis=0) / span
+        counted = visits > _NEGLIGIBLE_SHARE / job.model.mdp.available.sum()
         tables = runner.tables(before), runner.tables(walkers)
-        relaxations = rate * np.quantile(visits[counted], 0.1)
+        relaxations = rate * span * np.quantile(visits[counted], 0.1)
         settled = (
             len(walkers) >= count / 4
             and age >= least_steps
@@ -79,7 +83,11 @@ def settle(
     short_stay = max(cheap_stay, 2 * age / min(rel_error, 0.1))
     walkers = advance(span := max(age, int(_FEW * short_stay / count)))[1]
     if count - len(walkers) < _FEW:
-        return Settled(age, True, walkers, short_stay)
+        # A fall needs seldom updated entries to be low at once, long after the bulk looks settled.
+        tails = _TAIL_RELAXATIONS / (rate * visits[counted].min())
+        return Settled(
+            age, True, walkers, short_stay, int(np.clip(tails, age, _LONGEST_BURN_IN * age))
+        )
     return Settled(age, False, walkers, span / math.log(count / max(len(walkers), 0.5)))
 
 

@@ -76,14 +76,14 @@ class Below(_Level):
 Target: TypeAlias = Above | Below | Equilibrium
 
 
-def regions(model: Model, start: Floats, until: Target | None) -> list[Region]:
+def regions(model: Model, start: Floats, until: Target | None, deadline: float) -> list[Region]:
     """Return the regions whose union is the target. None is any other stable equilibrium."""
     if isinstance(until, _Level):
         return [(until._score(model.mdp),)]
     if until is None:
-        return landscape(model).away_from(start)
+        return landscape(model, deadline).away_from(start)
     if not isinstance(until, Equilibrium):
         hint = "; for a level, use escape.Above or escape.Below" * np.isscalar(until)
         raise TypeError(f"until must be an Above, a Below or an Equilibrium, got {until!r}{hint}")
     checks.shaped("until.q", until.q, start.shape, "(states, actions)")
-    return [landscape(model).around(until, start)]
+    return [landscape(model, deadline).around(until, start)]

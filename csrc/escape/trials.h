@@ -42,7 +42,6 @@ typedef struct {
 
 typedef struct {
     run_lanes runs;
-    random_block block;
     LANE_ARRAY(walker *, walker);
     LANE_ARRAY(ptrdiff_t, number);
     LANE_ARRAY(double, step);
@@ -53,7 +52,6 @@ typedef struct {
     LANE_ARRAY(double, high);
     LANE_ARRAY(double, peak);
     double sums[MOST_SCORES][BLOCK] __attribute__((aligned(64)));
-    contention ties;
     int lanes, most_lanes;
     ptrdiff_t waiting; /* the next walker to start */
     int64_t updates;
@@ -61,7 +59,7 @@ typedef struct {
 } trial_lanes;
 
 /* The stream is that of the lane's next step. */
-PTQL_INLINE ptql_stream lane_stream(const trial_lanes *g, int lane) { return stream_in(&g->block, lane); }
+PTQL_INLINE ptql_stream lane_stream(const trial_lanes *g, int lane) { return stream_in(&g->runs.step.block, lane); }
 
 PTQL_INLINE void write_walker(const trial_lanes *g, int lane, int status) {
     walker *w = g->walker[lane];
@@ -140,7 +138,7 @@ PTQL_INLINE int refill(const int rule, const trial_plan *p, trial_lanes *g, int 
             run = begin_episode(rule, t, w->table, &draws);
         }
         put_in_lane(&g->runs, lane, run);
-        set_stream(&g->block, lane, ptql_skip(origin, w->step + 1));
+        set_stream(&g->runs.step.block, lane, ptql_skip(origin, w->step + 1));
         int64_t period = t->restart_period;
         g->step[lane] = w->step;
         g->last_step[lane] = w->step + p->duration < p->last_step ? w->step + p->duration : p->last_step;
@@ -157,7 +155,7 @@ PTQL_INLINE int refill(const int rule, const trial_plan *p, trial_lanes *g, int 
 static inline void close_lane(const trial_plan *p, trial_lanes *g, int lane) {
     int last = --g->lanes;
     put_in_lane(&g->runs, lane, run_in_lane(&g->runs, last));
-    set_stream(&g->block, lane, lane_stream(g, last));
+    set_stream(&g->runs.step.block, lane, lane_stream(g, last));
 #define MOVE(array) g->array[lane] = g->array[last]
     MOVE(walker), MOVE(number), MOVE(step), MOVE(last_step), MOVE(next_look), MOVE(next_restart);
     MOVE(low), MOVE(high), MOVE(peak);
@@ -191,28 +189,26 @@ PTQL_INLINE void advance_trials(const int rule, const trial_plan *shared, trial_
                                 int64_t ticks) {
     const trial_plan local = *shared, *p = &local;
     const task *t = &p->job;
-    const ptql_chooser *chooser = &t->learner.chooser;
+    g->runs.step.size = common_row_size(t);
     while (g->lanes < g->most_lanes && refill(rule, p, g, g->lanes)) g->lanes++;
     for (; ticks && g->lanes; ticks--) {
-        const int lanes = g->lanes, ready = ranks_ready(&g->ties);
-        ptrdiff_t missed = 0;
+        const int lanes = g->lanes;
         LANE_ARRAY(const ptql_entry *, row);
         LANE_ARRAY(double, best);
-        fill_block(&g->block, (lanes + 7) & -8, ready, rule, chooser->law, ptql_draws_noise(rule, chooser));
         EACH_LANE g->step[lane] += 1;
         if (t->schedule->clock == PTQL_GLOBAL_CLOCK) {
-            WITH_SCHEDULE(t->schedule, EACH_LANE g->runs.step.step_size[lane] =
-                                           ptql_step_size_as(kind, t->schedule, g->step[lane]))
+            EACH_LANE g->runs.step.step_size[lane] = g->step[lane];
+            follow_schedules(t, NULL, &g->runs.step, lanes);
         }
         if (p->scores.reads_best) {
             EACH_LANE row[lane] = row_of(t, g->runs.table[lane], g->runs.state[lane]);
-            EACH_LANE_UNROLLED best[lane] = row[lane]->value;
+            EACH_LANE_SCALAR best[lane] = row[lane]->value;
         }
-        g->diverged = step_runs(rule, t, &g->runs, (lane_draws){&g->block, 0, ready, &missed}, lanes);
+        g->diverged = step_runs(rule, t, NULL, &g->runs, lanes);
         if (PTQL_RARELY(g->diverged)) return;
         uint64_t near, due = 0, restarting = 0;
         if (p->scores.reads_best) {
-            EACH_LANE_UNROLLED best[lane] = row[lane]->value - best[lane];
+            EACH_LANE_SCALAR best[lane] = row[lane]->value - best[lane];
             near = add_to_sums(p, g, best, lanes);
         } else {
             near = add_to_sums(p, g, NULL, lanes);
@@ -224,7 +220,7 @@ PTQL_INLINE void advance_trials(const int rule, const trial_plan *shared, trial_
         }
         EACH_LANE {
             double progress = g->sums[0][lane];
-            g->block.position[lane] += PTQL_STEP_STRIDE;
+            g->runs.step.block.position[lane] += PTQL_STEP_STRIDE;
             g->peak[lane] = ptql_greater(progress, g->peak[lane]);
             due |= LANE_IF((progress >= g->high[lane]) | (progress <= g->low[lane]) |
                            (g->step[lane] >= g->next_look[lane]));
@@ -235,7 +231,6 @@ PTQL_INLINE void advance_trials(const int rule, const trial_plan *shared, trial_
             if (stops(p, g, lane, near >> lane & 1) && !refill(rule, p, g, lane)) close_lane(p, g, lane);
         }
         g->updates += lanes;
-        review(&g->ties, rule, t->mdp.actions, missed, lanes);
     }
 }
 

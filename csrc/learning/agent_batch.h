@@ -76,18 +76,17 @@ PTQL_INLINE void prefetch_rows(const population *p, const int own, const observa
 /* Update `lanes` <= BLOCK agents from entry `first` on, or none of them. Returns 0 or an error. */
 PTQL_INLINE int update_block(population *p, const int own, const observations *given, ptrdiff_t first,
                              int lanes, int64_t *out) {
-    const ptql_chooser *chooser = &p->agents->learner.chooser;
     const ptql_schedule *schedule = p->agents->schedule;
     const ptrdiff_t actions = p->agents->actions;
     const uint8_t *masks = given->mask;
-    const int ready = ranks_ready(&p->ties), clock = schedule->clock, choice_rule = chooser->rule;
-    ptql_learner learners[BLOCK];
+    const int clock = schedule->clock, choice_rule = p->agents->learner.chooser.rule;
+    const ptql_learner learner = p->agents[own ? AGENT(given, first) : 0].learner;
+    own_learners room, *learners = own ? &room : NULL;
     ptql_agent *agents[BLOCK];
     double factor[BLOCK];
-    ptrdiff_t missed = 0, suspect = 0, noisy = 0;
+    ptrdiff_t suspect = 0, lacking = 0;
     lane_step s;
-    random_block block;
-    learners[0] = p->agents->learner;
+    clear_learners(&room);
     EACH_LANE {
         ptrdiff_t n = first + lane;
         const ptql_agent *agent = agents[lane] = p->agents + AGENT(given, n);
@@ -96,21 +95,19 @@ PTQL_INLINE int update_block(population *p, const int own, const observations *g
         int error = ptql_locate(agent, given->state[n], given->action[n], given->reward[n],
                                 given->next_state[n], ENDING(given, n), MASK(n), &t);
         if (PTQL_RARELY(error)) return p->culprit = n, error;
-        set_stream(&block, lane, ptql_skip(agent->stream, (uint64_t)agent->choices));
+        set_stream(&s.block, lane, ptql_skip(agent->stream, (uint64_t)agent->choices));
         s.entry[lane] = t.entry, s.next_row[lane] = t.next_row;
         s.last_action[lane] = t.last_action, s.old[lane] = t.entry->value;
         s.next[lane] = -t.terminated, s.reward[lane] = t.reward;
         s.step_size[lane] = ptql_count(agent, clock, t.entry);
-        if (own) learners[lane] = agent->learner, factor[lane] = agent->step_factor;
-        noisy |= learners[own * lane].chooser.reach > 0;
+        if (own) set_learner(learners, lane, &agent->learner, &learner), factor[lane] = agent->step_factor;
+        lacking |= ptql_row_size(t.next_row) ^ actions;
     }
+    s.size = lacking || masks ? 0 : actions;
     WITH_CHOICE_RULE(choice_rule,
-        lane_draws draws = {&block, 0, ready, &missed};
-        fill_block(&block, lanes, ready, rule, chooser->law, noisy || ptql_draws_noise(rule,
-                                                                                       chooser));
-        if (masks) choose_in_lanes(rule, learners, own, &s, MASK(first), actions, draws, lanes);
-        else choose_in_lanes(rule, learners, own, &s, NULL, 0, draws, lanes))
-    review(&p->ties, choice_rule, actions, missed, lanes);
+        draw_in_lanes(rule, &learner, learners, &s, ranks_ready(&p->ties), lanes);
+        choose_in_lanes(rule, &learner, learners, &s, MASK(first), actions, lanes))
+    review(&p->ties, choice_rule, actions, s.missed, lanes);
 
     if (own && !p->one_schedule) {
         EACH_LANE s.step_size[lane] = ptql_agent_step_size(agents[lane], s.entry[lane]);
@@ -118,8 +115,8 @@ PTQL_INLINE int update_block(population *p, const int own, const observations *g
         WITH_SCHEDULE(schedule, EACH_LANE s.step_size[lane] =
             (own ? factor[lane] : 1) * ptql_step_size_as(kind, schedule, s.step_size[lane]))
     }
-    update_in_lanes(learners, own, &s, lanes);
-#define CHECK ptql_check_value(&learners[own * lane].rule.valuation, s.argument[lane], s.value[lane])
+    update_in_lanes(&learner, learners, &s, lanes);
+#define CHECK ptql_check_value(&(own ? &agents[lane]->learner : &learner)->rule.valuation, s.argument[lane], s.value[lane])
     EACH_LANE suspect |= CHECK;
     if (PTQL_RARELY(suspect)) EACH_LANE if (CHECK) return p->culprit = first + lane, CHECK;
 #undef CHECK

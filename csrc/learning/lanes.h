@@ -9,8 +9,11 @@
 #include "ptql/step.h"
 
 #define EACH_LANE for (int lane = 0; lane < lanes; lane++)
-#define EACH_LANE_UNROLLED _Pragma("GCC unroll 4") EACH_LANE
 #define LANE_ARRAY(type, name) type name[BLOCK] __attribute__((aligned(64)))
+
+/* A loop that follows pointers. Plain loads and stores beat the vectors that compilers make of it. */
+#define EACH_LANE_SCALAR \
+    _Pragma("GCC unroll 8") for (int lane = 0; lane < lanes; lane++, ({ __asm__ volatile(""); }))
 
 /* A set of lanes is a word with a bit for each. Reading the bits is faster than shifting. */
 #define FOUR_BITS(n) 1ull << (n), 2ull << (n), 4ull << (n), 8ull << (n)
@@ -26,7 +29,43 @@ static const uint64_t lane_bits[BLOCK] = {SIXTEEN_BITS(0), SIXTEEN_BITS(16), SIX
 #define WITH_CHOICE_RULE(kind, ...) PTQL_WITH_KIND(PTQL_CHOICE_RULES, rule, kind, __VA_ARGS__);
 #define WITH_SCHEDULE(schedule, ...) PTQL_WITH_KIND(PTQL_SCHEDULES, kind, (schedule)->kind, __VA_ARGS__);
 
-/* A ptql_transition and its ptql_update, with an array for each field. */
+/* `condition ? a : b` with no branch, which a compiler may move work into and then not vectorise. */
+PTQL_INLINE uint64_t word_if(int condition, uint64_t a, uint64_t b) {
+    return b ^ ((a ^ b) & -(uint64_t)condition);
+}
+
+PTQL_INLINE double value_if(int condition, double a, double b) {
+    return ptql_from_bits(word_if(condition, ptql_to_bits(a), ptql_to_bits(b)));
+}
+
+/* A learner for each lane, word by word, so that one load gives a parameter of several. They agree in
+ * their form, choice rule and noise law. */
+enum { LEARNER_WORDS = sizeof(ptql_learner) / 8 };
+typedef struct {
+    uint64_t word[LEARNER_WORDS][BLOCK] __attribute__((aligned(64)));
+    int noisy, sticky; /* whether any of them is */
+    int mixed;         /* whether their kinds of valuation differ */
+} own_learners;
+
+PTQL_INLINE void clear_learners(own_learners *own) { own->noisy = own->sticky = own->mixed = 0; }
+
+/* `first` is the learner of lane 0. */
+PTQL_INLINE void set_learner(own_learners *own, int lane, const ptql_learner *learner,
+                             const ptql_learner *first) {
+    for (int k = 0; k < LEARNER_WORDS; k++) memcpy(&own->word[k][lane], (const char *)learner + 8 * k, 8);
+    own->noisy |= learner->chooser.reach > 0, own->sticky |= learner->chooser.stickiness != 0;
+    own->mixed |= learner->rule.valuation.kind != first->rule.valuation.kind;
+}
+
+PTQL_INLINE const ptql_learner *get_learner(const own_learners *own, int lane, ptql_learner *room) {
+    _Pragma("GCC unroll 32") for (int k = 0; k < LEARNER_WORDS; k++) {
+        uint64_t word = own->word[k][lane];
+        memcpy((char *)room + 8 * k, &word, 8);
+    }
+    return room;
+}
+
+/* A ptql_transition, its random numbers and its ptql_update, with an array for each field. */
 typedef struct {
     LANE_ARRAY(ptql_entry *, entry);
     LANE_ARRAY(double, old); /* the entry's value */
@@ -36,111 +75,133 @@ typedef struct {
     LANE_ARRAY(double, reward);
     LANE_ARRAY(double, step_size);
 
+    /* The rank that exploration picks, if it is none of the `ready` ones; else 0. The others' luck can
+     * then hardly matter, so its noise is made in the place of the first rank's. */
+    LANE_ARRAY(ptrdiff_t, outsider);
     LANE_ARRAY(ptql_entry *, chosen);
     LANE_ARRAY(double, seen);
     LANE_ARRAY(double, best);
     LANE_ARRAY(double, argument);
     LANE_ARRAY(double, value);
+
+    random_block block; /* whose streams the caller sets */
+    ptrdiff_t size;     /* of every next row, or 0 if they may differ; the caller sets it too */
+    ptrdiff_t missed;
+    int ready;
 } lane_step;
 
-/* The lanes' random numbers are those of `block` from `first` on. */
-typedef struct {
-    const random_block *block;
-    int first, ready;
-    ptrdiff_t *missed;
-} lane_draws;
+/* Below, `own` is NULL if the lanes share the `first` learner, which is known when compiling. */
+#define learner (own ? get_learner(own, lane, &(ptql_learner){.rule.form = 0}) : first)
+#define LEARNERS const ptql_learner *restrict first, const own_learners *restrict own
 
-/* Below, `own` is a constant: 1 if each lane has its own learner, and 0 if they share one. Learners
- * agree in their form, choice rule and noise law. */
-#define learner (learners + own * lane)
+PTQL_INLINE int is_sticky(const int rule, LEARNERS) {
+    return ptql_is_logit(rule) && (own ? own->sticky : first->chooser.stickiness != 0);
+}
 
-PTQL_INLINE int is_sticky(const int rule, const ptql_learner *learners, const int own) {
-    return ptql_is_logit(rule) && (own || learners->chooser.stickiness != 0);
+/* Make the random words of a step. */
+PTQL_INLINE void draw_in_lanes(const int rule, LEARNERS, lane_step *restrict s, int ready, int lanes) {
+    const ptrdiff_t size = s->size;
+    s->ready = ready, s->missed = 0;
+    fill_words(&s->block, lanes);
+    EACH_LANE {
+        uint64_t word = s->block.explore[lane];
+        ptrdiff_t pick = ptql_pick(rule, size, 0, word), least = size ? ready : PTRDIFF_MAX;
+        s->outsider[lane] = word_if((word < learner->chooser.explore_below) & (pick >= least), pick, 0);
+    }
+}
+
+PTQL_INLINE ptql_draws draws_in_lane(lane_step *s, int lane) {
+    return s->outsider[lane] ? draws_in(&s->block, lane, 0, NULL)
+                             : draws_in(&s->block, lane, s->ready, &s->missed);
 }
 
 /* ptql_choose over the ranks whose luck is ready. Returns the lanes that it leaves undecided: those
  * where a later rank could still win, or whose transition is terminated. */
-PTQL_INLINE uint64_t choose_in_vectors(const int rule, const int sticky,
-                                       const ptql_learner *restrict learners, const int own,
-                                       lane_step *restrict s, lane_draws d, int lanes) {
-    const random_block *restrict block = d.block;
+PTQL_INLINE uint64_t choose_in_vectors(const int rule, const int sticky, const int ready, LEARNERS,
+                                       lane_step *restrict s, int lanes) {
+    const ptrdiff_t size = s->size;
+    double values[MOST_READY][BLOCK] __attribute__((aligned(64)));
     LANE_ARRAY(double, score);
     LANE_ARRAY(ptrdiff_t, rank);
-    LANE_ARRAY(double, rival);
+    LANE_ARRAY(const ptql_entry *, beyond); /* the outsider, or else the first rank that is not ready */
+    LANE_ARRAY(double, rival);              /* its value */
     LANE_ARRAY(ptrdiff_t, action);
-    uint64_t undecided = 0, exploring = 0;
-#define LUCK(k)                                  \
-    (ptql_luck){block->noise[k][d.first + lane], \
-                ptql_is_logit(rule) ? block->gumbel[k][d.first + lane] : 0}
-#define REPEATS (sticky && action[lane] == s->last_action[lane])
-    if (sticky) EACH_LANE_UNROLLED action[lane] = ptql_action_of(s->next_row[lane]);
-    EACH_LANE_UNROLLED s->best[lane] = s->next_row[lane][0].value,
-                       rival[lane] = s->next_row[lane][1].value;
-    EACH_LANE {
-        rank[lane] = 0, score[lane] = ptql_score(rule, &learner->chooser, -0.0, LUCK(0), REPEATS);
-        s->seen[lane] = ptql_seen(&learner->chooser, s->best[lane], LUCK(0).noise);
+    uint64_t undecided = 0;
+#define NOISE(k) s->block.noise[k][lane]
+#define SCORE(k, gap)                                                                          \
+    ptql_score(rule, &learner->chooser, gap,                                                   \
+               (ptql_luck){NOISE(k), ptql_is_logit(rule) ? s->block.gumbel[k][lane] : 0}, \
+               sticky && action[lane] == s->last_action[lane])
+    EACH_LANE beyond[lane] = s->next_row[lane] + (s->outsider[lane] > ready ? s->outsider[lane] : ready);
+    EACH_LANE_SCALAR {
+        const ptql_entry *row = s->next_row[lane];
+        if (sticky) action[lane] = ptql_action_of(row);
+        if (ready > 1) values[1][lane] = row[1].value;
+        s->best[lane] = row->value, rival[lane] = beyond[lane]->value;
     }
-    for (int k = 1; k < d.ready; k++) {
-        if (sticky) EACH_LANE_UNROLLED action[lane] = ptql_action_of(s->next_row[lane] + k);
+    EACH_LANE rank[lane] = 0, score[lane] = SCORE(0, -0.0);
+    for (int k = 1; k < ready; k++) {
+        if (sticky) EACH_LANE_SCALAR action[lane] = ptql_action_of(s->next_row[lane] + k);
+        if (k + 1 < ready) EACH_LANE_SCALAR values[k + 1][lane] = s->next_row[lane][k + 1].value;
         EACH_LANE {
-            double seen = ptql_seen(&learner->chooser, rival[lane], LUCK(k).noise);
-            ptql_leader leader = ptql_challenge(
-                (ptql_leader){rank[lane], score[lane]}, k,
-                ptql_score(rule, &learner->chooser, s->best[lane] - rival[lane], LUCK(k), REPEATS));
-            s->seen[lane] = leader.score < score[lane] ? seen : s->seen[lane];
+            ptql_leader leader = ptql_challenge((ptql_leader){rank[lane], score[lane]}, k,
+                                                SCORE(k, s->best[lane] - values[k][lane]));
             rank[lane] = leader.rank, score[lane] = leader.score;
         }
-        EACH_LANE_UNROLLED rival[lane] = s->next_row[lane][k + 1].value;
     }
-#undef LUCK
-#undef REPEATS
     EACH_LANE {
-        int open = ptql_can_win(rule, &learner->chooser, score[lane], s->best[lane] - rival[lane]);
-        undecided |= LANE_IF(open | (s->next[lane] < 0));
-        exploring |= LANE_IF(block->explore[d.first + lane] < learner->chooser.explore_below);
+        const ptql_chooser *chooser = &learner->chooser;
+        const uint64_t word = s->block.explore[lane];
+        const int exploring = word < chooser->explore_below, outside = s->outsider[lane] > 0;
+        /* An outsider's rank stands if it cannot win even when the best has the worst of luck. */
+        double to_beat = value_if(outside, ptql_is_logit(rule) ? -HUGE_VAL : chooser->spread, score[lane]);
+        undecided |= LANE_IF(ptql_can_win(rule, chooser, to_beat, s->best[lane] - rival[lane])) |
+                     LANE_IF(s->next[lane] < 0) | (LANE_IF(exploring) & -(uint64_t)!size);
+        rank[lane] = ready == 1 ? (uint64_t)s->outsider[lane]
+                                : word_if(exploring, ptql_pick(rule, size, rank[lane], word), rank[lane]);
         s->chosen[lane] = s->next_row[lane] + rank[lane];
+        s->seen[lane] = ptql_seen(chooser, value_if(outside, rival[lane], s->best[lane]), NOISE(0));
     }
-    EACH_LANE_IN(exploring) {
-        ptql_draws draws = draws_in(block, d.first + lane, 0, NULL);
-        ptrdiff_t other = ptql_explore(rule, s->next_row[lane], NULL, rank[lane], draws.explore_word);
-        s->chosen[lane] = s->next_row[lane] + other;
-        s->seen[lane] = ptql_seen(&learner->chooser, s->chosen[lane]->value,
-                                  ptql_noise_of_rank(rule, &learner->chooser, &draws, other));
-    }
+    for (int k = 1; k < ready; k++)
+        EACH_LANE s->seen[lane] = value_if(
+            rank[lane] == k, ptql_seen(&learner->chooser, values[k][lane], NOISE(k)), s->seen[lane]);
+#undef NOISE
+#undef SCORE
     return undecided;
 }
 
 /* `masks` is NULL, or has a row of `actions` bytes for each lane. */
-PTQL_INLINE void choose_in_lanes(const int rule, const ptql_learner *restrict learners, const int own,
-                                 lane_step *restrict s, const uint8_t *masks, ptrdiff_t actions,
-                                 lane_draws d, int lanes) {
-    const int sticky = is_sticky(rule, learners, own);
+PTQL_INLINE void choose_in_lanes(const int rule, LEARNERS, lane_step *restrict s, const uint8_t *masks,
+                                 ptrdiff_t actions, int lanes) {
+    const int sticky = is_sticky(rule, first, own), ready = s->ready;
+    /* This late, the noise keeps the CPU busy while it waits for the next rows. */
+    fill_luck(&s->block, lanes, ready, rule, first->chooser.law,
+              ptql_draws_noise(rule, &first->chooser) || (own && own->noisy), s->outsider);
     EACH_LANE_IN(masks    ? UINT64_MAX >> (64 - lanes)
-                 : sticky ? choose_in_vectors(rule, 1, learners, own, s, d, lanes)
-                          : choose_in_vectors(rule, 0, learners, own, s, d, lanes)) {
+                 : sticky ? choose_in_vectors(rule, 1, ready, first, own, s, lanes)
+                 : !ptql_is_logit(rule) && ready == 1
+                          ? choose_in_vectors(rule, 0, 1, first, own, s, lanes)
+                          : choose_in_vectors(rule, 0, ready, first, own, s, lanes)) {
         ptql_transition t = {s->entry[lane], s->reward[lane], s->next[lane] < 0, s->next_row[lane],
                              masks ? masks + lane * actions : NULL,
                              sticky ? s->last_action[lane] : -1};
-        ptql_draws draws = draws_in(d.block, d.first + lane, d.ready, d.missed);
+        ptql_draws draws = draws_in_lane(s, lane);
         ptql_choice choice = ptql_choose_next(rule, &learner->chooser, &t, &draws);
         s->chosen[lane] = choice.entry, s->seen[lane] = choice.seen, s->best[lane] = choice.best;
     }
 }
 
 /* Work out the new values, from what was seen. */
-PTQL_INLINE void update_in_lanes(const ptql_learner *restrict learners, const int own,
-                                 lane_step *restrict s, int lanes) {
-#define WITH_FORM(...) PTQL_WITH_KIND(PTQL_FORMS, form, learners->rule.form, __VA_ARGS__);
+PTQL_INLINE void update_in_lanes(LEARNERS, lane_step *restrict s, int lanes) {
+#define WITH_FORM(...) PTQL_WITH_KIND(PTQL_FORMS, form, first->rule.form, __VA_ARGS__);
 #define TERMS                                                                   \
     (ptql_terms){s->old[lane], s->reward[lane], s->seen[lane], s->best[lane], \
                  learner->rule.discount, learner->rule.level}
-    int mixed = 0;
     WITH_FORM(EACH_LANE s->argument[lane] = ptql_argument(form, TERMS))
-    if (own) EACH_LANE mixed |= learner->rule.valuation.kind ^ learners->rule.valuation.kind;
-    if (mixed) {
+    if (own && own->mixed) {
         EACH_LANE s->value[lane] = ptql_value(&learner->rule.valuation, s->argument[lane]);
     } else {
-        WITH_VALUATION(learners->rule.valuation.kind,
+        WITH_VALUATION(first->rule.valuation.kind,
             EACH_LANE s->value[lane] =
                 ptql_value_as(kind, &learner->rule.valuation, s->argument[lane]))
     }
@@ -150,5 +211,6 @@ PTQL_INLINE void update_in_lanes(const ptql_learner *restrict learners, const in
 #undef WITH_FORM
 }
 
+#undef LEARNERS
 #undef learner
 #endif

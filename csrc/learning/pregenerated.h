@@ -21,18 +21,26 @@ PTQL_INLINE void set_stream(random_block *block, int i, ptql_stream stream) {
     block->position[i] = stream.position, block->salt[i] = stream.salt;
 }
 
-/* Fill the first `count` steps, for `ready` ranks. `noisy` is ptql_draws_noise of any of them. */
-PTQL_INLINE void fill_block(random_block *block, int count, int ready, int rule, int kind,
-                            int noisy) {
+/* These two fill the first `count` steps. */
+PTQL_INLINE void fill_words(random_block *block, int count) {
     for (int i = 0; i < count; i++) {
         block->outcome[i] = ptql_word(stream_in(block, i), PTQL_SLOT_OUTCOME);
         block->explore[i] = ptql_word(stream_in(block, i), PTQL_SLOT_EXPLORE);
     }
-    for (int rank = 0; rank < ready; rank++) {
-        if (!noisy) for (int i = 0; i < count; i++) block->noise[rank][i] = -0.0; /* not a slow memset */
-        else PTQL_WITH_KIND(PTQL_NOISE_LAWS, law, kind, for (int i = 0; i < count; i++)
-                block->noise[rank][i] = ptql_fresh_noise(law, stream_in(block, i), rank));
-        if (!ptql_is_logit(rule)) continue;
+}
+
+/* The luck of `ready` ranks. `noisy` is ptql_draws_noise of any step. Unless `instead` is NULL, it
+ * gives the rank whose noise takes the place of the first's. */
+PTQL_INLINE void fill_luck(random_block *restrict block, int count, int ready, int rule, int kind,
+                           int noisy, const ptrdiff_t *restrict instead) {
+#define FILL_NOISE(rank, of)                                                 \
+    if (!noisy) for (int i = 0; i < count; i++) block->noise[rank][i] = -0.0; /* no slow memset */ \
+    else PTQL_WITH_KIND(PTQL_NOISE_LAWS, law, kind, for (int i = 0; i < count; i++) \
+            block->noise[rank][i] = ptql_fresh_noise(law, stream_in(block, i), of))
+    if (instead) { FILL_NOISE(0, instead[i]); }
+    for (int rank = !!instead; rank < ready; rank++) { FILL_NOISE(rank, rank); }
+#undef FILL_NOISE
+    for (int rank = 0; ptql_is_logit(rule) && rank < ready; rank++) {
         float wait[BLOCK]; /* in two short loops, the CPU overlaps more of the work */
         for (int i = 0; i < count; i++) wait[i] = ptql_fresh_wait(stream_in(block, i), rank);
         for (int i = 0; i < count; i++) block->gumbel[rank][i] = ptql_gumbel(wait[i]);

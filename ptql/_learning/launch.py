@@ -17,7 +17,7 @@ from ptql._learning.results.run import complete
 from ptql._learning.results.summary import Accumulator, Reducer, summarize_parts
 from ptql._learning.runs import recording, state
 from ptql._learning.runs.job import MOST_STEPS, RESTART_PERIOD, Job, restart_period, runnable
-from ptql._learning.runs.parallel import Block, Collector, Workers, keeping, runs_in_summary
+from ptql._learning.runs.parallel import Part, Workers, keeping, runs_in_summary
 from ptql._learning.runs.recording import Record
 from ptql._learning.starts import Start, is_outer, start_for
 from ptql._model.model import Model
@@ -321,15 +321,15 @@ def _reduce(
     workers: Workers,
     progress: bool | None,
 ) -> None:
-    def blocks() -> Iterator[tuple[Block, Collector]]:
-        for (job, start), total in zip(plans, totals, strict=True):
+    def parts() -> Iterator[Part]:
+        for point, (job, start) in enumerate(plans):
             summaries = partial(summarize_parts, reduce, runs_in_summary(job, runs, steps))
             for first, count in workers.split(job, runs, steps, reducing=True):
-                starts = start.part(first, count)
-                yield (
-                    Block(job, steps, first, count, None, starts, summaries, workers.device),
-                    total.add,
-                )
+                yield Part(point, job, first, count, None, start.part(first, count), summaries)
 
+    def collect(point: int, made: tuple[int, list[Summary]]) -> None:
+        totals[point].add(*made)
+
+    blocks = workers.blocks(parts(), len(plans) * runs, steps)
     with Progress(len(plans) * runs * steps, progress) as meter:
-        workers.work(blocks(), meter)
+        workers.work(((block, collect) for block in blocks), meter)

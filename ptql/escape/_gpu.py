@@ -40,4 +40,4 @@ class Trials:
 
     @property
     def divergence(self) -> tuple[int, int, float] | None:
-        return self._batch.divergence
+        return self._batch.divergence and self._batch.divergence[1:]

@@ -57,7 +57,7 @@ def _simulated_residual(job: Job, q: Floats) -> float:
         restart = job.restart  # type: ignore[assignment]  # restarts change what the learner last did
     faint = replace(job, schedule=schedules.Constant(_FAINT_STEP), restart=restart, record=None)
     runs = state.begin(faint, given_start(q, 1, job.model.mdp.available), 0, 1, steps)
-    state.advance(faint, runs, steps, lambda _: True)
+    state.advance([(faint, runs)], steps, lambda _: True)
     visits = runs.arrays["visits"][0]
     moved = runs.arrays["q"][0][visits > 0] - q[visits > 0]
     return float(np.abs(moved / visits[visits > 0]).max() / _FAINT_STEP)

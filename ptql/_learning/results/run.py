@@ -12,7 +12,7 @@ import numpy as np
 from ptql._learning.results import convergence
 from ptql._learning.runs import recording, state
 from ptql._learning.runs.job import MOST_STEPS, Job, runnable
-from ptql._learning.runs.parallel import Block, Workers, keeping
+from ptql._learning.runs.parallel import Part, Workers, keeping
 from ptql._learning.runs.state import RunState
 from ptql._model.learner import Learner
 from ptql._model.model import Model
@@ -338,15 +338,12 @@ def complete(
     present: Callable[[list[_Kind]], _Shown],
 ) -> _Shown:
     """Bring every state to `target` steps. `present` shapes the results, partial ones too."""
-    device = workers.device
-    blocks = (
-        (
-            Block(job, target, runs.first + first, count, runs.part(first, count), device=device),
-            None,
-        )
-        for job, runs in work
+    parts = (
+        Part(point, job, runs.first + first, count, runs.part(first, count))
+        for point, (job, runs) in enumerate(work)
         for first, count in workers.split(job, len(runs), target, reducing=False)
     )
+    blocks = workers.blocks(parts, sum(len(runs) for _, runs in work), target)
     total = sum(len(runs) * target - int(runs.arrays["steps"].sum()) for _, runs in work)
     meter = Progress(total, progress)
 
@@ -354,7 +351,7 @@ def complete(
         return [kind(job, runs, meter.seconds / len(work)) for job, runs in work]
 
     with keeping(lambda: present(results())), meter:
-        workers.work(blocks, meter)
+        workers.work(((block, None) for block in blocks), meter)
     return present(results())
 
 

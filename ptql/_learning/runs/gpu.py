@@ -77,11 +77,18 @@ class Batch:
     """
 
     def __init__(
-        self, job: Job, arrays: dict[str, NDArray[Any]], first: int, target: int, **scores: Any
+        self,
+        job: Job,
+        arrays: dict[str, NDArray[Any]],
+        first: int,
+        target: int,
+        alarms: Any = ((-math.inf, math.inf),),
+        **scores: Any,
     ) -> None:
         model, self._plan = job.model, np.zeros((), PLAN)
-        self.updates, self.alarmed, self.alarm_below, self.alarm_above = 0, -1, -math.inf, math.inf
-        self.divergence: tuple[int, int, float] | None = None
+        self.updates, self._alarms = 0, alarms
+        self.alarmed: tuple[int, int] | None = None
+        self.divergence: tuple[int, int, int, float] | None = None
         self._arrays = {"extremes": np.zeros((len(arrays["steps"]), 2))} | arrays
         self._first, self._cursor, self._stretch = first, 0, max(1, 256 // model.mdp.actions)
         self._fixed: list[Any] = []  # keeps alive what the kernel points to
@@ -106,7 +113,7 @@ class Batch:
         if not self._loaded:
             self._load()
         plan, tally = self._plan, np.array([0, 0, _NO_RUN, _NO_RUN], np.uint64)
-        plan["alarm_below"], plan["alarm_above"] = self.alarm_below, self.alarm_above
+        plan["alarm_below"], plan["alarm_above"] = self._alarms[0]
         plan["stretch"] = self._stretch
         self._tally.set(tally.view(np.uint8))
         begun = time.perf_counter()
@@ -116,14 +123,14 @@ class Batch:
         self._stretch = min(math.ceil(self._stretch * growth), _MOST_STRETCH)
         updates, going, alarmed, diverged = tally.tolist()
         self.updates += updates
-        self.alarmed = -1 if alarmed == _NO_RUN else self._cursor + alarmed
+        self.alarmed = None if alarmed == _NO_RUN else (0, self._cursor + alarmed)
         if diverged != _NO_RUN:
             value = self._loaded["bad_value"].get().view(np.float64)[diverged]
             self.pause()
             run = self._cursor + diverged
-            self.divergence = run, int(self._arrays["steps"][run]) + 1, float(value)
+            self.divergence = 0, run, int(self._arrays["steps"][run]) + 1, float(value)
             return True
-        if self.alarmed >= 0:  # the caller looks at that run
+        if self.alarmed is not None:  # the caller looks at that run
             self.pause()
         elif not going:
             self.pause()

@@ -6,7 +6,7 @@ import math
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
@@ -30,7 +30,7 @@ _ASSUMED_WORKERS = 16  # an executor does not say how many it has
 _LEASE_SECONDS = 20.0  # a remote block reports back this often, so little is ever lost
 
 Collector: TypeAlias = Callable[[int, Any], None]
-"""Takes the number of a block's first run, and what the block was reduced to."""
+"""Takes the number of a job or a call, and what came of it."""
 
 
 class Piece(Protocol):
@@ -47,48 +47,66 @@ class Piece(Protocol):
 
 
 @dataclass(frozen=True)
-class Block:
-    """Runs to bring to `target` steps. They are made from `start` if they have no `state` yet."""
+class Part:
+    """Consecutive runs of job number `point`. They are made from `start` if they have no `state`."""
 
+    point: int
     job: Job
-    target: int
     first: int
     count: int
     state: RunState | None = None
     start: Start | None = None
     reduce: Callable[[Job, RunState], Any] | None = None
-    device: str = "cpu"
 
-    def perform(self, report: Callable[[int], bool]) -> Any:
-        state = self.state
-        if state is None:
-            assert self.start is not None
-            state = begin(self.job, self.start, self.first, self.count, self.target)
-        advance(self.job, state, self.target, report, self.device)
-        if self.reduce is not None and self._finished(state):
-            return self.reduce(self.job, state)
-        return state
+    def begun(self, target: int) -> RunState:
+        if self.state is not None:
+            return self.state
+        assert self.start is not None
+        return begin(self.job, self.start, self.first, self.count, target)
 
-    def detached(self) -> Block:
+    def detached(self, target: int) -> Part:
         if self.state is None:
             return self
-        own = blank(self.job, self.first, self.count, self.target)
+        own = blank(self.job, self.first, self.count, target)
         own.copy_from(self.state)
         return replace(self, state=own)
 
-    def keep(self, outcome: Any, collect: Collector | None) -> Block | None:
-        if not isinstance(outcome, RunState):
-            assert collect is not None
-            collect(self.first, outcome)
-            return None
-        if collect is None and self.state is not None and self.state is not outcome:
-            _copy_whole(self.state, outcome)
-        if self._finished(outcome):
-            return None
-        return self if collect is None else replace(self, state=outcome)
+
+@dataclass(frozen=True)
+class Block:
+    """Parts to bring to `target` steps, together, so that they can share lanes."""
+
+    parts: Sequence[Part]
+    target: int
+    device: str
+
+    def perform(self, report: Callable[[int], bool]) -> list[Any]:
+        work = [(part.job, part.begun(self.target)) for part in self.parts]
+        advance(work, self.target, report, self.device)
+        return [
+            part.reduce(job, state) if part.reduce and self._finished(state) else state
+            for part, (job, state) in zip(self.parts, work, strict=True)
+        ]
+
+    def detached(self) -> Block:
+        return replace(self, parts=[part.detached(self.target) for part in self.parts])
+
+    def keep(self, outcome: list[Any], collect: Collector | None) -> Block | None:
+        left = []
+        for part, made in zip(self.parts, outcome, strict=True):
+            if not isinstance(made, RunState):
+                assert collect is not None
+                collect(part.point, (part.first, made))
+                continue
+            if collect is None and part.state is not None and part.state is not made:
+                _copy_whole(part.state, made)
+            if not self._finished(made):
+                left.append(part if collect is None else replace(part, state=made))
+        return replace(self, parts=left) if left else None
 
     def _finished(self, state: RunState) -> bool:
-        return bool(state.arrays["steps"].min() >= self.target)
+        steps = state.arrays["steps"]
+        return bool((steps[0] if len(steps) == 1 else steps.min()) >= self.target)
 
 
 @dataclass(frozen=True)
@@ -147,6 +165,21 @@ class Workers:
         else:
             size = math.ceil(runs / self.count)
         return _ranges(runs, _whole_lanes(size))
+
+    def blocks(self, parts: Iterable[Part], runs: int, target: int) -> Iterator[Block]:
+        """Join the parts that are too small to fill the lanes. `runs` counts those of them all."""
+        enough = 1 if self.device == "cuda" else min(math.ceil(runs / self.count), _LANES)
+        joined: list[Part] = []
+        count = entries = 0
+        for part in parts:
+            joined.append(part)
+            count += part.count
+            entries += part.count * part.job.model.mdp.available.size
+            if count >= enough or entries >= _BLOCK_ENTRIES:
+                yield Block(joined, target, self.device)
+                joined, count, entries = [], 0, 0
+        if joined:
+            yield Block(joined, target, self.device)
 
     def work(self, blocks: Iterable[tuple[Piece, Collector | None]], progress: Progress) -> None:
         """Finish every block. Its state is advanced in place, or reduced and collected."""

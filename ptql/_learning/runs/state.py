@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from ptql._learning.starts import LARGEST, Start
 from ptql._model import invariance
 from ptql._model.model import Model
 from ptql._util import checks, seeds
-from ptql._util.types import Booleans
+from ptql._util.types import Booleans, Floats
 
 SLICE_SECONDS = 0.04  # between two looks at Ctrl-C
 
@@ -42,6 +42,10 @@ class RunState:
         """Take over the same runs, whose recording may be shorter."""
         for name in self.arrays.keys() & other.arrays.keys():
             self.arrays[name][tuple(map(slice, other.arrays[name].shape))] = other.arrays[name]
+
+
+Work: TypeAlias = Sequence[tuple[Job, RunState]]
+"""Runs of several jobs, which record alike."""
 
 
 def _layout(job: Job, runs: int, steps: int) -> dict[str, Any]:
@@ -109,53 +113,63 @@ def check(job: Job, state: RunState) -> None:
     checks.every("pair", pair, (pair < 0) | available.ravel()[pair], "available")
 
 
-def _batch(job: Job, state: RunState, target: int, device: str) -> update_loop.Batch | gpu.Batch:
+def _batch(work: Work, alarms: Floats, target: int, device: str) -> update_loop.Batch | gpu.Batch:
     if device == "cuda":
-        return gpu.Batch(job, state.arrays, state.first, target)
-    return update_loop.Batch(
-        alias_tables.of(job.model.mdp),
-        job.model._native,
-        job.schedule._native,
-        restart_period=job.restart or 0,
-        seed=seeds.halves(job.seed),
-        first_run=state.first,
-        arrays=state.arrays,
-        stride=(job.record.stride or 1) if job.record else 0,
-        target=target,
-    )
+        [(job, state)] = work
+        return gpu.Batch(job, state.arrays, state.first, target, alarms)
+    members = [
+        (
+            alias_tables.of(job.model.mdp),
+            job.model._native,
+            job.schedule._native,
+            job.restart or 0,
+            seeds.halves(job.seed),
+            state.first,
+            state.arrays,
+            (job.record.stride or 1) if job.record else 0,
+        )
+        for job, state in work
+    ]
+    return update_loop.Batch(members, alarms, target)
 
 
-def advance(
-    job: Job, state: RunState, target: int, report: Callable[[int], bool], device: str = "cpu"
-) -> None:
+def advance(work: Work, target: int, report: Callable[[int], bool], device: str = "cpu") -> None:
     """Move each run on to `target` steps, in place, while `report` of new updates returns True.
 
-    After a KeyboardInterrupt, too, `state` holds the work done.
+    After a KeyboardInterrupt, too, the states hold the work done.
     """
-    model, arrays = job.model, state.arrays
-    batch = _batch(job, state, target, device)
-    batch.alarm_below, batch.alarm_above = divergence.alarms(model)
+    alarms = np.array([divergence.alarms(job.model) for job, _ in work])
+    batch = _batch(work, alarms, target, device)
     try:
         ended, going, reported = False, True, 0
         while going and not ended:
             ended = batch.work(SLICE_SECONDS)
-            if (run := batch.alarmed) >= 0:
-                low, high = arrays["extremes"][run]
-                furthest = low if -low > high else high
-                if abs(furthest) > LARGEST:
-                    raise divergence.error(model, state.first + run, arrays["steps"][run], furthest)
-                divergence.examine(model, arrays["q"][run], state.first + run, arrays["steps"][run])
-                if low < batch.alarm_below:
-                    batch.alarm_below = max(1e3 * low, -LARGEST)
-                if high > batch.alarm_above:
-                    batch.alarm_above = min(1e3 * high, LARGEST)
+            if batch.alarmed is not None:
+                member, run = batch.alarmed
+                job, state = work[member]
+                _answer_alarm(job.model, state, run, alarms[member])
             going, reported = report(batch.updates - reported), batch.updates
     finally:
         batch.pause()
     if batch.divergence is not None:
-        run, step, value = batch.divergence
-        raise divergence.error(model, state.first + run, step, value)
-    check_domain(model, state)
+        member, run, step, value = batch.divergence
+        job, state = work[member]
+        raise divergence.error(job.model, state.first + run, step, value)
+    for job, state in work:
+        check_domain(job.model, state)
+
+
+def _answer_alarm(model: Model, state: RunState, run: int, alarms: Floats) -> None:
+    """Raise if the run has diverged, and else move the alarms that it passed further out."""
+    (low, high), step = state.arrays["extremes"][run], state.arrays["steps"][run]
+    furthest = low if -low > high else high
+    if abs(furthest) > LARGEST:
+        raise divergence.error(model, state.first + run, step, furthest)
+    divergence.examine(model, state.arrays["q"][run], state.first + run, step)
+    if low < alarms[0]:
+        alarms[0] = max(1e3 * low, -LARGEST)
+    if high > alarms[1]:
+        alarms[1] = min(1e3 * high, LARGEST)
 
 
 def check_domain(model: Model, state: RunState) -> None:

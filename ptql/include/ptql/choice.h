@@ -97,14 +97,18 @@ PTQL_INLINE ptrdiff_t ptql_pick_other(ptrdiff_t others, ptrdiff_t winner, uint64
     return pick + ((pick >= winner) & (others > 0));
 }
 
-/* The uniform pick among the allowed ranks that overrides `winner`. */
+/* The uniform pick among `size` ranks that overrides `winner`. */
+PTQL_INLINE ptrdiff_t ptql_pick(int rule, ptrdiff_t size, ptrdiff_t winner, uint64_t word) {
+    return ptql_is_logit(rule) ? ptql_pick_other(size, size, word) : ptql_pick_other(size - 1, winner, word);
+}
+
+/* The same among the allowed ranks of a row. */
 PTQL_INLINE ptrdiff_t ptql_explore(int rule, const ptql_entry *row, const uint8_t *mask,
                                    ptrdiff_t winner, uint64_t word) {
     ptrdiff_t size = ptql_row_size(row), allowed = mask ? 0 : size, before = mask ? 0 : winner, rank;
     for (rank = 0; mask && rank < size; rank++)
         if (mask[ptql_action_of(row + rank)]) allowed++, before += rank < winner;
-    ptrdiff_t pick = ptql_is_logit(rule) ? ptql_pick_other(allowed, allowed, word)
-                                         : ptql_pick_other(allowed - 1, before, word);
+    ptrdiff_t pick = ptql_pick(rule, allowed, before, word);
     if (!mask) return pick;
     for (rank = ptql_allowed(row, 0, mask); pick; pick--) rank = ptql_allowed(row, rank + 1, mask);
     return rank;

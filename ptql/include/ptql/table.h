@@ -37,6 +37,9 @@ PTQL_INLINE ptrdiff_t ptql_action_of(const ptql_entry *entry) {
 
 PTQL_INLINE uint64_t ptql_visits(uint64_t tag) { return tag >> PTQL_ACTION_BITS; }
 
+/* The tag after one more visit. */
+PTQL_INLINE uint64_t ptql_visited(uint64_t tag) { return tag + ((uint64_t)1 << PTQL_ACTION_BITS); }
+
 /* Ties go by action, so the order follows from the values alone and need not be saved. */
 PTQL_INLINE int ptql_precedes(const ptql_entry *a, const ptql_entry *b) {
     return a->value > b->value || (a->value == b->value && ptql_action_of(a) < ptql_action_of(b));
@@ -110,8 +113,7 @@ PTQL_INLINE int ptql_store(ptql_entry *entry, double value, ptql_entry **watched
     /* The sentinels make this false for NaN and both infinities. */
     int in_order = entry[-1].value > value && value > entry[1].value;
     if (PTQL_RARELY(!in_order) && !(fabs(value) < HUGE_VAL)) return 0;
-    entry->value = value;
-    entry->tag += (uint64_t)1 << PTQL_ACTION_BITS;
+    entry->value = value, entry->tag = ptql_visited(entry->tag);
     if (PTQL_RARELY(!in_order)) *watched = ptql_settle(entry, *watched);
     return 1;
 }

@@ -83,9 +83,10 @@ def test_what_ctrl_c_leaves_of_a_sweep_has_tables_and_a_file(tmp_path):
         return q[:, 0, 0]
 
     with pytest.raises(ptql.Interrupted) as caught:
-        ptql.learn_many(MODEL, 0, 1, sweep={"q0": [1, 2]}, reduce=stop_at_the_second)
+        ptql.learn_many(MODEL, 0, 32, sweep={"q0": [1, 2]}, reduce=stop_at_the_second)
     caught.value.result.save(tmp_path / "part.npz")
-    assert ptql.load(tmp_path / "part.npz").to_pandas("runs").to_numpy().tolist() == [[1, 0, 1]]
+    rows = ptql.load(tmp_path / "part.npz").to_pandas("runs").to_numpy().tolist()
+    assert rows == [[1, run, 1] for run in range(32)]
 
 
 def test_a_sequence_of_models_tells_how_they_differ():

@@ -100,6 +100,8 @@ class Learner(Part):
 
     def replace(self, **changes: Any) -> Learner:
         """Return a learner with other fields, or other values of some of its `parameters`."""
+        if not changes:
+            return self
         own = {name: changes.pop(name) for name in _FIELDS & changes.keys()}
         learner = dataclasses.replace(self, **own) if own else self
         parts: Any = {

@@ -26,7 +26,7 @@ def test_lanes_and_cpu_paths(model, same, cpu_path, valuation, distort, step_siz
     settings = {"q0": 0, "step_size": step_size, "seed": 5}
     many, one = ptql.learn_many(model, 700, 43, **settings), ptql.learn(model, 700, **settings)
     with ptql.cpu.use("baseline"):
-        same(many, ptql.learn_many(model, 700, 43, record=True, **settings))  # one lane at a time
+        same(many, ptql.learn_many(model, 700, 43, workers=43, **settings))  # a run at a time
     same(one, many[0])
 
 

@@ -1,20 +1,22 @@
 """Check the intervals of `ptql.escape` against exact values, and against plain runs.
 
-It takes about six minutes: python -m bench.check_escape [coverage | plain]
+It takes about ten minutes: python -m bench.check_escape [coverage | plain | learners]
 """
 
 import itertools
 import math
 import sys
 from collections import defaultdict
+from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
 import ptql
 from ptql import escape, meanfield
-from tests.escape.cases import A_LOW, CHANCES, TIMES, A
+from tests.escape.cases import A_LOW, CHANCES, TIMES, A, random_curved_model
 
-SEEDS, QUICK, MODELS, RUNS = 200, 6, 20, 100
+SEEDS, QUICK, MODELS, RUNS = 200, 6, 20, 400
 LONGEST = 4e6  # steps, up to which plain runs are feasible
 
 
@@ -43,18 +45,21 @@ def coverage() -> None:
                 print(f"  {exact:.4g}: {covered[exact]} of {len(each)}, ratio {np.mean(each):.3f}")
 
 
-def bistable_models():
+LEARNERS = {
+    "default": {},
+    "rare exploration": {"choice": ptql.EpsilonGreedy(0.003)},
+    "no exploration": {"choice": ptql.EpsilonGreedy(0)},
+    "noise": {"noise": ptql.CosineNoise(0.5)},
+    "softmax": {"choice": ptql.Softmax(4)},
+}
+
+
+def bistable_models(**parts: object):
     """Yield models with two stable equilibria, both of which the largest steps soon leave."""
     for seed in itertools.count():
-        rng = np.random.default_rng(seed)
-        mdp = ptql.mdps.random(
-            rng.integers(3, 9), rng.integers(2, 5), 0.8, rewards=(0, 4), seed=seed
-        )
-        luck = rng.uniform(0, 2.5) * rng.normal(size=len(mdp.reward))
-        mdp = mdp.replace(rewards=mdp.reward + luck)
-        model = ptql.Model(mdp, ptql.Logistic(10, 1, rng.uniform(6.5, 8.2)))
+        model = random_curved_model(seed).replace(**parts)
         if len(wells := meanfield.equilibria(model, time_limit=600).stable) == 2 and all(
-            long_stay(model, each, 1) == 0 for each in wells
+            long_stay(model, each, 1) == 0 for each in wells[: 1 if parts else 2]
         ):
             yield model, wells
 
@@ -70,27 +75,45 @@ def long_stay(model: ptql.Model, start: meanfield.Equilibrium, tries: int = 60) 
     return 0.0
 
 
-def plain() -> None:
-    for number, (model, wells) in zip(range(MODELS), bistable_models(), strict=False):
-        for way, start in zip(("up", "down"), wells, strict=True):
-            rate = long_stay(model, start)
-            found = escape.mean_time(model, start, step_size=rate, seed=number, time_limit=None)
-            verdict = "too long for plain runs"
-            if found.steps < LONGEST:
-                mean = escape.first_passage(
-                    model,
-                    start,
-                    None,
-                    runs=RUNS,
-                    step_size=rate,
-                    max_steps=2**40,
-                    seed=1000 + number,
-                ).mean()
-                z = math.log(found.steps / mean) / math.hypot(found.rel_error, RUNS**-0.5)
-                verdict = f"plain {mean:.3g}, z = {z:+.1f}"
-            print(number, model.mdp.available.shape, way, f"{rate:.3f}", found, verdict)
+def compare(
+    model: ptql.Model, start: meanfield.Equilibrium, seed: int
+) -> tuple[float, bool] | None:
+    """Return the standard errors from plain runs, and whether the interval holds their mean."""
+    if not (rate := long_stay(model, start)):
+        return None
+    found = escape.mean_time(model, start, step_size=rate, seed=seed, time_limit=20)
+    print(model.mdp.available.shape, f"{rate:.3f}", found, end=" ")
+    if not found.steps < LONGEST:
+        print("is not compared", flush=True)
+        return None
+    steps = escape.first_passage(
+        model, start, None, runs=RUNS, step_size=rate, max_steps=2**40, seed=1000 + seed
+    ).steps
+    error = steps.std(ddof=1) / steps.mean() / math.sqrt(RUNS)
+    z = math.log(found.steps / steps.mean()) / math.hypot(found.rel_error, error)
+    print(f"plain {steps.mean():.3g}, z = {z:+.1f}", flush=True)
+    return z, found.interval[0] <= steps.mean() <= found.interval[1]
+
+
+def plain(names: Iterable[str], count: int) -> None:
+    for name in names:
+        models = enumerate(itertools.islice(bistable_models(**LEARNERS[name]), count))
+        results = [
+            compare(model, start, seed) for seed, (model, wells) in models for start in wells
+        ]
+        z, covered = np.transpose([each for each in results if each is not None])
+        print(
+            f"{name}: of {len(z)} times that plain runs reach, {(abs(z) < 2).sum()} agree within two "
+            f"standard errors, {(abs(z) < 3).sum()} within three, and {covered.sum():.0f} intervals "
+            f"hold the plain mean; the mean z is {z.mean():+.2f}"
+        )
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("coverage", "plain"):
-        {"coverage": coverage, "plain": plain}[name]()
+    jobs = {
+        "coverage": coverage,
+        "plain": partial(plain, ["default"], MODELS),
+        "learners": partial(plain, list(LEARNERS)[1:], MODELS // 4),
+    }
+    for name in sys.argv[1:] or jobs:
+        jobs[name]()

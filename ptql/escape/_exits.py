@@ -144,6 +144,7 @@ class Exits:
             regions,
             ways[0].score,
             int(_PATIENCE * well.stay),
+            well.stale,
         )
         self._add(node, base, well.walkers, ways, np.array(columns))
 

@@ -20,7 +20,7 @@ from ptql.escape._effort import INTERRUPTED, Effort
 from ptql.escape._exits import MOST_WELLS, Exits
 from ptql.escape._landscape import Landscape, landscape
 from ptql.escape._network import Network
-from ptql.escape._splitting import CaughtError
+from ptql.escape._splitting import CaughtError, UnsettledError
 from ptql.escape._walkers import StoppedError
 from ptql.meanfield import Equilibrium
 from ptql.schedules import Constant
@@ -160,13 +160,22 @@ class _Life:
         self.settling = np.zeros(network.nodes)
 
     def work(self) -> str:
+        least_settling = 0
+        while True:
+            try:
+                return self._measure(least_settling)
+            except UnsettledError as error:
+                old, least_settling = self.network, error.args[0]
+                self.network = Network(self.job, old.effort, old.nodes, old.rel_error)
+
+    def _measure(self, least_settling: int) -> str:
         network, wells = self.network, self.land.wells
         exits = Exits(network, self.land, {well: well for well in range(len(wells))})
         for node, well in enumerate(wells):
             if not _reach.can_reach(self.job, well.q, exits.stops(node)[0]):
                 network.known[node, -1] = 1
                 continue
-            found = exits.settle(node, _walkers.new(well.q))
+            found = exits.settle(node, _walkers.new(well.q), least_steps=least_settling)
             self.settling[node] = found.steps
             if found.deep:
                 exits.add_ladders(node, found)

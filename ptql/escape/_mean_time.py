@@ -22,7 +22,7 @@ from ptql.escape._landscape import landscape
 from ptql.escape._network import Network
 from ptql.escape._scores import Region, holds
 from ptql.escape._settling import Settled
-from ptql.escape._splitting import CaughtError, Ladder
+from ptql.escape._splitting import CaughtError, Ladder, UnsettledError
 from ptql.escape._targets import Target
 from ptql.escape._walkers import StoppedError
 from ptql.meanfield import Equilibrium
@@ -183,6 +183,13 @@ class _Journey:
         if not _reach.can_reach(self.job, self.table, target):
             self.exact = math.inf
             return "Q can never reach the target" if target else "no other equilibrium is stable"
+        while True:
+            try:
+                return self._measure(target)
+            except UnsettledError as error:
+                self.deep, self.least_settling = {}, max(self.least_settling, error.args[0])
+
+    def _measure(self, target: list[Region]) -> str:
         exits = self._survey(target)
         if self._leave_start(exits) - {_TARGET, *self.dead_ends}:
             by_level = not (self.until is None or isinstance(self.until, Equilibrium))

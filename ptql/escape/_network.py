@@ -187,13 +187,12 @@ class Network:
             slopes[place][usable] = change / (1e-6 * flows[place])
         rows = [source.rows(self.nodes) for source in self.sources]
         counts = np.array([len(each) for each in rows])
-        spreads = np.reshape(
-            [
-                (r @ slopes[s.node]).std(axis=0, ddof=1)
-                for s, r in zip(self.sources, rows, strict=True)
-            ],
-            (len(rows), len(values)),
-        )
+        spreads, variations = np.zeros((len(rows), len(values))), []
+        for spread, source, each in zip(spreads, self.sources, rows, strict=True):
+            variations.append(variation := _variation(source, each, slopes[source.node]))
+            spread[:] = (each @ slopes[source.node]).std(axis=0, ddof=1)
+            if source.refine is not None:  # split replicas that miss their tail look too steady
+                spread *= 1 + min(variation, 1) ** 2 / 2
         variances = spreads**2 / counts[:, None]
         errors = np.sqrt(variances.sum(axis=0))
         # Neyman's allocation, for each value that is not yet precise enough.
@@ -201,28 +200,29 @@ class Network:
         wanted = (
             np.ceil(1.1 * shares.max(axis=1, initial=0) / self.rel_error**2).astype(int).tolist()
         )
-        agreed, allowances = True, np.ones((len(rows), 1))
-        for number, (source, each) in enumerate(zip(self.sources, rows, strict=True)):
-            means = each.mean(axis=0)
-            matters = np.abs(slopes[source.node]).max(axis=1) * means > _MATTERS
-            variation = (each[:, matters] / means[matters]).std(axis=0, ddof=1).max(initial=0)
-            if len(source.expected) and not means[list(source.expected)].any():
-                variation = math.sqrt(len(each))
+        agreed = True
+        for number, (source, count) in enumerate(zip(self.sources, counts.tolist(), strict=True)):
             # A skewed sample needs many more replicas before its spread can be believed.
-            enough = math.ceil(REPLICAS * (variation / AGREEING) ** 4)
-            agreed &= enough <= len(each)
-            if source.refine is not None:  # split replicas that miss their tail look too steady
-                allowances[number] += min(variation, 1) ** 2 / 2
+            enough = math.ceil(REPLICAS * (variations[number] / AGREEING) ** 4)
+            agreed &= enough <= count
             refinable = source.refine is not None and source.refinements < _MOST_REFINEMENTS
-            if refinable and enough > max(2 * REPLICAS, len(each)):
+            if refinable and enough > max(2 * REPLICAS, count):
                 wanted[number] = _DISAGREEING
             else:
                 wanted[number] = max(wanted[number], enough)
         with np.errstate(all="ignore"):
             freedom = errors**4 / (variances**2 / (counts[:, None] - 1)).sum(axis=0)  # Welch's
-            widened = np.sqrt((variances * allowances**2).sum(axis=0))
-            half = np.where(errors > 0, stdtrit(freedom, 0.975) * widened, 0)
+            half = np.where(errors > 0, stdtrit(freedom, 0.975) * errors, 0)
             # Wide enough whether it is the value, its logarithm or its inverse that is normal.
             factor = 1 / np.maximum(1 - half, 0)
             intervals = np.column_stack([values / factor, np.where(values, values * factor, 0)])
         return Estimate(values, errors, intervals, agreed), wanted
+
+
+def _variation(source: Source, rows: Floats, slopes: Floats) -> float:
+    """Return the greatest coefficient of variation among the flows that matter to the answer."""
+    means = rows.mean(axis=0)
+    if len(source.expected) and not means[list(source.expected)].any():
+        return math.sqrt(len(rows))
+    matters = np.abs(slopes).max(axis=1) * means > _MATTERS
+    return float((rows[:, matters] / means[matters]).std(axis=0, ddof=1).max(initial=0))

@@ -32,6 +32,13 @@ class CaughtError(Exception):
         return "on the way, runs come to rest at no known equilibrium"
 
 
+class UnsettledError(Exception):
+    """Trials return to a well that they have changed for longer than it had to settle.
+
+    Its argument is the number of steps that the next attempt should settle for.
+    """
+
+
 @dataclass(frozen=True)
 class Stage:
     """The trials from one level. Each starts from one of `starts`, and may rise to the next."""
@@ -58,6 +65,8 @@ class Ladder:
     guide: Score
     patience: int = MOST_STEPS
     """The steps after which a trial counts as caught on the way."""
+    stale: Booleans | None = None
+    """Entries that are still near their start, which is harmless while none becomes the best."""
     ways: Sequence[Score] = ()
     way: int = 0
     low: float = -math.inf
@@ -130,6 +139,10 @@ class Ladder:
         runner.run(walkers, floors=self._floors(stage), high=high, duration=self.patience)
         if (walkers["status"] == LATE).any():
             raise CaughtError
+        if self.stale is not None:
+            fallen = walkers.compress(walkers["status"] == FELL)
+            if self.stale[np.arange(len(self.stale)), runner.tables(fallen).argmax(axis=2)].any():
+                raise UnsettledError(self.settling)
         return walkers
 
     def _own_arrivals(self, runner: Runner, ends: Walkers) -> Booleans:

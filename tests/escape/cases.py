@@ -2,6 +2,8 @@
 
 import io
 
+import numpy as np
+
 import ptql
 from ptql.escape import Above, Below
 
@@ -41,3 +43,12 @@ TIMES = [
 
 # The offset of Polynomial(0.6), and the chance that A has Q > 6 after 1,000 steps from A_LOW.
 CHANCES = [(3, 1.20121e-2), (10, 8.2881e-4), (30, 8.7053e-6), (100, 6.6327e-10)]
+
+
+def random_curved_model(seed):
+    """A small model with several actions and noisy rewards, which is often bistable."""
+    rng = np.random.default_rng(seed)
+    mdp = ptql.mdps.random(rng.integers(3, 9), rng.integers(2, 5), 0.8, rewards=(0, 4), seed=seed)
+    luck = rng.uniform(0, 2.5) * rng.normal(size=len(mdp.reward))
+    curve = ptql.Logistic(10, 1, rng.uniform(6.5, 8.2))
+    return ptql.Model(mdp.replace(rewards=mdp.reward + luck), curve)

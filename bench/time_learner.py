@@ -15,6 +15,7 @@ from ptql.schedules import Harmonic
 
 STEPS = 2_000_000
 RUNS = 32
+SMALL = 40  # pairs
 UNTUNED = {
     "2x2": (2, 2, False),
     "7x5": (7, 5, False),
@@ -22,6 +23,7 @@ UNTUNED = {
     "5x8 tied": (5, 8, True),
     "37x11": (37, 11, False),
     "500x3": (500, 3, False),
+    "500x6": (500, 6, False),
     "10x1000": (10, 1000, False),
     "10x100 tied": (10, 100, True),
 }
@@ -76,8 +78,9 @@ def per_step(job: Callable[[], object], steps: int) -> float:
     return 1e9 * best_seconds(job, repeats=3, budget=0.3) / steps
 
 
-def time_cases(title: str, cases: dict[str, tuple[Any, ...]]) -> None:
-    rows = []
+def time_cases(title: str, cases: dict[str, tuple[Any, ...]]) -> list[float]:
+    """Return how many times faster than Numba the ensembles of small models are."""
+    rows, small = [], []
     for name, shape in cases.items():
         case = Case(*shape)
         loop, tuned, one, many = (
@@ -87,10 +90,31 @@ def time_cases(title: str, cases: dict[str, tuple[Any, ...]]) -> None:
             case.ensemble(),
         )
         rows.append([name, loop, tuned, one, loop / one, tuned / one, many, tuned / many])
+        small += [tuned / many] * (case.q0.size <= SMALL)
     means = [geometric_mean(row[column] for row in rows) for column in (4, 5, 7)]
     rows.append(["geometric mean", "", "", "", means[0], means[1], "", means[2]])
     header = ["case", "numpy_loop", "numba_tuned", "learn", "x numpy", "x numba"]
     print_table(f"{title} (ns per step)", [*header, "learn_many", "x numba"], rows)
+    return small
+
+
+def time_shared_lanes(runs: int = 256) -> None:
+    case, rows = Case(10, 4, False), []
+    models = [case.model.replace(midpoint=x) for x in np.linspace(5, 6, runs)]
+    for steps in (1000, 100_000):
+        learn = partial(ptql.learn_many, steps=steps, q0=case.q0, seed=1)
+        jobs = (
+            partial(learn, case.model, runs=runs),
+            partial(learn, case.model, runs=1, sweep={"midpoint": np.linspace(5, 6, runs)}),
+            partial(learn, models, runs=1),
+            partial(learn, case.model, runs=runs, record=1000),
+            partial(learn, case.model, runs=runs, record=True),
+        )
+        plain, *others = (best_seconds(job, 5, 1) for job in jobs)
+        rows.append([f"{steps:,}", 1e9 * plain / (runs * steps), *(t / plain for t in others)])
+    header = ["steps", "ensemble, ns a step", "sweep", "list of models", "every 1,000th step"]
+    title = f"{runs} runs at 10x4: one for each model, or recorded (time over an ensemble's)"
+    print_table(title, [*header, "1,000 rows"], rows)
 
 
 def time_settings() -> None:
@@ -152,7 +176,12 @@ def time_parts() -> None:
 
 
 def main() -> None:
-    time_cases("The baselines' cases", baselines.CASES)
-    time_cases("Other sizes", UNTUNED | {"20x10, noise 1": (20, 10, False, 1.0)})
+    small = time_cases("The baselines' cases", baselines.CASES)
+    small += time_cases("Other sizes", UNTUNED | {"20x10, noise 1": (20, 10, False, 1.0)})
+    print(
+        f"\nEnsembles of up to {SMALL} pairs are {geometric_mean(small):.1f} times as fast as "
+        f"numba_tuned, and at least {min(small):.1f} times."
+    )
+    time_shared_lanes()
     time_settings()
     time_parts()

@@ -6,7 +6,7 @@ import numpy as np
 
 import ptql
 from bench import baselines, part_baselines
-from bench.time_learner import Case
+from bench.time_learner import SMALL, Case
 from bench.timing import best_seconds, geometric_mean, print_table
 
 PARTS = {  # the change to the learner; the baseline, and its last two parameters
@@ -36,7 +36,6 @@ PARTS = {  # the change to the learner; the baseline, and its last two parameter
         (0.005, 0.05),
     ),
 }
-SMALL = 40  # pairs
 
 
 def time_parts() -> None:

@@ -52,7 +52,7 @@ typedef struct {
     LANE_ARRAY(double, high);
     LANE_ARRAY(double, peak);
     double sums[MOST_SCORES][BLOCK] __attribute__((aligned(64)));
-    int lanes, most_lanes;
+    int lanes;
     ptrdiff_t waiting; /* the next walker to start */
     int64_t updates;
     int diverged; /* 1 + the lane whose next value was not finite, or 0 */
@@ -190,7 +190,7 @@ PTQL_INLINE void advance_trials(const int rule, const trial_plan *shared, trial_
     const trial_plan local = *shared, *p = &local;
     const task *t = &p->job;
     g->runs.step.size = common_row_size(t);
-    while (g->lanes < g->most_lanes && refill(rule, p, g, g->lanes)) g->lanes++;
+    while (g->lanes < BLOCK && refill(rule, p, g, g->lanes)) g->lanes++;
     for (; ticks && g->lanes; ticks--) {
         const int lanes = g->lanes;
         LANE_ARRAY(const ptql_entry *, row);

@@ -15,7 +15,6 @@ from ptql._kernels.model.step_parts cimport StepSizes
 
 cdef extern from "escape/trials.h" nogil:
     enum:
-        BLOCK
         C_MOST_SCORES "MOST_SCORES"
         C_GOING "GOING"
         C_ROSE "ROSE"
@@ -64,7 +63,7 @@ cdef extern from "escape/trials.h" nogil:
         run_lanes runs
         Py_ssize_t *number
         double *step
-        int lanes, most_lanes, diverged
+        int lanes, diverged
         Py_ssize_t waiting
         int64_t updates
 
@@ -158,7 +157,6 @@ cdef class Trials:
         if kept is not None:
             plan.kept, plan.room = address(kept), len(kept) // len(walkers)
         self.group.lanes = self.group.waiting = self.group.diverged = 0
-        self.group.most_lanes = BLOCK if plan.size <= 512 else 32 if plan.size <= 2048 else 16
 
     def work(self, double seconds):
         """Go on for about this long. Return the updates made, and whether nothing is left to do."""

@@ -149,7 +149,7 @@ def mean_time(
         try:
             return journey.result(journey.work())
         except StoppedError:
-            return journey.result(effort.lateness)
+            return journey.result(effort.lateness + journey.delay)
         except _LostError:
             journey.exact = math.inf
             return journey.result("a run can come to where the target is out of reach")
@@ -172,6 +172,7 @@ class _Journey:
         self.deep: dict[int, Settled] = {}
         self.dead_ends: set[int] = set()  # the wells from which the target is out of reach
         self.exact: float | None = None
+        self.delay = ""
         self.at_least = self.least_settling = 0.0
 
     def work(self) -> str:
@@ -188,6 +189,7 @@ class _Journey:
                 return self._measure(target)
             except UnsettledError as error:
                 self.deep, self.least_settling = {}, max(self.least_settling, error.args[0])
+                self.delay = " (entries that are seldom updated take long to settle)"
 
     def _measure(self, target: list[Region]) -> str:
         exits = self._survey(target)

@@ -40,7 +40,7 @@ def test_the_shares_of_four_wells_are_those_of_long_runs():
     np.testing.assert_allclose(life.shares, np.bincount(nearest) / 1000, atol=0.05)
 
 
-@pytest.mark.parametrize("step_size", [0.2, 0.1])
+@pytest.mark.parametrize("step_size", [0.2, 0.08])
 def test_stays_in_wells_on_the_way_are_counted(step_size):
     low, *_, high = meanfield.equilibria(FOUR).stable
     found = mean_time(FOUR, low, high, step_size=step_size, seed=1)

@@ -8,7 +8,7 @@ import pytest
 import ptql
 from ptql import meanfield
 from ptql.escape import Above, Below, _reach, _walkers, first_passage, mean_time
-from tests.escape.cases import A_LOW, COIN, LEAN, TIMES, TOP, TRAP, A, V
+from tests.escape.cases import A_LOW, COIN, LEAN, TIMES, TOP, TRAP, A, V, random_curved_model
 from tests.escape.test_passage import LEARNERS, RANDOM
 
 
@@ -93,9 +93,21 @@ def test_with_no_target_it_is_the_other_stable_equilibrium():
 
 
 def test_restarts():
-    found = mean_time(V, TOP, TRAP, step_size=0.12, restart=5, seed=0)
+    found = mean_time(V, TOP, TRAP, step_size=0.1, restart=5, seed=0)
     assert found.method == "splitting"
-    assert_agrees(found, *brute_force(V, TOP, TRAP, 0.12, runs=100, restart=5))
+    assert_agrees(found, *brute_force(V, TOP, TRAP, 0.1, runs=100, restart=5))
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "step_size", "method"),
+    [(0.01, 0.5, "splitting"), (0.002, 0.52, "plain"), (0, 0.52, "plain")],
+)
+def test_a_fall_that_seldom_updated_entries_decide(epsilon, step_size, method):
+    model = random_curved_model(24).replace(epsilon=epsilon)
+    high = meanfield.equilibria(model).stable[1]
+    found = mean_time(model, high, step_size=step_size, seed=1)
+    assert found.method == method
+    assert_agrees(found, *brute_force(model, high, None, step_size))
 
 
 TWO_COINS = ptql.MDP.from_outcomes(

@@ -118,3 +118,18 @@ def test_ctrl_c_keeps_the_estimate_so_far(name, serial, workers, monkeypatch):
 def test_progress(name, capsys):
     CALLS[name](seed=0, progress=True)
     assert "step" in capsys.readouterr().err
+
+
+def test_the_time_limit_ends_the_search_for_equilibria(monkeypatch):
+    limits, model = [], A.replace(epsilon=0.3)
+    unfinished = ptql.meanfield.Equilibria((), False, model.box, reason="time_limit ran out")
+
+    def search(model, time_limit):
+        limits.append(time_limit)
+        return unfinished
+
+    with monkeypatch.context() as patched:
+        patched.setattr(ptql.meanfield, "equilibria", search)
+        assert not escape.mean_time(model, A_LOW, Above(8), step_size=0.1, time_limit=0).reliable
+    assert limits == [1]
+    assert escape.mean_time(model, A_LOW, step_size=0.1, seed=0).reliable  # it looks again

@@ -103,9 +103,9 @@ def plain(names: Iterable[str], count: int) -> None:
         ]
         z, covered = np.transpose([each for each in results if each is not None])
         print(
-            f"{name}: of {len(z)} times that plain runs reach, {(abs(z) < 2).sum()} agree within two "
-            f"standard errors, {(abs(z) < 3).sum()} within three, and {covered.sum():.0f} intervals "
-            f"hold the plain mean; the mean z is {z.mean():+.2f}"
+            f"{name}: of {len(z)} times compared, {(abs(z) < 2).sum()} agree within two standard "
+            f"errors and {(abs(z) < 3).sum()} within three; {covered.sum():.0f} intervals hold the "
+            f"plain mean; the mean z is {z.mean():+.2f}"
         )
 
 

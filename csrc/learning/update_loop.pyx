@@ -177,7 +177,7 @@ cdef class Batch:
             lanes = min(lanes_for(self.members + i), runs)
             entries = max(entries, lanes * entries_of(self.members + i))
         self.group.tables = <capi.ptql_entry *> self.allocate(entries * sizeof(capi.ptql_entry))
-        if self.members.first.record.stride:  # a row may copy a large table, so stretches grow from 1
+        if self.members.first.record.stride:  # a row may copy a large table: begin gently
             self.group.recent = <double *> self.allocate(
                 min(MOST_LANES, runs) * (self.members.first.record.window + 1) * sizeof(double))
         else:

@@ -86,10 +86,10 @@ def start_for(model: Model, q0: Any, runs: int) -> Start:
     """Return the start that `q0` stands for."""
     mdp = model.mdp
     bounded = Model(mdp) if model.learner.rule == "utility_q_learning" else model
-    box = bounded.box
     if q0 is None:
-        q0 = min(max(0.0, box.low), box.high)
+        q0 = min(max(0.0, bounded.box.low), bounded.box.high)
     elif isinstance(q0, str):
+        box = bounded.box
         word, sides = checks.choice("q0", q0, ("low", "high", "random")), list(box)
         if is_outer(word):
             outer = bounded.outer_box[word == "high"]
@@ -100,6 +100,11 @@ def start_for(model: Model, q0: Any, runs: int) -> Start:
             return Start(*box, None)
         q0 = sides[0]
     start = given_start(q0, runs, mdp.available, (mdp.state_labels, mdp.action_labels))
-    if model.learner.on_policy and (start.low < box.low or start.high > box.high):
+    has_ends = math.isfinite(model.valuation.domain[0])  # else the box need not be found
+    if (
+        has_ends
+        and model.learner.on_policy
+        and (start.low < model.box.low or start.high > model.box.high)
+    ):
         invariance.check_domain(model, start.low, start.high)
     return start

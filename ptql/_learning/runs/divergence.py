@@ -15,12 +15,15 @@ _FAR = 1e7  # times the size of a reward
 _MOST_ITERATIONS, _MOST_WORK = 256, 3e7  # the work is in outcomes visited
 
 
+def far(model: Model) -> float:
+    """Return the size of Q up to which no run is examined."""
+    return min(_FAR * (max(*map(abs, model.mdp.reward_range), model.half_width) or 1.0), LARGEST)
+
+
 def alarms(model: Model) -> tuple[float, float]:
-    """Return the values of Q beyond which a run is worth examining."""
-    size = max(*map(abs, model.mdp.reward_range), model.half_width) or 1.0
+    """Return the values of Q beyond which a run is worth examining. This needs the box."""
     low, high = (side if math.isfinite(side) else 0.0 for side in model.box)
-    far = min(_FAR * size, LARGEST)
-    return max(min(2 * low, -far), -LARGEST), min(max(2 * high, far), LARGEST)
+    return max(min(2 * low, -far(model)), -LARGEST), min(max(2 * high, far(model)), LARGEST)
 
 
 def examine(model: Model, q: Floats, run: int, step: int) -> None:

@@ -48,7 +48,7 @@ class Piece(Protocol):
 
 @dataclass(frozen=True)
 class Part:
-    """Consecutive runs of job number `point`. They are made from `start` if they have no `state`."""
+    """Consecutive runs of job number `point`. Without a `state` they are made from `start`."""
 
     point: int
     job: Job

@@ -138,7 +138,7 @@ def advance(work: Work, target: int, report: Callable[[int], bool], device: str 
 
     After a KeyboardInterrupt, too, the states hold the work done.
     """
-    alarms = np.array([divergence.alarms(job.model) for job, _ in work])
+    alarms = np.outer([divergence.far(job.model) for job, _ in work], [-1, 1])
     batch = _batch(work, alarms, target, device)
     try:
         ended, going, reported = False, True, 0

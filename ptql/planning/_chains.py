@@ -25,6 +25,8 @@ FEW_STATES = 64  # a factorisation costs less than a few calls of anything else
 _DENSE_STATES = 200  # and less than a sparse one, or than a Krylov method
 _FIRST_ROUND = 1000  # sweeps before BiCGSTAB first restarts
 _CALL = 25_000  # outcomes that can be swept in the time that SciPy adds to each sweep
+_COLUMN = 600  # and in the time that SuperLU spends on a state without fill
+_SLOWEST_IN_PLACE = 0.75  # of the residual, left by a sweep
 _FEW_SWEEPS = 30  # too few for BiCGSTAB where plain sweeps were slow
 _BRIEF = 200  # sweeps that are worth spending to save ordering the states
 
@@ -47,12 +49,16 @@ def slowly_mixing(
 ) -> Floats:
     """Give BiCGSTAB as much work as a factorisation would take, and then factorise.
 
-    That work is cubic in the separator. Raises `SlowMixingError` if `most` sweeps do for neither.
+    That work is cubic in the separator, and linear in the states.
+    Raises `SlowMixingError` if `most` sweeps do for neither.
     """
     if chain.widest <= 1 or chain.states <= _DENSE_STATES:
         return direct(chain, values, rule)
+    if (short := chain.mean_width < LONG_ROW) and _settles_in_place(chain, values, rule):
+        return values
     separator = _separator(chain)
-    sweeps = (4 if chain.mean_width < LONG_ROW else 1) * separator**3 / (chain.outcomes + _CALL)
+    work = (4 if short else 1) * separator**3 + _COLUMN * chain.states
+    sweeps = work / (chain.outcomes + _CALL)
     if sweeps > _FEW_SWEEPS:
         values, done = _bicgstab(chain, values, rule, min(sweeps, most))
         if done:
@@ -60,6 +66,22 @@ def slowly_mixing(
     if sweeps > most:
         raise _sweeps.SlowMixingError(None)
     return _factorise(chain, separator, rule)
+
+
+def _settles_in_place(chain: Rows, values: Floats, rule: StoppingRule) -> bool:
+    """Sweep in place while that is fast, as it is if the chain mostly moves along its order."""
+    # News crosses the chain before the residual falls. Wait for that where sweeps cost little.
+    sweeps, checkpoint, patience = 0, math.inf, min(_FEW_SWEEPS, 16 * _CALL // chain.outcomes)
+    while rule.budget.left > 0:
+        change, sweeps = chain.sweep(values, values), sweeps + 1
+        rule.budget.spent += 1
+        if not change.residual > rule.aim(change.size):  # `done` would take the wait for a stall
+            break
+        if sweeps % 3 == 0:
+            if sweeps > patience and not change.residual < _SLOWEST_IN_PLACE**3 * checkpoint:
+                return False
+            checkpoint = change.residual
+    return True
 
 
 def briefly(chain: Rows, values: Floats, rule: StoppingRule) -> Floats:

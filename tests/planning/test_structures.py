@@ -210,3 +210,14 @@ def test_rounding_cannot_keep_a_periodic_chain_swinging():
     mdp = MDP([[[0, 1]], [[1, 0]]], [3e4, -1e4], 0.99)
     best = solve(mdp, method="value_iteration")
     assert_close(best, best.values, np.array([3e4 - 0.99e4, 0.99 * 3e4 - 1e4]) / (1 - 0.99**2))
+
+
+@pytest.mark.parametrize("side", [20, 40, 50])
+@pytest.mark.parametrize("discount", [0.95, 0.999])
+def test_a_walk_to_the_goal_is_swept_and_not_factorised(side, discount, monkeypatch):
+    mdp = mdps.gridworld(side, side, discount)
+    exact = evaluate(mdp, solve(mdp), method="direct")
+    monkeypatch.setattr("ptql.planning._chains._factorise", None)
+    best = solve(mdp)
+    for found in best, evaluate(mdp, best):
+        assert np.abs(found.values - exact.values).max() <= 1e-8

@@ -124,7 +124,8 @@ def _steps_by_pieces(field: Field, x: Floats, heading: int) -> Floats:
         ahead = np.maximum(heading * x, heading * field.collect(expectations))
         if not (size := (ahead - heading * x).max()) < 0.9 * previous:
             break
-        x, previous, field.error = heading * ahead, size, _pieces.ERROR * np.abs(expectations).max()
+        x, previous = heading * ahead, size
+        field.error = _pieces.ERROR * field.collect_change(np.abs(expectations)).max()
         if size <= field.error / 4:
             break
     return x

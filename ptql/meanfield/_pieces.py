@@ -20,7 +20,7 @@ from ptql.meanfield import _kernel
 from ptql.meanfield._field import Field
 from ptql.meanfield._interpolation import NODES, WORTHWHILE
 
-ERROR = 2e-12  # of an expectation, relative to the largest
+ERROR = 2e-12  # of a mean of expectations, relative to the mean of their sizes
 _FEWEST_REWARDS = 200  # for each next state, on average
 _MOST_PIECES = 2**12  # of one width
 _TOLERANCE, _ROUNDING = 5e-13, 1e-15  # relative to a function's value, and to its argument

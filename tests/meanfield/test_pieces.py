@@ -131,12 +131,14 @@ def test_a_tabulated_contest_gives_each_rewards_integral(name, spread):
 
 
 @pytest.mark.parametrize("noise", [None, NOISE])
-@pytest.mark.parametrize("discount", [0.5, 0.97])
-def test_steps_by_pieces_reach_the_extremes_of_direct_steps(monkeypatch, noise, discount):
+@pytest.mark.parametrize(("discount", "jackpot"), [(0.5, 60), (0.97, 60), (0.9, 1e9), (0.5, 1e14)])
+def test_steps_by_pieces_reach_the_extremes_of_direct_steps(monkeypatch, noise, discount, jackpot):
     rng = np.random.default_rng(0)
     state, action = np.divmod(np.arange(48).repeat(60), 24)
-    outcomes = rng.integers(2, size=2880), np.full(2880, 1 / 60), rng.uniform(-1, 1.6, 2880)
-    mdp = ptql.MDP.from_outcomes(state, action, *outcomes, discount)
+    after, chance = rng.integers(2, size=2880), np.full(2880, 1 / 60)
+    reward = rng.uniform(-1, 1.6, 2880)
+    chance[:2], reward[0] = (1 / jackpot, 2 / 60 - 1 / jackpot), jackpot / 60
+    mdp = ptql.MDP.from_outcomes(state, action, after, chance, reward, discount)
     model = ptql.Model(mdp, ptql.TverskyKahneman(0, 1.3, 0.8, 0.8), noise=noise, distort="total")
     assert _pieces.pay(Field(model, model.outer_box))
     quick = meanfield.minimal(model), meanfield.maximal(model)

@@ -155,7 +155,8 @@ static inline int resolved(const contest *c, double low, double high) {
 static inline double smooth_until(const contest *c, double low, double high, ptrdiff_t panels) {
     const ptql_valuation *u = c->f;
     double edge, x = c->anchor + c->reach * high;
-    double finest = greater(FINEST_PANEL, 1e-15 * fabs(x) / c->reach);
+    /* A law may end within rounding of the reference, and much of u' lies even that close. */
+    double finest = greater(at_reference(c) ? 1e-17 : FINEST_PANEL, 1e-15 * fabs(x) / c->reach);
     if (panels > 1000 && u->kind != PTQL_TABLE) finest = greater(finest, COARSE_PANEL);
     if (u->kind == PTQL_CALLBACK) {
         while (high - low > finest && !resolved(c, low, high)) low = (low + high) / 2;

@@ -117,6 +117,15 @@ def test_a_contest_across_the_kink_is_the_integral_of_its_law(exponent, q):
     assert 2 * meanfield.jacobian(model, [q])[0] == pytest.approx(slopes, rel=1e-11, abs=1e-11)
 
 
+@pytest.mark.parametrize("exponent", [0.05, 0.3, 0.88])
+@pytest.mark.parametrize("gap", [1e-15, -1e-15, 1e-12, -1e-12, 1e-9, -1e-9])
+def test_a_contenders_law_may_end_right_beside_the_kink(exponent, gap):
+    curve, noise = ptql.TverskyKahneman(0, 2, exponent, exponent), ptql.CosineNoise(1)
+    model = ptql.Model(ptql.MDP([[[1], [1]]], [[0, 0]], 0.5), curve, noise=noise, epsilon=0)
+    beside, on = (meanfield.jacobian(model, [[0.3, x]]) for x in (gap - 1, -1))
+    assert beside == pytest.approx(on, abs=1e-10)
+
+
 @pytest.mark.parametrize("name", ["cosine", "uniform", "normal", "sharp", "step"])
 @pytest.mark.parametrize("spread", [0, 1e-7, 0.3, 2])
 def test_a_tabulated_contest_gives_each_rewards_integral(name, spread):

@@ -14,7 +14,7 @@ import numpy as np
 from ptql._model.invariance import LARGEST, Box
 from ptql._model.model import Model
 from ptql._util.types import Floats
-from ptql.meanfield import _deadline, _inputs, _interpolation, _linear, _pieces
+from ptql.meanfield import _inputs, _interpolation, _linear, _pieces
 from ptql.meanfield._equilibrium import Equilibrium, barrier, describe_one, is_resolved, polish
 from ptql.meanfield._field import NEGLIGIBLE, SMALL, Field, Point
 
@@ -42,6 +42,8 @@ class NoExtremeError(ValueError):
 def extreme(field: Field, box: Box, heading: int) -> Equilibrium:
     """Return the first equilibrium going up (heading 1) or down (-1) through the box."""
     walls = _inputs.walls(box)
+    if field.size > SMALL and _pieces.pay(field):
+        field = _pieces.PiecewiseField(field)
     with np.errstate(all="ignore"):
         start = field.reduce(field.constant(np.clip(box[heading < 0], *walls)))
         outer, slow = _approach(field, start, walls, heading)
@@ -96,7 +98,7 @@ def _approach(field: Field, x: Floats, walls: Box, heading: int) -> tuple[Point,
         if sweeps:
             weights = field.chances, field.base, field.gain
             field.kernel.sweep(*weights, heading, slack.min() / 4, point.q, x, sweeps)
-        elif large and _pieces.pay(field):
+        elif isinstance(field, _pieces.PiecewiseField):
             x = _steps_by_pieces(field, x, heading)
     else:
         raise NoExtremeError(
@@ -115,18 +117,16 @@ def _can_sweep(field: Field) -> bool:
     return sparse and field.by_expectation and SMALL < field.size < 4 * field.shape[0]
 
 
-def _steps_by_pieces(field: Field, x: Floats, heading: int) -> Floats:
-    """Take steps without gradients while they converge fast, and note their error in the field."""
+def _steps_by_pieces(field: _pieces.PiecewiseField, x: Floats, heading: int) -> Floats:
+    """Take steps without gradients while they converge fast."""
     previous = math.inf
     for _ in range(200):
-        _deadline.check()
         expectations = _pieces.expectations(field, field.table(x))
         ahead = np.maximum(heading * x, heading * field.collect(expectations))
         if not (size := (ahead - heading * x).max()) < 0.9 * previous:
             break
         x, previous = heading * ahead, size
-        field.error = _pieces.ERROR * field.collect_change(np.abs(expectations)).max()
-        if size <= field.error / 4:
+        if size <= field.error_of(expectations) / 4:
             break
     return x
 

@@ -7,17 +7,18 @@ for a few points, so it needs far fewer integrals than there are rewards.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ptql._kernels.meanfield.expectation import add_pieces
+from ptql._kernels.meanfield.expectation import Expectations, add_pieces
 from ptql._model.choice import EpsilonGreedy
-from ptql._util.types import Booleans, Floats
-from ptql.meanfield import _kernel
-from ptql.meanfield._field import Field
+from ptql._util import checks
+from ptql._util.types import Booleans, Floats, Integers
+from ptql.meanfield import _deadline, _kernel
+from ptql.meanfield._field import Field, Point
 from ptql.meanfield._interpolation import NODES, WORTHWHILE
 
 ERROR = 2e-12  # of a mean of expectations, relative to the mean of their sizes
@@ -51,27 +52,82 @@ def pay(field: Field) -> bool:
     return many and field.scale > 0 and not (field.interpolated or field.model.valuation._piecewise)
 
 
+class PiecewiseField(Field):
+    """The field of a large model whose pieces `pay`, for one table at a time."""
+
+    def __init__(self, field: Field) -> None:
+        vars(self).update(vars(field))
+
+    def linearise(self, q: Floats) -> tuple[Floats, Floats]:
+        if not self.model.half_width or q.ndim > 2:  # u itself is as quick as its pieces
+            return super().linearise(q)
+        return expectations(self, q), _gradients(self, q)
+
+    def slack(self, point: Point) -> Floats:
+        return super().slack(point) + self.error_of(point.expectations)
+
+    def error_of(self, values: Floats) -> float:
+        """Bound the error of G, given its expectations. A rare, huge one counts for little."""
+        return ERROR * float(self.collect_change(np.abs(values)).max())
+
+
 def expectations(field: Field, q: Floats) -> Floats:
     """Return ``field.expectations(q)`` to within ERROR."""
-    model, count = field.model, len(field.state)
-    offsets, values = field.scale * q, np.zeros(count)
+    offsets, values = field.scale * q, np.zeros(len(field.state))
     weights, maximum_weights = _mixture(field, q)
-    low = field.shift.min() + offsets[field.available].min()
-    high = field.shift.max() + offsets.max()
-    own = _fit(_law(field, np.zeros(1)), low, high, lambda a, b: b - a > 1e-10 * (high - low))
-    starts = np.searchsorted(field.state, np.arange(len(q) + 1))
-    for state in np.flatnonzero(np.diff(starts)):
-        rewards, out = (x[starts[state] : starts[state + 1]] for x in (field.shift, values))
+    own = _own(field, q, _law(field, np.zeros(1)))
+    for state, rows in _by_state(field):
+        rewards, out = field.shift[rows], values[rows]
         for action in np.flatnonzero(weights[state]):
             own.add(rewards, offsets[state, action], weights[state, action], out)
         if maximum_weights[state]:
             _add_maximum(field, q[state], rewards, maximum_weights[state], out)
     if len(left := np.flatnonzero(~np.isfinite(values))):
-        states, shift, curve = field.state[left], field.shift[left], model.valuation._native
-        kernel = _kernel.build(model.learner, curve, field.scale, model.half_width, states, shift)
-        kernel.evaluate(q[None], direct := np.empty(len(left)))
+        _direct(field, left).evaluate(q[None], direct := np.empty(len(left)))
         values[left] = direct
     return values
+
+
+def _gradients(field: Field, q: Floats) -> Floats:
+    """Take the own laws' slopes from pieces, which leaves one integral for each expectation."""
+    checks.fits(32 * len(field.state) * q.shape[1], "the Jacobian of this model")
+    offsets, gradients = field.scale * q, np.empty((len(field.state), q.shape[1]))
+    weights, maximum_weights = _mixture(field, q)
+    own = _own(field, q, lambda points: _slopes(field, np.zeros(1), points)[:, 0])
+    for state, rows in _by_state(field):
+        rewards, gaps = field.shift[rows], q[state] - q[state].max()
+        block, near = np.zeros((len(gaps), len(rewards))), gaps > -2 * field.model.half_width
+        for action in np.flatnonzero(weights[state]):
+            own.add(rewards, offsets[state, action], weights[state, action], block[action])
+        contest = _slopes(field, gaps[near], rewards + offsets[state].max())
+        block[near] += maximum_weights[state] * contest.T
+        np.maximum(block.T, 0, out=gradients[rows])
+        if len(left := rows.start + np.flatnonzero(~np.isfinite(block.sum(axis=0)))):
+            direct = np.empty((len(left), len(gaps)))
+            _direct(field, left).evaluate(q[None], np.empty(len(left)), direct)
+            gradients[left] = direct
+    return gradients
+
+
+def _by_state(field: Field) -> Iterator[tuple[int, slice]]:
+    """Yield each next state, and where its expectations lie."""
+    starts = np.searchsorted(field.state, np.arange(field.shape[0] + 1))
+    for state in np.flatnonzero(np.diff(starts)).tolist():
+        _deadline.check()
+        yield state, slice(starts[state], starts[state + 1])
+
+
+def _own(field: Field, q: Floats, law: Callable[[Floats], Floats]) -> Pieces:
+    """Fit a function of one action's law, wherever a reward and an entry of q can put it."""
+    low = field.shift.min() + field.scale * q[field.available].min()
+    high = field.shift.max() + field.scale * q.max()
+    return _fit(law, low, high, lambda a, b: b - a > 1e-10 * (high - low))
+
+
+def _direct(field: Field, which: Integers) -> Expectations:
+    model, states, shift = field.model, field.state[which], field.shift[which]
+    curve = model.valuation._native
+    return _kernel.build(model.learner, curve, field.scale, model.half_width, states, shift)
 
 
 def _mixture(field: Field, q: Floats) -> tuple[Floats, Floats]:
@@ -98,18 +154,28 @@ def _add_maximum(field: Field, row: Floats, rewards: Floats, weight: float, out:
         out += weight * values
 
 
-def _law(field: Field, row: Floats) -> Callable[[Floats], Floats]:
-    """Return E u(x + scale * the noisy maximum of a row) as a function of x."""
-    model = field.model
+def _greedy(field: Field, points: Floats) -> Expectations:
+    """Return the kernel of E u(x + scale * the noisy maximum of one row), at these x."""
+    model, state = field.model, np.zeros(len(points), np.int64)
     greedy, curve = replace(model.learner, choice=EpsilonGreedy(0)), model.valuation._native
+    return _kernel.build(greedy, curve, field.scale, model.half_width, state, points)
+
+
+def _law(field: Field, row: Floats) -> Callable[[Floats], Floats]:
+    """Return that expectation as a function of x."""
 
     def law(points: Floats) -> Floats:
-        state, values = np.zeros(len(points), np.int64), np.empty(len(points))
-        kernel = _kernel.build(greedy, curve, field.scale, model.half_width, state, points)
-        kernel.evaluate(row[None, None], values)
+        _greedy(field, points).evaluate(row[None, None], values := np.empty(len(points)))
         return np.where(np.abs(values) < 1e280, values, np.inf)
 
     return law
+
+
+def _slopes(field: Field, row: Floats, points: Floats) -> Floats:
+    """Return its derivatives by the row."""
+    slopes = np.empty((len(points), len(row)))
+    _greedy(field, points).evaluate(row[None, None], np.empty(len(points)), slopes)
+    return np.where(slopes < 1e280, slopes, np.inf)
 
 
 def _fit(

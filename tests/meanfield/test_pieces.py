@@ -153,6 +153,24 @@ def test_steps_by_pieces_reach_the_extremes_of_direct_steps(monkeypatch, noise, 
     quick = meanfield.minimal(model), meanfield.maximal(model)
     monkeypatch.setattr(_pieces, "pay", lambda _: False)
     for found, direct in zip(quick, (meanfield.minimal, meanfield.maximal), strict=True):
-        exact = direct(model).q
+        exact = (slow := direct(model)).q
+        assert found.perron_root == pytest.approx(slow.perron_root, rel=1e-6)
         assert found.q == pytest.approx(exact, abs=1e-9)
         assert ((found.enclosure[0] <= exact) & (exact <= found.enclosure[1])).all()
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.1, 1])
+@pytest.mark.parametrize("exponent", [0.1, 0.88, 1, 2.5])
+@pytest.mark.parametrize("noise", [ptql.CosineNoise(1e-7), NOISE, ptql.UniformNoise(3)])
+def test_gradients_from_pieces_are_the_direct_ones(noise, exponent, epsilon):
+    rng = np.random.default_rng(0)
+    available = np.arange(5) < np.c_[[1, 2, 5]]
+    state, action = (x.repeat(50) for x in np.nonzero(available))
+    outcomes = rng.integers(3, size=400), np.full(400, 1 / 50), rng.uniform(-1, 1, 400)
+    curve = ptql.TverskyKahneman(0.1, 2, exponent, exponent)
+    mdp = ptql.MDP.from_outcomes(state, action, *outcomes, 0.5)
+    field = Field(ptql.Model(mdp, curve, noise=noise, epsilon=epsilon, distort="total"))
+    q = np.where(available, [0.3, 0.3, 0.28, -1, 0.5], -np.inf)
+    pieces = _pieces.PiecewiseField(field).linearise(q)
+    for found, direct in zip(pieces, field.linearise(q), strict=True):
+        np.testing.assert_allclose(found, direct, rtol=1e-9, atol=1e-10)

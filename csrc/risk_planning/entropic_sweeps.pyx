@@ -121,7 +121,8 @@ cdef class Sweeper:
     """Sweeps of one problem. It keeps working memory, so each thread needs its own.
 
     Most actions are far from the best for many steps on end. So a sweep backs up a shortlist,
-    for as long as a bound proves that no other action has caught up.
+    for as long as a bound proves that no other action has caught up. With a `reach`, a value is a
+    line, and the bound must hold at both of its ends.
     """
 
     cdef Blocks every, few, start
@@ -129,9 +130,9 @@ cdef class Sweeper:
     cdef double discount, least_level, reward_spread
     cdef bint episodic
     cdef entropic_backup backup
-    cdef double[::1] future, future_rise, scratch
+    cdef double[::1] future, future_rise, rise, scratch
     cdef uint8_t[::1] wanted
-    cdef double[::1] listed_future, best_unlisted  # as they were when the shortlist was made
+    cdef double[:, ::1] listed_future, best_unlisted  # at each end, when the shortlist was made
     cdef double listed_level
 
     def __init__(self, problem):
@@ -149,9 +150,8 @@ cdef class Sweeper:
         self.few = Blocks(problem, order, places.sum())
         self.start = Blocks(problem, np.array([last]), LANES * counts[last])
         self.scratch = aligned(2 * max(places[:BLOCKS_AT_ONCE].sum(), LANES * counts[last]))
-        self.future, self.future_rise, self.listed_future, self.best_unlisted = np.zeros(
-            (4, self.states + 1)
-        )
+        self.future, self.future_rise, self.rise = np.zeros((3, self.states + 1))
+        self.listed_future, self.best_unlisted = np.zeros((2, 2, self.states))
         self.wanted = np.empty(last, np.uint8)
         self.backup = entropic_backup(
             &self.future[0], &self.future_rise[0], &self.scratch[0], 0, 0, 0
@@ -162,31 +162,43 @@ cdef class Sweeper:
 
     def choose(self, double beta, double[::1] values, int32_t[:, ::1] actions):
         """Turn the last step's `values` into the first's, and return the value of the start."""
-        cdef Py_ssize_t step, listed_at = 0, wait = 1, next_try = actions.shape[0] - 2
+        return self.optimise(beta, 0, values, actions.shape[0], actions)[0]
+
+    def envelop(self, double beta, double reach, double[::1] values, Py_ssize_t steps):
+        """Return the value and rise of a line above every policy's, for beta > 0 and reach > 0."""
+        return self.optimise(beta, reach, values, steps, None)
+
+    cdef tuple optimise(
+        self, double beta, double reach, double[::1] values, Py_ssize_t steps,
+        int32_t[:, ::1] actions,
+    ):
+        cdef Py_ssize_t step, listed_at = 0, wait = 1, next_try = steps - 2
         cdef double drift, margin = 0
         cdef bint listed = False
-        self.begin(beta, 0)
+        cdef int32_t *chosen
+        self.begin(beta, reach)
         if self.every.order.shape[0] < max(<Py_ssize_t> FEWEST_TO_SHORTLIST, 2 * self.states):
             next_try = -1
         with nogil:
-            for step in range(actions.shape[0] - 1, -1, -1):
+            for step in range(steps - 1, -1, -1):
+                chosen = NULL if actions is None else &actions[step, 0]
                 drift = self.prepare(beta, step, &values[0], self.discount)
                 if listed and STEPS_OF_MARGIN * drift < margin / 16 and self.worth_shrinking():
                     listed = False
                 if listed:
                     self.few.back_up(&self.backup)
-                    self.pick(self.few, &values[0], &actions[step, 0])
+                    self.pick(self.few, &values[0], chosen)
                     if self.shortlist_holds(&values[0]):
                         continue
                     wait = 2 * wait if listed_at - step < 3 else 1
                     listed, next_try = False, step + 1 - wait
                 self.every.back_up(&self.backup)
-                self.pick(self.every, &values[0], &actions[step, 0])
+                self.pick(self.every, &values[0], chosen)
                 if step <= next_try and step > 2:
                     margin, listed_at = STEPS_OF_MARGIN * drift, step
-                    listed = self.shortlist(&values[0], margin)
+                    listed = self.shortlist(margin)
                     next_try = step - 2
-        return self.finish(beta, &values[0])[0]
+        return self.finish(beta, &values[0])
 
     def follow(self, double beta, double reach, double[::1] values, const int32_t[:, ::1] actions):
         """Return the value of the start and its rise, under these actions."""
@@ -205,33 +217,13 @@ cdef class Sweeper:
                     slot = self.few.slot[state * self.actions + actions[step, state]]
                     values[state] = self.few.native.q[slot]
                     if reach > 0:
-                        self.future_rise[state] = self.few.native.rise[slot]
-        return self.finish(beta, &values[0])
-
-    def envelop(self, double beta, double reach, double[::1] values, Py_ssize_t steps):
-        """Return the value and rise of a line above every policy's, for beta > 0 and reach > 0."""
-        cdef Py_ssize_t step, state, pair, slot
-        cdef const double *q = self.every.native.q
-        cdef const double *rise = self.every.native.rise
-        cdef double left, right
-        self.begin(beta, reach)
-        with nogil:
-            for step in range(steps - 1, -1, -1):
-                self.prepare(beta, step, &values[0], self.discount)
-                self.every.back_up(&self.backup)
-                for state in range(self.states):
-                    left = right = -INFINITY
-                    for pair in range(state * self.actions, (state + 1) * self.actions):
-                        slot = self.every.slot[pair]
-                        if slot >= 0:
-                            left = max(left, q[slot] - rise[slot])
-                            right = max(right, q[slot] + rise[slot])
-                    values[state], self.future_rise[state] = (left + right) / 2, (right - left) / 2
+                        self.rise[state] = self.few.native.rise[slot]
         return self.finish(beta, &values[0])
 
     cdef void begin(self, double beta, double reach) noexcept:
         self.backup.sign, self.backup.reach = -1 if beta < 0 else 1, reach
         self.future_rise[:] = 0
+        self.rise[:] = 0
 
     cdef double prepare(
         self, double beta, Py_ssize_t step, const double *values, double discount
@@ -249,7 +241,7 @@ cdef class Sweeper:
             least, most = min(least, change), max(most, change)
         if self.backup.reach > 0:
             for state in range(self.states):
-                self.future_rise[state] *= discount
+                self.future_rise[state] = discount * self.rise[state]
         return most - least
 
     cdef tuple finish(self, double beta, const double *values):
@@ -263,6 +255,9 @@ cdef class Sweeper:
         cdef const int32_t *slot = blocks.slot
         cdef const double *q = blocks.native.q
         cdef double most
+        if chosen == NULL:
+            self.pick_lines(blocks, values)
+            return
         for state in range(self.states):
             most, best = -INFINITY, 0
             for action in range(self.actions):
@@ -271,22 +266,54 @@ cdef class Sweeper:
             values[state], chosen[state] = most, best
             slot += self.actions
 
+    cdef void pick_lines(self, Blocks blocks, double *values) noexcept nogil:
+        """Give each state the line through its actions' greatest values at the two ends."""
+        cdef Py_ssize_t state, pair, slot
+        cdef const double *q = blocks.native.q
+        cdef const double *rise = blocks.native.rise
+        cdef double left, right
+        for state in range(self.states):
+            left = right = -INFINITY
+            for pair in range(state * self.actions, (state + 1) * self.actions):
+                slot = blocks.slot[pair]
+                if slot >= 0:
+                    left, right = max(left, q[slot] - rise[slot]), max(right, q[slot] + rise[slot])
+            values[state], self.rise[state] = (left + right) / 2, (right - left) / 2
+
+    cdef inline int ends(self) noexcept nogil:
+        return 2 if self.backup.reach > 0 else 1
+
+    cdef inline double at_end(self, int end, double value, const double *rise) noexcept nogil:
+        return value + (2 * end - 1) * rise[0] if self.backup.reach > 0 else value
+
     cdef inline bint worth_shrinking(self) noexcept nogil:
         return 2 * LANES * (self.few.count - 1) > 3 * self.states
 
-    cdef int shortlist(self, const double *values, double margin) except -1 nogil:
+    cdef int shortlist(self, double margin) except -1 nogil:
         """List the pairs within `margin` of the best, and return whether they are few enough."""
         cdef Py_ssize_t state, pair, slot, count = 0
+        cdef const pair_blocks *every = &self.every.native
         cdef double q, best, least
-        for state in range(self.states):
-            best, least = -INFINITY, values[state] - margin
-            for pair in range(state * self.actions, (state + 1) * self.actions):
-                slot = self.every.slot[pair]
-                q = self.every.native.q[slot] if slot >= 0 else -INFINITY
-                self.wanted[pair] = q >= least
-                count += q >= least
-                best = max(best, q if q < least else -INFINITY)
-            self.best_unlisted[state], self.listed_future[state] = best, self.future[state]
+        cdef int end
+        self.wanted[:] = 0
+        for end in range(self.ends()):
+            for state in range(self.states):
+                best = least = -INFINITY
+                for pair in range(state * self.actions, (state + 1) * self.actions):
+                    slot = self.every.slot[pair]
+                    if slot >= 0:
+                        q = self.at_end(end, every.q[slot], every.rise + slot)
+                        least = max(least, q - margin)
+                for pair in range(state * self.actions, (state + 1) * self.actions):
+                    slot = self.every.slot[pair]
+                    if slot >= 0 and not self.wanted[pair]:
+                        q = self.at_end(end, every.q[slot], every.rise + slot)
+                        self.wanted[pair] = q >= least
+                        count += q >= least
+                        best = max(best, q if q < least else -INFINITY)
+                self.best_unlisted[end, state] = best
+                self.listed_future[end, state] = self.at_end(
+                    end, self.future[state], &self.future_rise[state])
         if 5 * count > 3 * self.every.order.shape[0]:
             return False
         self.listed_level = self.backup.level
@@ -297,13 +324,17 @@ cdef class Sweeper:
         """A backup gains at most what the future gains. As the level grows toward the first step,
         an averse one only falls, and a seeking one gains at most Hoeffding's bound."""
         cdef double gain = 0 if self.episodic else -INFINITY, least = -gain, most = gain
-        cdef double lead = INFINITY, before
+        cdef double lead = INFINITY, before, now, value
         cdef Py_ssize_t state
-        for state in range(self.states):
-            before = self.listed_future[state]
-            gain = max(gain, self.backup.sign * (self.future[state] - before))
-            least, most = min(least, before), max(most, before)
-            lead = min(lead, values[state] - self.best_unlisted[state])
+        cdef int end
+        for end in range(self.ends()):
+            for state in range(self.states):
+                before = self.listed_future[end, state]
+                now = self.at_end(end, self.future[state], &self.future_rise[state])
+                value = self.at_end(end, values[state], &self.rise[state])
+                gain = max(gain, self.backup.sign * (now - before))
+                least, most = min(least, before), max(most, before)
+                lead = min(lead, value - self.best_unlisted[end, state])
         if self.backup.sign < 0 and self.backup.level > self.listed_level:
             gain += (
                 (self.backup.level - self.listed_level) / M_LOG2E

@@ -56,20 +56,37 @@ def test_ragged_rows_in_many_blocks(beta, by_outcome, cpu_path):
         assert np.array_equal(values, rp.entropic(mdp, beta, horizon=6).values)
 
 
-@pytest.mark.parametrize("beta", [-8, -0.5, 0.01, 8])
-@pytest.mark.parametrize("discount", [0.9, 1])
-@pytest.mark.parametrize("seed", range(4))
-def test_the_shortlist_misses_no_action(beta, discount, seed):
-    # Each action has its own spread, so the best one changes with the level.
+def spreads(seed, discount):
+    """Each action has its own spread, so the best one changes with the level."""
     rng = np.random.default_rng(seed)
     state, action = np.divmod(np.arange(12 * 30).repeat(2), 30)
     spread = np.outer(rng.random(360), [-1, 1]).ravel()
     reward = rng.normal(-0.3, 0.1, 360).repeat(2) + spread
     after = np.clip(state + rng.integers(-1, 2, 720), 0, 11)
     ends = rng.random(720) < 0.03 * (seed % 2)
-    mdp = MDP.from_outcomes(state, action, after, [0.5] * 720, reward, discount, terminated=ends)
+    return MDP.from_outcomes(state, action, after, [0.5] * 720, reward, discount, terminated=ends)
+
+
+@pytest.mark.parametrize("beta", [-8, -0.5, 0.01, 8])
+@pytest.mark.parametrize("discount", [0.9, 1])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_shortlist_misses_no_action(beta, discount, seed):
+    mdp = spreads(seed, discount)
     values = rp.entropic(mdp, beta, horizon=60).values
     np.testing.assert_allclose(values, plain_induction(mdp, beta, 60), atol=1e-10)
+
+
+@pytest.mark.parametrize("width", [1.0001, 1.5, math.inf])
+@pytest.mark.parametrize("discount", [0.3, 0.9, 1])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_envelope_of_a_shortlist_lies_above_every_plan(width, discount, seed):
+    planner = Planner(Problem(spreads(seed, discount), 80), math.inf, 1e-9)
+    for beta in 0.02, 0.5, 5:
+        line = np.linspace(*planner.tangent(None, beta, beta * width), 7)
+        inverses = np.linspace(1 / beta, 1 / beta / width, 7).tolist()
+        gaps = line - [planner.plan(1 / u if u else math.inf).value for u in inverses]
+        assert gaps.min() > -1e-10
+        assert width > 1.01 or gaps.max() < 1e-5
 
 
 def test_a_constant_level_is_wrong_under_discounting(bandit):

@@ -59,7 +59,9 @@ typedef struct {
 } trial_lanes;
 
 /* The stream is that of the lane's next step. */
-PTQL_INLINE ptql_stream lane_stream(const trial_lanes *g, int lane) { return stream_in(&g->runs.step.block, lane); }
+PTQL_INLINE ptql_stream lane_stream(const trial_lanes *g, int lane) {
+    return stream_in(&g->runs.step.block, lane);
+}
 
 PTQL_INLINE void write_walker(const trial_lanes *g, int lane, int status) {
     walker *w = g->walker[lane];

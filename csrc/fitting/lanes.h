@@ -8,10 +8,12 @@
 enum { LANES = 8, MOST_PARAMETERS = 32 };
 typedef double lanes[LANES];
 
-/* GCC would unroll so short a loop before it tries to vectorise it. */
+/* A compiler would unroll so short a loop before it tries to vectorise it. */
 #if defined(__clang__)
 #pragma clang diagnostic ignored "-Wpass-failed" /* a loop with calls or branches stays scalar */
-#define EACH_LANE _Pragma("clang loop vectorize(assume_safety)") for (ptrdiff_t l = 0; l < LANES; l++)
+#define EACH_LANE                                                               \
+    _Pragma("clang loop vectorize(assume_safety) vectorize_width(8)")           \
+    _Pragma("clang loop interleave_count(1) unroll(disable)") for (ptrdiff_t l = 0; l < LANES; l++)
 #else
 #define EACH_LANE _Pragma("GCC ivdep") _Pragma("GCC unroll 1") for (ptrdiff_t l = 0; l < LANES; l++)
 #endif

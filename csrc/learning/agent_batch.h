@@ -100,7 +100,8 @@ PTQL_INLINE int update_block(population *p, const int own, const observations *g
         s.last_action[lane] = t.last_action, s.old[lane] = t.entry->value;
         s.next[lane] = -t.terminated, s.reward[lane] = t.reward;
         s.step_size[lane] = ptql_count(agent, clock, t.entry);
-        if (own) set_learner(learners, lane, &agent->learner, &learner), factor[lane] = agent->step_factor;
+        if (own) set_learner(learners, lane, &agent->learner, &learner);
+        if (own) factor[lane] = agent->step_factor;
         lacking |= ptql_row_size(t.next_row) ^ actions;
     }
     s.size = lacking || masks ? 0 : actions;
@@ -116,7 +117,9 @@ PTQL_INLINE int update_block(population *p, const int own, const observations *g
             (own ? factor[lane] : 1) * ptql_step_size_as(kind, schedule, s.step_size[lane]))
     }
     update_in_lanes(&learner, learners, &s, lanes);
-#define CHECK ptql_check_value(&(own ? &agents[lane]->learner : &learner)->rule.valuation, s.argument[lane], s.value[lane])
+#define CHECK                                                                         \
+    ptql_check_value(own ? &agents[lane]->learner.rule.valuation : &learner.rule.valuation, \
+                     s.argument[lane], s.value[lane])
     EACH_LANE suspect |= CHECK;
     if (PTQL_RARELY(suspect)) EACH_LANE if (CHECK) return p->culprit = first + lane, CHECK;
 #undef CHECK

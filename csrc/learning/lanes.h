@@ -8,7 +8,11 @@
 #include "ptql/schedule.h"
 #include "ptql/step.h"
 
+#if defined(__clang__) /* which would unroll a known number of lanes before it tries to vectorise them */
+#define EACH_LANE _Pragma("clang loop unroll(disable)") for (int lane = 0; lane < lanes; lane++)
+#else
 #define EACH_LANE for (int lane = 0; lane < lanes; lane++)
+#endif
 #define LANE_ARRAY(type, name) type name[BLOCK] __attribute__((aligned(64)))
 
 /* A loop that follows pointers. Plain loads and stores beat the vectors that compilers make of it. */

@@ -5,13 +5,13 @@
 #include "learning/lanes.h"
 #include "learning/run_step.h"
 
-/* After a step, `pair`, `tag`, `step.old` and `step.value` say what it changed in each lane. */
+/* After a step, `pair`, `step.old` and `step.value` say what it changed in each lane. */
 typedef struct {
     lane_step step; /* whose `entry` is where each run stands */
     LANE_ARRAY(ptql_entry *, table);
     LANE_ARRAY(ptrdiff_t, state);
     LANE_ARRAY(ptrdiff_t, pair);
-    LANE_ARRAY(uint64_t, tag);
+    LANE_ARRAY(uint64_t, tag); /* of the entry, before the step */
     contention ties;
 } run_lanes;
 
@@ -26,9 +26,9 @@ typedef struct {
 
 PTQL_INLINE int can_share_lanes(const task *a, const task *b) {
 #define SAME(field) (a->field == b->field)
-    return SAME(mdp.states) && SAME(mdp.actions) && !a->mdp.short_cells == !b->mdp.short_cells &&
-           !a->mdp.cell_rewards == !b->mdp.cell_rewards && SAME(learner.chooser.rule) && SAME(learner.chooser.law) &&
-           SAME(learner.rule.form) && SAME(schedule->clock) && SAME(restart_period);
+    return !a->mdp.short_cells == !b->mdp.short_cells && !a->mdp.cell_rewards == !b->mdp.cell_rewards &&
+           SAME(mdp.states) && SAME(mdp.actions) && SAME(schedule->clock) && SAME(restart_period) &&
+           SAME(learner.chooser.rule) && SAME(learner.chooser.law) && SAME(learner.rule.form);
 #undef SAME
 }
 
@@ -96,7 +96,8 @@ PTQL_INLINE void draw_outcomes(const task *t, const own_tasks *own, run_lanes *r
         uint64_t close = 0;
         EACH_LANE_SCALAR {
             short_cell found = OWN_TASK->mdp.short_cells[cell[lane]];
-            labels[lane] = found.threshold | (uint32_t)found.alias << 16, s->reward[lane] = row[lane]->reward;
+            labels[lane] = found.threshold | (uint32_t)found.alias << 16;
+            s->reward[lane] = row[lane]->reward;
         }
         EACH_LANE {
             int64_t coin = spot[lane] >> 16 & 0xFFFF, leading = labels[lane] & 0xFFFF;

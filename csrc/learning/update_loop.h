@@ -92,7 +92,8 @@ PTQL_INLINE void advance_one(const int rule, const int recording, lane_group *re
         const int ticks = last - step < BLOCK ? (int)(last - step) : BLOCK, ready = ranks_ready(&g->ties);
         ptrdiff_t missed = 0;
         fill_words(&block, (ticks + 7) & -8);
-        fill_luck(&block, (ticks + 7) & -8, ready, rule, chooser->law, ptql_draws_noise(rule, chooser), NULL);
+        fill_luck(&block, (ticks + 7) & -8, ready, rule, chooser->law, ptql_draws_noise(rule, chooser),
+                  NULL);
         if (!by_pair) {
             WITH_SCHEDULE(t->schedule, for (int i = 0; i < ticks; i++)
                 global_step_size[i] = ptql_step_size_as(kind, t->schedule, (double)step + (i + 1)))
@@ -100,7 +101,8 @@ PTQL_INLINE void advance_one(const int rule, const int recording, lane_group *re
         for (int tick = 0; tick < ticks; tick++) {
             step_report made;
             ptql_draws draws = draws_in(&block, tick, ready, &missed);
-            double size = by_pair ? ptql_step_size_as(schedule_kind, t->schedule, pair_count(run.entry->tag))
+            double size = by_pair ? ptql_step_size_as(schedule_kind, t->schedule,
+                                                      pair_count(run.entry->tag))
                                   : global_step_size[tick];
             step++;
             if (PTQL_RARELY(!step_run(rule, t, &run, block.outcome[tick], &draws, size, &made))) {
@@ -128,7 +130,8 @@ PTQL_INLINE void advance_one(const int rule, const int recording, lane_group *re
 PTQL_INLINE void advance_many(const int rule, const int alike, lane_group *restrict g, int64_t steps) {
     const task local = *g->task[0], *t = &local;
     const int lanes = alike ? MOST_LANES : g->count & -LANE_MULTIPLE;
-    const int64_t last = g->step + steps, stride = g->stored[0].record.stride, window = g->stored[0].record.window;
+    const int64_t last = g->step + steps;
+    const int64_t stride = g->stored[0].record.stride, window = g->stored[0].record.window;
     int64_t step = g->step, until_restart = steps_until(t->restart_period, step);
     int64_t cursor = stride ? step % window : 0, until_record = steps_until(stride, step);
     own_tasks tasks, *own = alike ? NULL : &tasks;
@@ -158,13 +161,15 @@ PTQL_INLINE void advance_many(const int rule, const int alike, lane_group *restr
         }
         if (PTQL_RARELY(!--until_restart)) {
             until_restart = t->restart_period;
-            EACH_LANE put_in_lane(&runs, lane, jump_anywhere(OWN_TASK, runs.table[lane], stream_in(&s->block, lane)));
+            EACH_LANE put_in_lane(&runs, lane,
+                                  jump_anywhere(OWN_TASK, runs.table[lane], stream_in(&s->block, lane)));
         }
         if (stride) remember_errors(g->recent, window, &cursor, s->old, s->value, lanes);
         if (PTQL_RARELY(!--until_record)) {
             until_record = stride;
-            EACH_LANE record_row(g->task[lane], &g->stored[lane].record, runs.table[lane], step / stride - 1,
-                                 report_in_lane(t, &runs, lane), g->recent[window * lanes + lane]);
+            EACH_LANE record_row(g->task[lane], &g->stored[lane].record, runs.table[lane],
+                                 step / stride - 1, report_in_lane(t, &runs, lane),
+                                 g->recent[window * lanes + lane]);
         }
         EACH_LANE {
             lowest[lane] = ptql_lesser(s->value[lane], lowest[lane]);

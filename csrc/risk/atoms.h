@@ -63,6 +63,7 @@ PTQL_INLINE ptrdiff_t at_most(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; 
  * Clang's cost model declines such loops unless it is given their width. The hint also lets it
  * reorder a sum over the lanes, so each lane must keep to its own. */
 #if defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed" /* some copies of a loop stay scalar */
 #define EACH_LANE(count)                                             \
     _Pragma("clang loop vectorize_width(8) interleave_count(2)") \
     for (int lane = 0; lane < (count); lane++)

@@ -55,6 +55,7 @@ PTQL_INLINE ptql_draws draws_in(const random_block *block, int i, int ready, ptr
 /* How many ranks have lately contended, and so get their luck ahead. Starts zeroed. */
 typedef struct {
     ptrdiff_t rivals, missed, watched, reviews;
+    ptrdiff_t wide_reviews; /* that are left, while more ranks contend than can be ready */
 } contention;
 
 PTQL_INLINE int ranks_ready(const contention *c) { return 1 + (uint8_t)c->rivals; }
@@ -67,6 +68,9 @@ PTQL_INLINE void review(contention *c, int rule, ptrdiff_t actions, ptrdiff_t mi
     /* Under a logit rule one rank too few costs a miss at nearly every step, so that is seldom tried. */
     if (c->missed > c->watched / 16) wanted += 1 + c->missed / c->watched;
     else if (++c->reviews % (ptql_is_logit(rule) ? 64 : 8) == 0) wanted--;
+    /* The rest then go through ptql_wide_contest anyway, which costs less for each. */
+    if (ptql_is_logit(rule) && actions > MOST_READY && wanted > most) c->wide_reviews = 256;
+    if (c->wide_reviews) c->wide_reviews--, wanted = 0;
     c->rivals = wanted < 0 ? 0 : wanted > most ? most : wanted;
     c->missed = c->watched = 0;
 }

@@ -51,6 +51,11 @@ PTQL_INLINE double ptql_to_double(uint64_t n) {
 PTQL_INLINE double ptql_lesser(double a, double b) { return b < a ? b : a; }
 PTQL_INLINE double ptql_greater(double a, double b) { return b > a ? b : a; }
 
+/* Doubles as integers of the same order, whose extremes vectorise. Its own inverse. */
+PTQL_INLINE int64_t ptql_ordered(uint64_t bits) {
+    return (int64_t)(bits ^ ((0 - (bits >> 63)) >> 1));
+}
+
 typedef struct {
     double least, most;
 } ptql_range;

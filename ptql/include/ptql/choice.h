@@ -129,15 +129,48 @@ PTQL_INLINE ptql_leader ptql_challenge(ptql_leader leader, ptrdiff_t rank, doubl
 #define PTQL_SCORE_OF(rank, luck) \
     ptql_score(rule, chooser, best - row[rank].value, luck, ptql_action_of(row + (rank)) == last)
 
+enum { PTQL_WIDE = 16, PTQL_WIDEST = 8 * PTQL_WIDE };
+
+/* Let `count` <= PTQL_WIDEST ranks from `rank` on challenge the leader, in vectors. */
+PTQL_INLINE ptql_leader ptql_wide_contest(int rule, const ptql_chooser *chooser, ptql_leader leader,
+                                          const ptql_entry *row, ptrdiff_t rank, ptrdiff_t count,
+                                          double best, ptrdiff_t last, ptql_stream stream) {
+    double noise[PTQL_WIDEST], gumbel[PTQL_WIDEST], lowest;
+    float wait[PTQL_WIDEST];
+    int64_t key[PTQL_WIDEST], least = INT64_MAX, place = PTQL_WIDEST;
+    const ptrdiff_t room = ptql_is_logit(rule) ? (count + PTQL_WIDE - 1) & -PTQL_WIDE : PTQL_WIDE;
+    const int noisy = ptql_draws_noise(rule, chooser);
+    ptrdiff_t i;
+    if (noisy) {
+        PTQL_WITH_KIND(PTQL_NOISE_LAWS, law, chooser->law,
+            for (i = 0; i < room; i++) noise[i] = ptql_fresh_noise(law, stream, rank + i));
+    } else for (i = 0; i < room; i++) noise[i] = -0.0;
+    if (ptql_is_logit(rule)) {
+        for (i = 0; i < room; i++) wait[i] = ptql_fresh_wait(stream, rank + i);
+        for (i = 0; i < room; i++) gumbel[i] = ptql_gumbel(wait[i]);
+    }
+    for (i = 0; i < count; i++) {
+        ptql_luck luck = {noise[i], ptql_is_logit(rule) ? gumbel[i] : 0};
+        key[i] = ptql_ordered(ptql_to_bits(PTQL_SCORE_OF(rank + i, luck)));
+        least = key[i] < least ? key[i] : least;
+    }
+    for (i = 0; i < count; i++) {
+        int64_t candidate = i | (PTQL_WIDEST & -(int64_t)(key[i] != least));
+        place = candidate < place ? candidate : place;
+    }
+    lowest = ptql_from_bits((uint64_t)ptql_ordered((uint64_t)least));
+    return ptql_challenge(leader, rank + place, lowest);
+}
+
 /* Let the ranks from `rank` on challenge the leader. The loops' lengths hardly depend on luck, which
  * makes them predictable; a rank that cannot win does no harm. */
 PTQL_INLINE ptql_leader ptql_contest(int rule, const ptql_chooser *chooser, ptql_leader leader,
                                      const ptql_entry *row, ptrdiff_t rank, double best,
                                      ptrdiff_t last, const uint8_t *mask, const ptql_draws *draws) {
 #ifdef __CUDA_ARCH__
-    enum { WIDE = 16, HAS_VECTORS = 0 };
+    enum { HAS_VECTORS = 0 };
 #else
-    enum { WIDE = 16, HAS_VECTORS = 1 };
+    enum { HAS_VECTORS = 1 };
 #endif
     if (ptql_is_plain(rule, chooser))
         for (; !mask && rank < draws->ready; rank++)
@@ -147,22 +180,17 @@ PTQL_INLINE ptql_leader ptql_contest(int rule, const ptql_chooser *chooser, ptql
         leader =
             ptql_challenge(leader, rank, PTQL_SCORE_OF(rank, ptql_ready_luck(rule, draws, rank)));
     while (ptql_can_win(rule, chooser, leader.score, best - row[rank].value)) {
-        ptrdiff_t i, left = ptql_row_size(row) - rank;
+        ptrdiff_t left = ptql_row_size(row) - rank;
         if (HAS_VECTORS && !mask && left > 4 &&
             ptql_can_win(rule, chooser, leader.score, best - row[rank + 4].value)) {
-            double noise[WIDE], gumbel[WIDE]; /* many contenders: draw in vectors */
-            const int noisy = ptql_draws_noise(rule, chooser);
-            if (noisy) {
-                PTQL_WITH_KIND(PTQL_NOISE_LAWS, law, chooser->law,
-                    for (i = 0; i < WIDE; i++) noise[i] = ptql_fresh_noise(law, draws->stream,
-                                                                           rank + i));
-            }
-            for (i = 0; ptql_is_logit(rule) && i < WIDE; i++)
-                gumbel[i] = ptql_gumbel(ptql_fresh_wait(draws->stream, rank + i));
-            for (i = 0; i < WIDE && i < left; i++, rank++) {
-                ptql_luck luck = {noisy ? noise[i] : 0, ptql_is_logit(rule) ? gumbel[i] : 0};
-                leader = ptql_challenge(leader, rank, PTQL_SCORE_OF(rank, luck));
-            }
+            ptrdiff_t count = PTQL_WIDE;
+            /* A logit rule's leader rules out few of the later ranks, so they all go at once. */
+            while (ptql_is_logit(rule) && count < left && count < PTQL_WIDEST &&
+                   ptql_can_win(rule, chooser, leader.score, best - row[rank + count].value))
+                count += PTQL_WIDE;
+            count = left < count ? left : count;
+            leader = ptql_wide_contest(rule, chooser, leader, row, rank, count, best, last, draws->stream);
+            rank += count;
             if (draws->missed) *draws->missed += 4;
         } else {
             ptql_luck luck = ptql_luck_of_rank(rule, chooser, draws, rank);

@@ -4,11 +4,6 @@
 
 #include "choice.h"
 
-/* Doubles as integers of the same order, whose maximum vectorises. Its own inverse. */
-PTQL_INLINE int64_t ptql_ordered(uint64_t bits) {
-    return (int64_t)(bits ^ ((0 - (bits >> 63)) >> 1));
-}
-
 /* One action for `count` plain values, with -inf at unavailable ones; moves the stream on.
  * Returns -1 if a value is NaN or +inf, or none is finite. `scratch` has room for
  * PTQL_TABLE_ENTRIES(1, count). */

@@ -19,9 +19,11 @@ from ptql.escape._splitting import Ladder, Pilot, Stage
 from ptql.escape._walkers import Report
 
 _RIDGE = 20.0  # in arrivals, for a slope in standard deviations
-_ENOUGH_ANCESTORS = 4.0  # a replica's squared coefficient of variation is about 1 over theirs
+_THEORY = 0.25  # of the fitted slopes' size, which the first score adds to them
+_ENOUGH_ANCESTORS = 6.0  # a replica's squared coefficient of variation is about 1 over theirs
 _FIRST_LOOK, _LESSON = 2, 12  # replicas
 _MOST_LESSONS = 4
+_MANY_LEVELS = 20
 _MOST_ENTRIES = 2**25  # in the tables of a lesson
 
 Log = list[Stage]
@@ -36,11 +38,16 @@ def improved(ladder: Ladder, network: Network, place: Callable[[Ladder], Pilot])
     available, effort = ladder.job.model.mdp.available, network.effort
     if available.size == 1 or not ladder.settling:
         return ladder
+    theory = ladder.guide
+    if len(ladder.levels) > _MANY_LEVELS:  # the pilot may have crept along behind a stale entry
+        other = place(replace(ladder, guide=_spread_out(theory, available)))
+        if other.arrived and _work(other.ladder) < 0.8 * _work(ladder):
+            ladder = other.ladder
     best, best_yield = ladder, 0.0
     lessons: list[Floats] = []
     while True:
         logs: list[Log] = []
-        room = _MOST_ENTRIES / (available.size * ladder.trials * len(ladder.levels))
+        room = _MOST_ENTRIES / (available.size * _work(ladder))
         if room < 1:
             return best
         for count in (_FIRST_LOOK, int(min(3 * room, _LESSON)) - _FIRST_LOOK):
@@ -55,15 +62,39 @@ def improved(ladder: Ladder, network: Network, place: Callable[[Ladder], Pilot])
         if len(lessons) < _MOST_LESSONS:
             lessons.append(_mean_slope(logs, available))
             slope = np.average(lessons, axis=0, weights=range(1, len(lessons) + 1))
-            own = np.zeros(available.shape)
-            own[available] = slope[: -len(own)]
-            if (
-                slope.any()
-                and (pilot := place(replace(ladder, guide=Score(own, slope[-len(own) :])))).arrived
-            ):
+            guide = _tempered(slope, theory, available)
+            if slope.any() and (pilot := place(replace(ladder, guide=guide))).arrived:
                 ladder = pilot.ladder.with_trials(max(pilot.ladder.trials, 1.5 * ladder.trials))
                 continue
         return best.with_trials(max(best.trials, _ENOUGH_ANCESTORS / best_yield))
+
+
+def _tempered(slope: Floats, theory: Score, available: Booleans) -> Score:
+    """Return a score with the fitted slopes that still rises along every way out.
+
+    A fit sees only the common way. A rare one that its score went down along would make replicas
+    agree on too long a time.
+    """
+    own, best = np.zeros(available.shape), slope[-len(available) :]
+    own[available] = slope[: -len(available)]
+    side = np.sign(theory.best + theory.own.sum(axis=1))
+    own, best = np.where(side[:, None] * own < 0, 0, own), np.where(side * best < 0, 0, best)
+    share = _THEORY * _size(Score(own, best)) / _size(theory) or 1
+    return Score(own + share * theory.own, best + share * theory.best)
+
+
+def _spread_out(theory: Score, available: Booleans) -> Score:
+    """Return a score in which a state's other entries count as much as its best."""
+    shares = available / available.sum(axis=1, keepdims=True)
+    return Score(theory.own + shares * theory.best[:, None], theory.best)
+
+
+def _work(ladder: Ladder) -> int:
+    return ladder.trials * len(ladder.levels)
+
+
+def _size(score: Score) -> float:
+    return float(np.abs(score.own).sum() + np.abs(score.best).sum())
 
 
 def _logged(ladder: Ladder, rng: np.random.Generator, report: Report) -> Log:

@@ -7,7 +7,8 @@ import pytest
 
 import ptql
 from ptql import meanfield
-from ptql.escape import Above, Below, _reach, _walkers, first_passage, mean_time
+from ptql.escape import Above, Below, _guides, _reach, _walkers, first_passage, mean_time
+from ptql.escape._scores import Score
 from tests.escape.cases import A_LOW, COIN, LEAN, TIMES, TOP, TRAP, A, V, random_curved_model
 from tests.escape.test_passage import LEARNERS, RANDOM
 
@@ -108,6 +109,14 @@ def test_a_fall_that_seldom_updated_entries_decide(epsilon, step_size, method):
     found = mean_time(model, high, step_size=step_size, seed=1)
     assert found.method == method
     assert_agrees(found, *brute_force(model, high, None, step_size))
+
+
+def test_a_learned_score_rises_along_every_way_out():
+    theory = Score(np.zeros((2, 2)), np.array([1.0, -1.0]))
+    fitted = np.array([0.3, -0.2, 0.1, -0.4, -0.5, 0.2])  # by entry, and then by state
+    guide = _guides._tempered(fitted, theory, np.ones((2, 2), bool))
+    assert guide.own.tolist() == [[0.3, 0], [0, -0.4]]
+    assert guide.best[0] == -guide.best[1] > 0
 
 
 TWO_COINS = ptql.MDP.from_outcomes(

@@ -30,6 +30,7 @@ class ReturnDistribution(risk.Distribution):
     error_bound : float
         Each episode's return is within this of the value that stands for it. So are the mean,
         every quantile, CVaR, EVaR and the entropic measure. It is 0 if the atoms are exact.
+        Episodes whose chances total less than 1e-300 are left out.
     """
 
     error_bound: float

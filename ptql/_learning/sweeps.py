@@ -19,6 +19,7 @@ Coordinates: TypeAlias = dict[str, Sequence[Any]]
 
 SETTINGS = "step_size", "restart", "q0"
 MOST_POINTS = 10**6
+_POINT_BYTES = 4000  # for its model, its job and its result, beside its tables
 
 
 def coordinates_of(sweep: Points, model: Model) -> Coordinates:
@@ -67,6 +68,9 @@ def _plain(value: Any) -> Any:
 
 def at_each(model: Model, coordinates: Coordinates) -> list[tuple[Model, dict[str, Any]]]:
     """Return the model at each point, and its `SETTINGS`."""
+    count = len(next(iter(coordinates.values())))
+    each = _POINT_BYTES + 16 * model.mdp.available.size
+    checks.fits(count * each, f"a sweep of {count:,} points", "use fewer")
     discounted = cache(lambda discount: model.mdp.replace(discount=discount))
     found = []
     for values in zip(*coordinates.values(), strict=True):

@@ -6,6 +6,7 @@ import pytest
 
 import ptql
 from ptql import planning, schedules, td
+from ptql._util import checks
 
 MDP = ptql.mdps.riverswim()
 MODEL = ptql.Model(MDP, ptql.TverskyKahneman())
@@ -113,3 +114,11 @@ def test_a_sequence_of_models_tells_how_they_differ():
 def test_refusals(options, message):
     with pytest.raises((TypeError, ValueError, ptql.TooLargeError), match=message):
         ptql.learn_many(MODEL, 1, 1, **options)
+
+
+def test_what_cannot_fit_is_refused_before_any_model_is_made(monkeypatch):
+    monkeypatch.setattr(checks, "memory_limit", lambda: 2**27)
+    with pytest.raises(ptql.TooLargeError, match="a sweep of 50,000 points"):
+        ptql.learn_many(MODEL, 1, 1, sweep={"epsilon": np.linspace(0, 1, 50_000)})
+    with pytest.raises(ptql.TooLargeError, match="shorter window"):
+        ptql.learn_many(MODEL, 1, 32, record=ptql.Record(1, window=300_000))

@@ -65,7 +65,8 @@ def settle(record: object, steps: int, runs: int, pairs: int) -> Record | None:
             f"the recording would need {size:,} bytes, and the limit is {record.max_bytes:,}; "
             f"use {remedy}, Record(q=False), or a larger Record(max_bytes=...)"
         )
-    checks.fits(size, "the recording", "use a larger stride")
+    in_lanes = 8 * min(runs, 32) * record.window  # the kernel works on a copy of some windows
+    checks.fits(size + in_lanes, "the recording", "use a larger stride or a shorter window")
     return dataclasses.replace(record, stride=stride)
 
 

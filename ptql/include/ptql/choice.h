@@ -137,8 +137,8 @@ PTQL_INLINE ptql_leader ptql_wide_contest(int rule, const ptql_chooser *chooser,
                                           double best, ptrdiff_t last, ptql_stream stream) {
     double noise[PTQL_WIDEST], gumbel[PTQL_WIDEST], lowest;
     float wait[PTQL_WIDEST];
-    int64_t key[PTQL_WIDEST], least = INT64_MAX, place = PTQL_WIDEST;
-    const ptrdiff_t room = ptql_is_logit(rule) ? (count + PTQL_WIDE - 1) & -PTQL_WIDE : PTQL_WIDE;
+    int64_t key[PTQL_WIDEST], least = (int64_t)(~(uint64_t)0 >> 1), place = PTQL_WIDEST;
+    const ptrdiff_t room = ((ptql_is_logit(rule) ? count : 1) + PTQL_WIDE - 1) & -PTQL_WIDE;
     const int noisy = ptql_draws_noise(rule, chooser);
     ptrdiff_t i;
     if (noisy) {
@@ -155,7 +155,7 @@ PTQL_INLINE ptql_leader ptql_wide_contest(int rule, const ptql_chooser *chooser,
         least = key[i] < least ? key[i] : least;
     }
     for (i = 0; i < count; i++) {
-        int64_t candidate = i | (PTQL_WIDEST & -(int64_t)(key[i] != least));
+        int64_t candidate = i | ((int64_t)PTQL_WIDEST & -(int64_t)(key[i] != least));
         place = candidate < place ? candidate : place;
     }
     lowest = ptql_from_bits((uint64_t)ptql_ordered((uint64_t)least));
